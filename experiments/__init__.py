@@ -1,0 +1,1 @@
+"""One config file for each experiment. Each opens with its command."""

@@ -1,0 +1,64 @@
+"""python launch.py --config=experiments/cifar10.py
+
+Disjoint CIFAR-10, on the features of a CNN that the first task trains. The paper has 2 and 5 tasks.
+"""
+
+from pgma_tf.config import Config, Settings, build_config, presets
+
+COMMON: Settings = {
+    "name": "cifar10",
+    "data.name": "cifar10",
+    "features.kind": "cnn",
+}
+
+TWO_TASKS: Settings = {
+    "wae.latent_size": 64,
+    "train.steps_per_task": 800,
+    "wae.learning_rate": 0.002,
+    "solver.learning_rate": 0.00017,
+    "train.decay_floor": 0.024,
+    "loss.mmd": 880.0,
+    "loss.eq8": 0.045,
+    "loss.eq9": 2.2,
+    "loss.encoder": 2.3,
+    "loss.hidden": 0.04,
+    "loss.logits": 0.15,
+    "loss.growth": 0.0,
+    "solver.keep": 0.94,
+}
+
+FIVE_TASKS: Settings = {
+    "wae.latent_size": 64,
+    "train.steps_per_task": 500,
+    "wae.learning_rate": 0.0022,
+    "solver.learning_rate": 0.00017,
+    "train.decay_floor": 0.03,
+    "loss.mmd": 600.0,
+    "loss.eq8": 8.0,
+    "loss.eq9": 0.1,
+    "loss.encoder": 4.0,
+    "loss.hidden": 0.07,
+    "loss.logits": 0.67,
+    "loss.growth": 0.9,
+    "solver.keep": 0.95,
+}
+
+
+def compact(method: str, num_tasks: int) -> Settings:
+    """The settings chosen on validation data."""
+    return TWO_TASKS if num_tasks <= 2 else FIVE_TASKS
+
+
+def paper(method: str, num_tasks: int) -> Settings:
+    """Appendix B's model. Where the paper is silent, `compact` decides."""
+    appendix = {
+        "solver.hidden": (1000, 1000),
+        "solver.generated": (0.1, 0.0, 0.25),
+        "solver.keep": 0.5,
+    }
+    return compact(method, num_tasks) | presets.PAPER | appendix
+
+
+def get_config(preset: str = "compact") -> Config:
+    """Returns the config of a preset."""
+    return build_config(preset, COMMON, {"compact": compact, "paper": paper})

@@ -1,0 +1,45 @@
+"""python launch.py --config=experiments/dbpedia.py
+
+DBPedia's 14 classes of abstracts, on mean GloVe vectors. The paper has 2, 3 and 5 tasks.
+"""
+
+from pgma_tf.config import Config, Settings, build_config, presets
+
+COMMON: Settings = {
+    "name": "dbpedia",
+    "data.name": "dbpedia",
+    "features.kind": "word_vectors",
+    "features.vectors": "glove.6B.50d.txt",
+    "wae.hidden": (256, 128),
+}
+
+TUNED: Settings = {
+    "wae.latent_size": 16,
+    "train.steps_per_task": 500,
+    "wae.learning_rate": 0.0013,
+    "solver.learning_rate": 0.00017,
+    "train.decay_floor": 0.07,
+    "loss.mmd": 12.0,
+    "loss.eq8": 1.8,
+    "loss.eq9": 0.9,
+    "loss.encoder": 9.0,
+    "loss.hidden": 0.03,
+    "loss.logits": 0.057,
+    "loss.growth": 0.6,
+    "solver.keep": 0.97,
+}
+
+
+def compact(method: str, num_tasks: int) -> Settings:
+    """The settings chosen on validation data."""
+    return TUNED
+
+
+def paper(method: str, num_tasks: int) -> Settings:
+    """Appendix B's model. Where the paper is silent, `compact` decides."""
+    return compact(method, num_tasks) | presets.PAPER_TEXT
+
+
+def get_config(preset: str = "compact") -> Config:
+    """Returns the config of a preset."""
+    return build_config(preset, COMMON, {"compact": compact, "paper": paper})

@@ -1,0 +1,43 @@
+"""python launch.py --config=experiments/digits.py
+
+scikit-learn's 8x8 digits in two tasks: a first run that needs no download.
+"""
+
+from pgma_tf.config import Config, Settings, build_config
+
+COMMON: Settings = {
+    "name": "digits",
+    "data.name": "digits",
+    "features.kind": "pixels",
+    "features.pixel_max": 16.0,
+    "wae.hidden": (128,),
+    "solver.hidden": (128,),
+    "solver.generated": (0.0, 0.3125),
+    "hypernetwork.hidden": (64,),
+}
+
+TUNED: Settings = {
+    "wae.latent_size": 12,
+    "train.steps_per_task": 800,
+    "wae.learning_rate": 0.0027,
+    "solver.learning_rate": 0.001,
+    "train.decay_floor": 0.06,
+    "loss.mmd": 3.0,
+    "loss.eq8": 0.3,
+    "loss.eq9": 0.05,
+    "loss.encoder": 0.0,
+    "loss.hidden": 0.013,
+    "loss.logits": 0.05,
+    "loss.growth": 0.2,
+    "solver.keep": 0.9,
+}
+
+
+def compact(method: str, num_tasks: int) -> Settings:
+    """The settings chosen on validation data."""
+    return TUNED
+
+
+def get_config(preset: str = "compact") -> Config:
+    """Returns the config of a preset."""
+    return build_config(preset, COMMON, {"compact": compact})

@@ -1,0 +1,58 @@
+"""python launch.py --config=experiments/mnist.py
+
+Disjoint MNIST: each task brings new digits. The paper has 2 and 5 tasks.
+"""
+
+from pgma_tf.config import Config, Settings, build_config, presets
+
+COMMON: Settings = {
+    "name": "mnist",
+    "data.name": "mnist",
+    "features.kind": "pixels",
+}
+
+TWO_TASKS: Settings = {
+    "wae.latent_size": 32,
+    "train.steps_per_task": 1000,
+    "wae.learning_rate": 0.0027,
+    "solver.learning_rate": 0.0009,
+    "train.decay_floor": 0.1,
+    "loss.mmd": 6.0,
+    "loss.eq8": 0.4,
+    "loss.eq9": 11.0,
+    "loss.encoder": 0.03,
+    "loss.hidden": 0.09,
+    "loss.logits": 0.02,
+    "loss.growth": 0.0,
+    "solver.keep": 0.85,
+}
+
+FIVE_TASKS: Settings = {
+    "wae.latent_size": 32,
+    "train.steps_per_task": 500,
+    "wae.learning_rate": 0.0027,
+    "solver.learning_rate": 0.00075,
+    "train.decay_floor": 0.06,
+    "loss.mmd": 15.0,
+    "loss.eq8": 2.5,
+    "loss.eq9": 0.035,
+    "loss.encoder": 0.017,
+    "loss.hidden": 0.013,
+    "loss.logits": 0.1,
+    "loss.growth": 0.2,
+    "solver.keep": 0.7,
+}
+
+
+def compact(method: str, num_tasks: int) -> Settings:
+    """The settings chosen on validation data."""
+    return TWO_TASKS if num_tasks <= 2 else FIVE_TASKS
+
+
+def get_config(preset: str = "compact") -> Config:
+    """Returns the config of a preset."""
+    return build_config(
+        preset,
+        COMMON,
+        {"compact": compact, "paper": presets.paper_mnist, "released": presets.released},
+    )

@@ -1,0 +1,44 @@
+"""python launch.py --config=experiments/shuffled_mnist.py
+
+Shuffled MNIST: each task has all digits under its own order of pixels. The paper has 3 and 5 tasks.
+"""
+
+from pgma_tf.config import Config, Settings, build_config, presets
+
+COMMON: Settings = {
+    "name": "shuffled_mnist",
+    "data.name": "mnist",
+    "data.scenario": "shuffled",
+    "data.num_tasks": 3,
+    "features.kind": "pixels",
+}
+
+TUNED: Settings = {
+    "wae.latent_size": 64,
+    "train.steps_per_task": 1200,
+    "wae.learning_rate": 0.0018,
+    "solver.learning_rate": 0.0009,
+    "train.decay_floor": 0.16,
+    "loss.mmd": 78.0,
+    "loss.eq8": 1.4,
+    "loss.eq9": 0.044,
+    "loss.encoder": 0.28,
+    "loss.hidden": 0.0033,
+    "loss.logits": 0.053,
+    "loss.growth": 1.1,
+    "solver.keep": 0.9,
+}
+
+
+def compact(method: str, num_tasks: int) -> Settings:
+    """The settings chosen on validation data."""
+    return TUNED
+
+
+def get_config(preset: str = "compact") -> Config:
+    """Returns the config of a preset."""
+    return build_config(
+        preset,
+        COMMON,
+        {"compact": compact, "paper": presets.paper_mnist, "released": presets.released},
+    )

@@ -1,0 +1,45 @@
+"""python launch.py --config=experiments/thucnews.py
+
+THUCNews' 10 classes of Chinese news, on mean character vectors. The paper has 2 and 5 tasks.
+"""
+
+from pgma_tf.config import Config, Settings, build_config, presets
+
+COMMON: Settings = {
+    "name": "thucnews",
+    "data.name": "thucnews",
+    "features.kind": "word_vectors",
+    "features.vectors": "tencent.char.200d.txt",
+    "features.tokens": "characters",
+}
+
+TUNED: Settings = {
+    "wae.latent_size": 32,
+    "train.steps_per_task": 500,
+    "wae.learning_rate": 0.0022,
+    "solver.learning_rate": 0.00017,
+    "train.decay_floor": 0.03,
+    "loss.mmd": 600.0,
+    "loss.eq8": 8.0,
+    "loss.eq9": 0.1,
+    "loss.encoder": 4.0,
+    "loss.hidden": 0.07,
+    "loss.logits": 0.67,
+    "loss.growth": 0.9,
+    "solver.keep": 0.95,
+}
+
+
+def compact(method: str, num_tasks: int) -> Settings:
+    """The settings chosen on validation data."""
+    return TUNED
+
+
+def paper(method: str, num_tasks: int) -> Settings:
+    """Appendix B's model. Where the paper is silent, `compact` decides."""
+    return compact(method, num_tasks) | presets.PAPER_TEXT
+
+
+def get_config(preset: str = "compact") -> Config:
+    """Returns the config of a preset."""
+    return build_config(preset, COMMON, {"compact": compact, "paper": paper})

@@ -1,0 +1,72 @@
+"""The command line. Each command is a module with `define_flags` and `run`."""
+
+import importlib
+import inspect
+import sys
+from types import ModuleType
+
+from absl import app, flags, logging
+
+from pgma_tf.cli.arguments import parse, split_overrides
+from pgma_tf.errors import UserError, unknown
+
+COMMANDS = ("train", "tables", "search", "config")
+
+_HELP = {"--help", "-h", "-help", "--helpshort", "--helpfull"}
+
+
+def keep_arguments(argv: list[str]) -> list[str]:
+    """Stands in for absl's parser: which flags exist depends on the command."""
+    flags.FLAGS(argv[:1])
+    return argv[1:]
+
+
+def main(arguments: list[str]) -> int:
+    """Runs a command and returns the exit status: 2 for a mistake of the user's."""
+    logging.set_verbosity(logging.ERROR)
+    try:
+        is_named = bool(arguments) and not arguments[0].startswith("-")
+        command = _command(arguments[0] if is_named else "train")
+        values = flags.FlagValues()
+        command.define_flags(values)
+        if not arguments or _HELP.intersection(arguments):
+            print(_help(command, values))
+            return 0
+        rest, overrides = split_overrides(arguments[is_named:], values)
+        parse(rest, values)
+        return command.run(values, overrides) or 0
+    except UserError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("\nStopped. Run it again with the same --workdir to continue.", file=sys.stderr)
+        return 130
+
+
+def run() -> None:
+    """The installed `pgma` command."""
+    app.run(main, flags_parser=keep_arguments)
+
+
+def _command(name: str) -> ModuleType:
+    if name not in COMMANDS:
+        raise unknown("command", name, COMMANDS)
+    return importlib.import_module(f"{__name__}.{name}")
+
+
+def _help(command: ModuleType, values: flags.FlagValues) -> str:
+    options = []
+    for name in sorted(values):
+        flag = values[name]
+        text = flag.help.split(";\n")[0]
+        default = f" Default: {flag.default}." if flag.default else ""
+        options.append(flags.text_wrap(text + default, 100, " " * 14, f"  --{name:<10}"))
+    commands = [f"  {name:<12}{str(_command(name).__doc__).splitlines()[0]}" for name in COMMANDS]
+    return "\n".join(
+        [
+            f"{inspect.getdoc(command)}\n\nFlags:",
+            *options,
+            "\nCommands (`pgma COMMAND --help`; `python launch.py` is the same as `pgma`):",
+            *commands,
+        ]
+    )

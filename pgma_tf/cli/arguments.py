@@ -1,0 +1,60 @@
+"""Parses flags, with `--config.KEY=VALUE` overrides and short messages for mistakes."""
+
+from absl import flags
+
+from pgma_tf.config import Config, apply_overrides, get_config
+from pgma_tf.config.loading import shipped_experiments
+from pgma_tf.errors import UserError, unknown
+
+Overrides = dict[str, str]
+
+_PREFIX = "--config."
+
+
+def split_overrides(arguments: list[str], values: flags.FlagValues) -> tuple[list[str], Overrides]:
+    """Expands `--flagfile`, and returns the other arguments and the config overrides."""
+    try:
+        remaining = list(values.read_flags_from_files(arguments))
+    except flags.Error as error:
+        raise UserError(str(error).removeprefix("ERROR:: ")) from error
+    rest, overrides = [], {}
+    while remaining:
+        argument = remaining.pop(0)
+        if not argument.startswith(_PREFIX):
+            rest.append(argument)
+            continue
+        key, equals, value = argument.removeprefix(_PREFIX).partition("=")
+        if not equals:  # As absl reads them: `--flag value`, or a bare switch.
+            has_value = remaining and not remaining[0].startswith("--")
+            value = remaining.pop(0) if has_value else "True"
+        overrides[key] = value
+    return rest, overrides
+
+
+def parse(arguments: list[str], values: flags.FlagValues) -> None:
+    """Fills `values`, and refuses whatever is left over."""
+    try:
+        _, *extra = values(["pgma", *arguments])
+    except flags.UnrecognizedFlagError as error:
+        mistake = unknown("flag", f"--{error.flagname}", [f"--{name}" for name in values])
+        raise UserError(f"{mistake} Settings are given as --config.KEY=VALUE.") from error
+    except flags.Error as error:
+        raise UserError(f"{error}. See --help.") from error
+    if extra:
+        raise UserError(f"Unexpected argument '{extra[0]}'. The command comes first; see --help.")
+
+
+def define_config(values: flags.FlagValues) -> None:
+    """Adds `--config`."""
+    text = (
+        f"An experiment's file or name ({', '.join(shipped_experiments())}), then optionally "
+        "a colon and a preset. Change any setting with --config.KEY=VALUE."
+    )
+    flags.DEFINE_string("config", None, text, flag_values=values)
+
+
+def read_config(values: flags.FlagValues, overrides: Overrides) -> Config:
+    """Returns the config that `--config` and the overrides describe."""
+    if not values.config:
+        raise UserError("Name an experiment with --config, such as --config=digits.")
+    return apply_overrides(get_config(values.config), overrides)

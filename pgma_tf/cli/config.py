@@ -1,0 +1,26 @@
+"""Lists every setting of an experiment, with its value and meaning.
+
+pgma config --config=mnist --config.data.num_tasks=5
+"""
+
+from absl import flags
+
+from pgma_tf.cli.arguments import Overrides, define_config, read_config
+from pgma_tf.config import apply_overrides, flatten, freeze, from_settings
+from pgma_tf.config.schema import SCHEMA
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    """Adds the command's flags."""
+    define_config(values)
+
+
+def run(values: flags.FlagValues, overrides: Overrides) -> None:
+    """Prints the settings; without `--config`, the defaults."""
+    if values.config:
+        config = read_config(values, overrides)
+    else:
+        config = apply_overrides(from_settings({}), overrides)
+    settings = flatten(freeze(config))
+    for key, entry in SCHEMA.items():
+        print(f"{f'{key} = {settings[key]!r}':<44}  {entry.meaning}")

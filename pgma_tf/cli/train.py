@@ -1,0 +1,39 @@
+"""Runs one experiment. This is the default command.
+
+pgma --config=digits
+pgma --config=experiments/cifar10.py
+pgma --config=mnist:paper --config.data.num_tasks=5 --config.seed=1 --workdir=runs/a
+"""
+
+import itertools
+import time
+from pathlib import Path
+
+from absl import flags
+
+from pgma_tf import console, experiment
+from pgma_tf.cli.arguments import Overrides, define_config, read_config
+from pgma_tf.config import Config
+from pgma_tf.reporting.terminal import summary
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    """Adds the command's flags."""
+    define_config(values)
+    text = "The run's folder; an unfinished run in it continues. Default: a new one under runs/."
+    flags.DEFINE_string("workdir", None, text, flag_values=values)
+
+
+def run(values: flags.FlagValues, overrides: Overrides) -> None:
+    """Trains, and prints the summary."""
+    config = experiment.check(read_config(values, overrides))
+    workdir = Path(values.workdir).expanduser() if values.workdir else _new_workdir(config)
+    console.say(f"Workdir: {workdir}")
+    print(summary(experiment.run(config, workdir)))
+    print(f"{'Workdir':<18}{workdir}\n{'To look':<18}tensorboard --logdir={workdir}")
+
+
+def _new_workdir(config: Config) -> Path:
+    name = f"{config.name}-{config.method}-{time.strftime('%Y%m%d-%H%M%S')}"
+    paths = (Path("runs", f"{name}-{n}" if n > 1 else name) for n in itertools.count(1))
+    return next(path for path in paths if not path.exists())

@@ -1,0 +1,115 @@
+"""Builds a config from a preset's recipe, and checks and freezes it before use."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from ml_collections import ConfigDict, FieldReference, FrozenConfigDict
+
+from pgma_tf.config.schema import SCHEMA
+from pgma_tf.errors import UserError, unknown
+
+Config = ConfigDict
+Settings = dict[str, Any]  # By dotted key: {"solver.keep": 0.9}.
+Recipe = Callable[[str, int], Settings]  # From the method and the task count.
+
+
+class _Recommended(FieldReference):
+    """A field that follows a recipe, as the method and task count change, until it is set."""
+
+    def __init__(self, key: str, field: FieldReference, recipe: Recipe, config: Config) -> None:
+        super().__init__(field.get(), field.get_type())
+        self._key = key
+        self._recipe: Recipe | None = recipe
+        self._inputs = config.get_ref("method"), config.data.get_ref("num_tasks")
+
+    def set(self, value: Any, type_safe: bool = True) -> None:
+        self._recipe = None
+        super().set(value, type_safe)
+
+    def get(self) -> Any:
+        if self._recipe is None:
+            return super().get()
+        method, num_tasks = (reference.get() for reference in self._inputs)
+        return self._recipe(method, num_tasks or 1).get(self._key, super().get())
+
+
+def build_config(preset: str, common: Settings, recipes: Mapping[str, Recipe]) -> Config:
+    """Returns an experiment's locked config.
+
+    Args:
+        preset: The key of `recipes` to follow.
+        common: What all of the experiment's presets share, over the schema's defaults.
+        recipes: For each preset, its settings as a function of the method and the task count.
+            They follow later changes of those two, so `--config.data.num_tasks=5` brings the
+            settings tuned for five tasks. A field that the user sets keeps the user's value.
+    """
+    if preset not in recipes:
+        raise unknown("preset", preset, recipes)
+    config = from_settings({**common, "preset": preset})
+    for key in SCHEMA:
+        section, _, name = key.rpartition(".")
+        if section not in ("", "data"):
+            field = FieldReference(config[key], SCHEMA[key].rule.type)
+            config[section][name] = _Recommended(key, field, recipes[preset], config)
+    return config
+
+
+def from_settings(settings: Mapping[str, Any]) -> Config:
+    """Returns a locked config with `settings` over the schema's defaults."""
+    values = {key: entry.default for key, entry in SCHEMA.items()}
+    values |= {key: checked(key, value) for key, value in settings.items()}
+    config = ConfigDict()
+    for key, value in values.items():
+        section, _, name = key.rpartition(".")
+        if section and section not in config:
+            config[section] = ConfigDict()
+        (config[section] if section else config)[name] = FieldReference(
+            value, SCHEMA[key].rule.type
+        )
+    return config.lock()
+
+
+def checked(key: str, value: Any) -> Any:
+    """Returns `value` if the schema allows it for `key`, a list as a tuple."""
+    if key not in SCHEMA:
+        # A bare name, or one in the wrong section, is nearer to its key than any spelling is.
+        same_name = [k for k in SCHEMA if k.rpartition(".")[2] == key.rpartition(".")[2]]
+        if same_name:
+            raise UserError(f"Unknown config key '{key}'. Did you mean {' or '.join(same_name)}?")
+        raise UserError(f"{unknown('config key', key, SCHEMA)} `pgma config` lists the keys.")
+    value = tuple(value) if isinstance(value, list) else value
+    if not SCHEMA[key].rule.allows(value):
+        raise UserError(f"config.{key} is {value!r}, but must be {SCHEMA[key].rule.words}.")
+    return value
+
+
+def flatten(config: Config | Mapping[str, Any]) -> Settings:
+    """Returns the values of a config, or of its nested dictionary, by dotted key."""
+    settings = {}
+    for name, value in config.items():
+        if isinstance(value, ConfigDict | Mapping):
+            settings |= {f"{name}.{key}": inner for key, inner in flatten(value).items()}
+        else:
+            settings[name] = value
+    return settings
+
+
+def freeze(config: Config | Mapping[str, Any]) -> Config:
+    """Returns a checked copy, complete with defaults, that later changes do not reach."""
+    frozen = FrozenConfigDict(from_settings(flatten(config)).to_dict())
+    shares, layers = frozen.solver.generated, len(frozen.solver.hidden) + 1
+    if frozen.method == "pgma" and len(shares) != layers:
+        raise UserError(
+            f"config.solver.generated is {shares}, but the solver has {layers} layers. Give one "
+            "share for each hidden layer and one for the output layer."
+        )
+    if frozen.train.batch_size < 2:
+        raise UserError("config.train.batch_size must be at least 2: the MMD compares examples.")
+    return frozen
+
+
+def portable(config: Config) -> dict[str, Any]:
+    """Returns a config as stored files hold it: without this machine's data folder."""
+    values = config.to_dict()
+    values["data"]["dir"] = None
+    return values

@@ -1,0 +1,78 @@
+"""Loads an experiment file by path or short name, and applies overrides given as text."""
+
+import ast
+import runpy
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pgma_tf.config.building import Config, checked
+from pgma_tf.config.schema import SCHEMA
+from pgma_tf.errors import UserError, unknown
+
+
+def shipped_experiments() -> dict[str, Path]:
+    """Returns the experiment files by name. A wheel has them inside the package."""
+    package = Path(__file__).parents[1]
+    folder = package / "experiments"
+    if not folder.is_dir():
+        folder = package.parent / "experiments"
+    return {path.stem: path for path in sorted(folder.glob("[a-z]*.py"))}
+
+
+def get_config(name: str) -> Config:
+    """Returns a new config.
+
+    Args:
+        name: A shipped experiment or the path of a Python file with a `get_config` function,
+            and after a colon an optional preset: "mnist", "mnist:paper", "my/config.py".
+    """
+    file, colon, preset = str(name).rpartition(":")
+    if not colon or preset.endswith(".py"):
+        file, preset = str(name), ""
+    path = _find(file)
+    try:
+        build = runpy.run_path(str(path)).get("get_config")
+        config = (build(preset) if preset else build()) if build else None
+    except UserError:
+        raise
+    except Exception as error:
+        raise UserError(f"{path} failed with {type(error).__name__}: {error}") from error
+    if not isinstance(config, Config):
+        raise UserError(f"{path} must define get_config(), which returns a ConfigDict.")
+    return config
+
+
+def _find(file: str) -> Path:
+    shipped = shipped_experiments()
+    if file in shipped:
+        return shipped[file]
+    if Path(file).is_file():
+        return Path(file)
+    if file.endswith(".py"):
+        raise UserError(f"There is no file {file}. Give its path, or one of: {', '.join(shipped)}.")
+    raise unknown("experiment", file, shipped)
+
+
+def apply_overrides(config: Config, overrides: Mapping[str, Any]) -> Config:
+    """Sets dotted keys in place and returns `config`. Text is read as on the command line."""
+    for key, value in overrides.items():
+        if key in ("preset", "data.name") and value != config[key]:
+            raise UserError(f"config.{key} comes with the experiment: use --config=NAME:PRESET.")
+        config[key] = parse_value(key, value) if isinstance(value, str) else checked(key, value)
+    return config
+
+
+def parse_value(key: str, text: str) -> Any:
+    """Reads a value for `key`. A tuple needs no brackets: `600,600`."""
+    kind = SCHEMA[key].rule.type if key in SCHEMA else str
+    value: Any = {"none": None, "true": True, "false": False}.get(text.lower(), text)
+    if kind is str:
+        return checked(key, None if value is None else text)
+    try:
+        value = ast.literal_eval(text)
+    except (ValueError, SyntaxError):
+        value = () if kind is tuple and not text else value
+    if kind is tuple and isinstance(value, int | float):
+        value = (value,)
+    return checked(key, value)

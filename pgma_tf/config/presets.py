@@ -1,0 +1,81 @@
+"""The parts of presets that several experiments share. docs/method.md gives their sources."""
+
+from pgma_tf.config.building import Settings
+
+# Section 3, and the equations as they are printed.
+PAPER: Settings = {
+    "hypernetwork.hidden": (1000, 1000),
+    "hypernetwork.rows_per_tnet": 10,
+    "hypernetwork.keep": 1.0,
+    "solver.learning_rate": 1e-3,
+    "wae.learning_rate": 1e-3,
+    "train.decay_floor": 1.0,
+    "loss.encoder": 0.0,
+    "loss.growth": 0.0,
+    "loss.squared_wae": False,
+    "loss.squared_solver": False,
+    "loss.after_relu": False,
+    "replay.codes": "encoded",
+}
+
+# Appendix B.
+PAPER_TEXT: Settings = PAPER | {
+    "solver.hidden": (1000,),
+    "solver.generated": (0.1, 0.25),
+    "solver.keep": 0.5,
+}
+
+
+def released(method: str, num_tasks: int) -> Settings:
+    """The settings of the authors' public MNIST code, which are the same for every method."""
+    width = 600 if num_tasks > 3 else 100
+    return {
+        "solver.hidden": (width, width),
+        "solver.generated": (0.0, 0.0, 80 / width),
+        "solver.keep": 0.8,
+        "solver.learning_rate": 1e-3,
+        "hypernetwork.hidden": (1000, 1000),
+        "hypernetwork.rows_per_tnet": 10,
+        "hypernetwork.keep": 0.7,
+        "wae.kind": "conv",
+        "wae.hidden": (64, 128, 256),
+        "wae.kernel_size": 4,
+        "wae.latent_size": 32 if num_tasks > 3 else 64,
+        "wae.input_noise": 0.01,
+        "wae.init_scale": 0.01,
+        "wae.learning_rate": 1e-3,
+        "wae.clip_norm": 3.0,
+        "wae.updates": 2,
+        "wae.pretrain_steps": 200,
+        "loss.first_reconstruction": 0.05 * 0.1,
+        "loss.reconstruction": 0.05 * 0.5 * num_tasks,
+        "loss.mmd": 1.0,
+        "loss.eq8": 0.01,
+        "loss.eq9": 0.01,
+        "loss.encoder": 1.0,
+        "loss.hidden": 0.01 * num_tasks,
+        "loss.logits": 0.01 * num_tasks,
+        "loss.growth": 0.0,
+        "loss.squared_wae": False,
+        "replay.bank_size": 40000,
+        "replay.batch_size": 400,
+        "replay.codes": "released",
+        "train.steps_per_task": None,
+        "train.epochs": 5,
+        "train.last_task_epochs": 20,
+        "train.batch_size": 100,
+        "train.decay_floor": 1.0,
+        "train.adam_beta1": 0.5,
+        "train.reset_adam": False,
+    }
+
+
+def paper_mnist(method: str, num_tasks: int) -> Settings:
+    """Appendix B's MNIST model. Where the paper is silent, the authors' code decides."""
+    appendix = {
+        "solver.hidden": (600, 600),
+        "solver.generated": (0.1, 0.0, 0.33),
+        "solver.keep": 0.7,
+        "wae.kernel_size": 2,
+    }
+    return released(method, num_tasks) | PAPER | appendix

@@ -1,0 +1,51 @@
+"""The kinds of value that a setting can take."""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from typing import Any
+
+
+@dataclasses.dataclass(frozen=True)
+class Rule:
+    """A type, a test of a value of that type, and both in words."""
+
+    type: type
+    words: str
+    test: Callable[[Any], bool] = lambda _: True
+    optional: bool = False
+
+    def allows(self, value: Any) -> bool:
+        """Tells whether `value` is of this kind. A whole number passes for a float."""
+        if value is None:
+            return self.optional
+        if isinstance(value, bool) and self.type is not bool:
+            return False
+        types = (int, float) if self.type is float else self.type
+        return isinstance(value, types) and self.test(value)
+
+
+def optional(rule: Rule) -> Rule:
+    """Also allows None."""
+    return dataclasses.replace(rule, words=f"{rule.words}, or None", optional=True)
+
+
+def each(rule: Rule) -> Rule:
+    """A tuple of values of one kind."""
+    return Rule(tuple, f"a tuple, each {rule.words}", lambda values: all(map(rule.allows, values)))
+
+
+def one_of(*choices: str) -> Rule:
+    """One of a few words."""
+    return Rule(str, f"one of {', '.join(choices)}", lambda value: value in choices)
+
+
+TEXT = Rule(str, "text")
+SWITCH = Rule(bool, "True or False")
+COUNT = Rule(int, "a whole number from 1", lambda value: value >= 1)
+INDEX = Rule(int, "a whole number from 0", lambda value: value >= 0)
+POSITIVE = Rule(float, "a number above 0", lambda value: 0 < value < math.inf)
+WEIGHT = Rule(float, "a number from 0", lambda value: 0 <= value < math.inf)
+SHARE = Rule(float, "a number from 0 to 1", lambda value: 0 <= value <= 1)
+BELOW_ONE = Rule(float, "a number from 0 and below 1", lambda value: 0 <= value < 1)
+KEEP = Rule(float, "a number above 0 and at most 1", lambda value: 0 < value <= 1)

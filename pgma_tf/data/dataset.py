@@ -1,0 +1,44 @@
+"""Data in memory."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+
+@dataclasses.dataclass(frozen=True)
+class Examples:
+    """Inputs and their labels. Texts are an object array of strings."""
+
+    x: np.ndarray
+    y: np.ndarray
+
+    def select(self, rows: np.ndarray) -> "Examples":
+        """Returns some rows, by number or by mask."""
+        return Examples(self.x[rows], self.y[rows])
+
+    @staticmethod
+    def join(parts: list["Examples"]) -> "Examples":
+        """Returns the parts one after another."""
+        return Examples(np.concatenate([p.x for p in parts]), np.concatenate([p.y for p in parts]))
+
+
+@dataclasses.dataclass(frozen=True)
+class Dataset:
+    """A whole data set. Its labels are positions in `class_names`."""
+
+    train: Examples
+    validation: Examples
+    test: Examples
+    class_names: tuple[str, ...]
+    origin: dict[str, Any]  # Which copy of the data this is, as results.json records it.
+
+
+def hold_out(examples: Examples, share: float) -> tuple[Examples, Examples]:
+    """Returns a fixed `share` of each class, and the rest. No config's seed changes it."""
+    rng = np.random.default_rng(0)
+    held = np.zeros(len(examples.y), bool)
+    for label in np.unique(examples.y):
+        rows = rng.permutation(np.flatnonzero(examples.y == label))
+        held[rows[: round(share * len(rows))]] = True
+    return examples.select(held), examples.select(~held)

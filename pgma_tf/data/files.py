@@ -1,0 +1,90 @@
+"""Finds, checks and opens data files, gzipped or not."""
+
+import contextlib
+import gzip
+import hashlib
+import lzma
+import os
+import tarfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO
+
+from pgma_tf.config import Config
+from pgma_tf.errors import UserError
+from pgma_tf.storage import cache_dir
+
+_DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, tarfile.TarError)
+
+
+def downloads_dir() -> Path:
+    """Returns where downloads go. It is laid out like the user's data folder."""
+    return cache_dir() / "downloads"
+
+
+def data_roots(data: Config) -> list[Path]:
+    """Returns the folders to search: the user's, if there is one, and then the downloads."""
+    given = data.dir or os.environ.get("PGMA_DATA_DIR")
+    if not given:
+        return [downloads_dir()]
+    folder = Path(given).expanduser()
+    if not folder.is_dir():
+        setting = "config.data.dir" if data.dir else "PGMA_DATA_DIR"
+        raise UserError(f"{setting} is {given}, which is not a folder. Correct it or unset it.")
+    return [folder, downloads_dir()]
+
+
+def find(folder: Path, name: str) -> Path | None:
+    """Returns the file `name` in `folder`, or its gzipped twin."""
+    return next((p for p in (folder / name, folder / f"{name}.gz") if p.is_file()), None)
+
+
+def sha256(path: Path) -> str:
+    """Returns a file's checksum."""
+    with reading(path), path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def damaged(path: Path, why: object) -> UserError:
+    """Returns the error for a file that is not what it should be."""
+    return UserError(f"{path} is truncated or corrupt ({why}). Replace it with a fresh copy.")
+
+
+@contextlib.contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turns a failure to read or unpack `path` into a message that names it."""
+    try:
+        yield
+    except PermissionError as error:
+        raise UserError(f"{path} cannot be read. Give yourself permission to read it.") from error
+    except _DAMAGE as error:
+        raise damaged(path, error) from error
+
+
+def open_bytes(path: Path) -> IO[bytes]:
+    """Opens a file, decompressed if its name says that it is compressed."""
+    opener = {".gz": gzip.open, ".xz": lzma.open}.get(path.suffix, open)
+    return opener(path, "rb")  # type: ignore[operator]
+
+
+def check_complete(path: Path) -> None:
+    """Reads a file to its end, which shows within seconds that compressed data was cut short."""
+    with reading(path), open_bytes(path) as file:
+        while file.read(2**22):
+            pass
+
+
+def lines(path: Path) -> Iterator[tuple[int, str]]:
+    """Yields the number and text of each line of a UTF-8 file that is not blank.
+
+    Only a newline ends a line: articles and vocabularies hold Unicode's other separators.
+    """
+    with reading(path), open_bytes(path) as file:
+        for number, line in enumerate(file, 1):
+            try:
+                text = line.decode("utf-8-sig").rstrip("\r\n")
+            except UnicodeDecodeError as error:
+                raise damaged(path, f"line {number} is not UTF-8") from error
+            if text:
+                yield number, text

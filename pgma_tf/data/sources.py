@@ -1,0 +1,120 @@
+"""Loads a data set by name: from the cache, from the user's files, or from the web."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from pgma_tf import console, runtime, storage
+from pgma_tf.config import Config
+from pgma_tf.data import files
+from pgma_tf.data.catalog import CATALOG, DIGITS, Copy
+from pgma_tf.data.dataset import Dataset, Examples, hold_out
+from pgma_tf.data.download import fetch
+from pgma_tf.errors import UserError, unknown
+
+_ARRAYS_VERSION = 1  # Part of the cache key: raise it when a builder's output changes.
+
+
+def _digits(data: Config) -> Dataset:
+    """scikit-learn's digits. 30% are held out, and as for MNIST, 30% of those are validation."""
+    from sklearn.datasets import load_digits
+
+    digits = load_digits()
+    held, train = hold_out(Examples(digits.images.astype(np.uint8)[..., None], digits.target), 0.3)
+    origin = {"name": "digits", "copy": "scikit-learn", "same_as_paper": False}
+    return Dataset(train, *hold_out(held, 0.3), DIGITS, origin)
+
+
+def _from_files(data: Config) -> Dataset:
+    copy, paths = locate(data)
+    checksums = {path.name: files.sha256(path) for path in paths}
+    for download in copy.downloads:
+        if checksums.get(download.name, download.sha256) != download.sha256:
+            raise files.damaged(paths[0].with_name(download.name), "its SHA-256 is wrong")
+    splits = _splits(copy, paths, storage.digest(_ARRAYS_VERSION, copy.builder, checksums))
+    if copy.validation_share:
+        splits["validation"], splits["test"] = hold_out(splits["test"], copy.validation_share)
+    origin = {
+        "name": data.name,
+        "copy": copy.name,
+        "same_as_paper": len(splits["train"].y) == copy.paper_rows,
+        "sha256": checksums,
+    }
+    return Dataset(splits["train"], splits["validation"], splits["test"], copy.class_names, origin)
+
+
+LOADERS: dict[str, Callable[[Config], Dataset]] = {
+    "digits": _digits,
+    **dict.fromkeys(CATALOG, _from_files),
+}
+
+
+def load_dataset(data: Config) -> Dataset:
+    """Returns the data set that `config.data` names."""
+    if data.name not in LOADERS:
+        raise unknown("data set", str(data.name), LOADERS)
+    return LOADERS[data.name](data)
+
+
+def locate(data: Config) -> tuple[Copy, list[Path]]:
+    """Returns the largest whole copy on disk and its files; without one, downloads the data."""
+    known = CATALOG[data.name]
+    copies = [copy for copy in known if data.copy in (None, copy.name)]
+    if not copies:
+        raise unknown(f"copy of {data.name}", data.copy, [copy.name for copy in known])
+    roots = files.data_roots(data)
+    if found := _largest_on_disk(copies, roots):
+        return found
+
+    advice = _advice(copies, roots)
+    if not copies[0].downloads:
+        raise UserError(f"The {data.name} data is not on disk, and has no download.\n{advice}")
+    fetch(copies[0].downloads, files.downloads_dir() / copies[0].folder, advice)
+    return locate(data)
+
+
+def _largest_on_disk(copies: list[Copy], roots: list[Path]) -> tuple[Copy, list[Path]] | None:
+    for root in roots:
+        whole = []
+        for copy in copies:
+            paths = [path for name in copy.files if (path := files.find(root / copy.folder, name))]
+            if len(paths) == len(copy.files):
+                whole.append((copy, paths))
+        if whole:
+            return max(whole, key=lambda found: sum(path.stat().st_size for path in found[1]))
+    return None
+
+
+def _advice(copies: list[Copy], roots: list[Path]) -> str:
+    """Says which files are missing and where to put them."""
+    has_folder = len(roots) > 1
+    root = roots[0] if has_folder else Path("$PGMA_DATA_DIR")
+    options = []
+    for copy in copies:
+        folder = root / copy.folder
+        missing = [name for name in copy.files if not files.find(folder, name)]
+        source = f" (from {copy.homepage})" if copy.homepage else ""
+        options.append(f"{', '.join(missing)}{source} in {folder}")
+    start = "Put" if has_folder else "Set PGMA_DATA_DIR to a folder, and put"
+    return f"{start} " + ",\nor ".join(options) + "."
+
+
+def _splits(copy: Copy, paths: list[Path], key: str) -> dict[str, Examples]:
+    cached = storage.cache_dir() / "datasets" / f"{key}.npz"
+    arrays = storage.read_cached(cached)
+    if arrays is None:
+        for path in paths:
+            files.check_complete(path)
+        console.say(f"Preparing the data in {paths[0].parent}. This is done once.")
+        runtime.start_tensorflow()
+        from pgma_tf.data.preparation import prepare
+
+        arrays = prepare(copy.builder, paths[0].parent)
+        storage.write_arrays(cached, arrays)
+    splits = {}
+    for name in {name.partition("/")[0] for name in arrays}:
+        split = storage.under_prefix(name, arrays)
+        x = split["x"] if "x" in split else storage.unpack_texts(split["texts"])
+        splits[name] = Examples(x, split["y"])
+    return splits

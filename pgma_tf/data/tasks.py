@@ -1,0 +1,68 @@
+"""Divides a data set into the paper's disjoint or shuffled tasks (section 3)."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from pgma_tf.config import Config
+from pgma_tf.data.dataset import Dataset, Examples
+from pgma_tf.errors import UserError
+
+
+@dataclasses.dataclass(frozen=True)
+class Task:
+    """One task's classes and examples."""
+
+    classes: tuple[int, ...]
+    train: Examples
+    validation: Examples
+    test: Examples
+
+
+def task_classes(num_classes: int, data: Config) -> list[tuple[int, ...]]:
+    """Returns the classes of each task. Earlier tasks take the remainder: 14 in 3 is 5, 5, 4."""
+    order = data.class_order or tuple(range(num_classes))
+    if sorted(order) != list(range(num_classes)):
+        raise UserError(
+            f"config.data.class_order is {order}. It must hold each class from 0 to "
+            f"{num_classes - 1} once."
+        )
+    if data.scenario == "shuffled":
+        return [order] * data.num_tasks
+    if data.num_tasks > num_classes:
+        raise UserError(
+            f"{num_classes} classes cannot make {data.num_tasks} disjoint tasks. Set "
+            f"config.data.num_tasks from 1 to {num_classes}."
+        )
+    return [tuple(part.tolist()) for part in np.array_split(np.array(order), data.num_tasks)]
+
+
+def make_tasks(dataset: Dataset, data: Config) -> list[Task]:
+    """Returns the tasks in the order in which they are learned. Labels keep their values."""
+    splits = (dataset.train, dataset.validation, dataset.test)
+    tasks = []
+    for index, classes in enumerate(task_classes(len(dataset.class_names), data)):
+        if data.scenario == "shuffled":
+            parts = [_shuffle_pixels(split, index) for split in splits]
+        else:
+            parts = [_of_classes(split, classes) for split in splits]
+        tasks.append(Task(classes, *parts))
+    return tasks
+
+
+def _of_classes(examples: Examples, classes: Sequence[int]) -> Examples:
+    return examples.select(np.isin(examples.y, classes))
+
+
+def _shuffle_pixels(examples: Examples, task_index: int) -> Examples:
+    """Applies a task's own fixed permutation. The first task keeps the original images."""
+    x = examples.x
+    if x.dtype == object:
+        raise UserError("Texts have no pixels to shuffle. Use config.data.scenario=disjoint.")
+    if task_index == 0:
+        return examples
+    pixels = x.reshape(len(x), math.prod(x.shape[1:3]), -1)  # A pixel's channels stay together.
+    order = np.random.default_rng(task_index).permutation(pixels.shape[1])
+    return Examples(pixels.take(order, axis=1).reshape(x.shape), examples.y)

@@ -1,0 +1,22 @@
+"""Errors that the command line shows as a short message, with no traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class UserError(ValueError):
+    """A mistake in the user's settings or files. The message names the cause and the cure."""
+
+
+class DivergedError(UserError):
+    """Training produced a NaN or an infinity."""
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> UserError:
+    """Returns the error for a misspelt name, with the nearest known one or all of them."""
+    known = list(known)
+    nearest = difflib.get_close_matches(name, known, n=1)
+    hint = f" Did you mean '{nearest[0]}'?" if nearest else ""
+    if len(known) <= 24:
+        hint += f" Choose from: {', '.join(known)}."
+    return UserError(f"Unknown {kind} '{name}'.{hint}")

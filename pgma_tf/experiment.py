@@ -1,0 +1,58 @@
+"""Runs one experiment, from a config to `results.json`."""
+
+import os
+import time
+from pathlib import Path
+from typing import Any
+
+from pgma_tf import runtime, storage
+from pgma_tf.config import Config, freeze
+from pgma_tf.data.catalog import CATALOG
+from pgma_tf.data.sources import load_dataset
+from pgma_tf.data.tasks import make_tasks, task_classes
+from pgma_tf.data.vectors import locate_vectors
+from pgma_tf.methods import check_method
+from pgma_tf.workdir import Workdir
+
+
+def check(config: Config) -> Config:
+    """Returns the frozen config, after the checks that need neither data nor TensorFlow."""
+    config = freeze(config)
+    check_method(config.method)
+    if config.data.name in CATALOG:
+        task_classes(len(CATALOG[config.data.name][0].class_names), config.data)
+    return config
+
+
+def run(config: Config, workdir: str | os.PathLike[str], lean: bool = False) -> dict[str, Any]:
+    """Runs an experiment, or continues the one in `workdir`, and returns its results.
+
+    Args:
+        config: From `pgma_tf.get_config`.
+        workdir: The run's folder.
+        lean: For runs by the hundred: report no accuracy on the way, write no TensorBoard events
+            or figure, and keep only the config and the results.
+    """
+    started = time.perf_counter()
+    config, folder = check(config), Workdir(Path(workdir))
+    folder.check(config)
+    if folder.results.exists():
+        return storage.read_json(folder.results)
+    dataset = load_dataset(config.data)
+    tasks = make_tasks(dataset, config.data)
+    if config.features.kind == "word_vectors":
+        locate_vectors(config)
+
+    runtime.start_tensorflow()
+    from pgma_tf.sequence import TaskSequence
+
+    with folder.claim(config):
+        results = TaskSequence(config, dataset, tasks, folder, started, lean).run()
+        if not lean:
+            from pgma_tf.reporting.figures import save_curves
+
+            save_curves(results, folder.curves)
+        storage.write_json(folder.results, results)
+        if lean:
+            folder.keep_only_results()
+    return storage.read_json(folder.results)

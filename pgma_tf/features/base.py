@@ -1,0 +1,48 @@
+"""What a feature extractor is, and the two that need no model."""
+
+import abc
+import math
+
+import numpy as np
+
+from pgma_tf.config import Config
+from pgma_tf.storage import Arrays
+
+
+class Extractor(abc.ABC):
+    """A fixed map from raw inputs to flat rows of float32."""
+
+    reads_text = False
+    is_costly = False  # Worth caching.
+
+    def __init__(self, config: Config, example_shape: tuple[int, ...]) -> None:
+        """Creates an extractor that `restore` then completes."""
+        self.config = config
+        self.example_shape = example_shape
+
+    def fit(self, x: np.ndarray, y: np.ndarray) -> Arrays:
+        """Returns all that the extractor takes from the first task or from files."""
+        return {}
+
+    def restore(self, arrays: Arrays) -> None:  # noqa: B027 (optional)
+        """Takes on what `fit` returned, now or in an earlier process."""
+
+    @abc.abstractmethod
+    def transform(self, x: np.ndarray) -> np.ndarray:
+        """Returns one row for each example, which depends on that example alone."""
+
+
+class Numbers(Extractor):
+    """The inputs themselves."""
+
+    def transform(self, x: np.ndarray) -> np.ndarray:
+        """Flattens."""
+        return x.reshape(len(x), math.prod(self.example_shape)).astype(np.float32)
+
+
+class Pixels(Numbers):
+    """Pixels in [0, 1]. Unlike other features, they are not standardised."""
+
+    def transform(self, x: np.ndarray) -> np.ndarray:
+        """Flattens and scales."""
+        return super().transform(x) / np.float32(self.config.features.pixel_max)

@@ -1,0 +1,46 @@
+"""A text's mean word vector (appendix B)."""
+
+import re
+
+import numpy as np
+
+from pgma_tf.data.vectors import locate_vectors, read_vectors
+from pgma_tf.errors import UserError
+from pgma_tf.features.base import Extractor
+from pgma_tf.storage import Arrays, pack_texts, unpack_texts
+
+_TOKENS = {"words": re.compile(r"\w+"), "characters": re.compile(r"\S")}
+
+
+class MeanWordVector(Extractor):
+    """Averages the vectors of a text's lower-cased tokens. With no known token, it gives zeros."""
+
+    reads_text = True
+
+    def fit(self, x: np.ndarray, y: np.ndarray) -> Arrays:
+        """Reads the vectors. The model keeps them all, since later tasks bring new words."""
+        path = locate_vectors(self.config)
+        words, vectors = read_vectors(path)
+        known = set(words)
+        if not any(token in known for text in x for token in self._tokens(text)):
+            raise UserError(
+                f"No token of these texts is in {path}. Check the language of "
+                "config.features.vectors, and config.features.tokens."
+            )
+        return {"words": pack_texts(words), "vectors": vectors}
+
+    def restore(self, arrays: Arrays) -> None:
+        """Indexes the vocabulary."""
+        self._rows = {word: row for row, word in enumerate(unpack_texts(arrays["words"]))}
+        self._vectors = arrays["vectors"]
+
+    def transform(self, x: np.ndarray) -> np.ndarray:
+        """Returns each text's mean vector."""
+        means = np.zeros((len(x), self._vectors.shape[1]), np.float32)
+        for mean, text in zip(means, x, strict=True):
+            if rows := [self._rows[token] for token in self._tokens(text) if token in self._rows]:
+                mean[:] = self._vectors[rows].mean(axis=0)
+        return means
+
+    def _tokens(self, text: str) -> list[str]:
+        return _TOKENS[self.config.features.tokens].findall(text.lower())

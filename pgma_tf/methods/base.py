@@ -1,0 +1,151 @@
+"""What the task loop and the learner ask of a method."""
+
+import abc
+import dataclasses
+import functools
+import math
+from collections.abc import Callable
+
+import numpy as np
+import tensorflow as tf
+
+from pgma_tf.config import Config
+from pgma_tf.data.dataset import Examples
+from pgma_tf.storage import Arrays, with_prefix
+from pgma_tf.training.adam import Adam
+from pgma_tf.training.randomness import Noise
+
+Losses = dict[str, tf.Tensor]
+Rows = dict[str, tf.Tensor]  # Tensors with one row for each replayed sample.
+
+CHUNK = 512  # Rows in one pass outside training. It bounds the memory of generated weights.
+
+
+@dataclasses.dataclass(frozen=True)
+class InputSpec:
+    """What a method's inputs are. They always arrive as flat rows."""
+
+    shape: tuple[int, ...]
+    is_pixels: bool  # In [0, 1], with `shape` the image's; otherwise standardised features.
+
+    @property
+    def width(self) -> int:
+        """The number of values in a row."""
+        return math.prod(self.shape)
+
+
+@dataclasses.dataclass(frozen=True)
+class TaskData:
+    """All that a method sees of one task."""
+
+    index: int  # The number of finished tasks.
+    x: np.ndarray
+    y: np.ndarray  # Positions in the output layer.
+    validation: Examples | None = None  # Only for a method with `tunes_on_validation`.
+
+
+@dataclasses.dataclass(frozen=True)
+class Step:
+    """Where a compiled step stands, and its random draws."""
+
+    noise: Noise
+    progress: tf.Tensor  # From 0 to 1 over the task.
+    finished_tasks: tf.Tensor
+
+
+class Method(abc.ABC):
+    """A way to learn tasks in sequence.
+
+    For each task the loop calls `begin_task`, then `step` inside a `tf.function`, then
+    `end_task`. Whatever must outlive a task belongs in `variables`.
+    """
+
+    # The two declared exceptions to seeing one task's data at a time.
+    learns_all_tasks_at_once = False
+    tunes_on_validation = False
+
+    def __init__(self, config: Config, inputs: InputSpec, outputs: int) -> None:
+        """Builds the method's models for `outputs` classes."""
+        self.config = config
+        self.inputs = inputs
+        self.outputs = outputs
+        self.optimizers: dict[str, Adam] = {}
+
+    @abc.abstractmethod
+    def variables(self) -> dict[str, tf.Variable]:
+        """Returns what is kept between tasks. An axis over the classes must be the last one."""
+
+    @abc.abstractmethod
+    def parameter_counts(self) -> dict[str, int]:
+        """Returns the number of parameters in each model."""
+
+    @abc.abstractmethod
+    def logits(self, x: tf.Tensor) -> tf.Tensor:
+        """Returns the scores of all classes. A row's scores depend on that row alone."""
+
+    def num_steps(self, task_index: int, examples: int) -> int:
+        """Returns the length of a task."""
+        train = self.config.train
+        if train.steps_per_task:
+            return train.steps_per_task
+        is_last = task_index == self.config.data.num_tasks - 1
+        epochs = (is_last and train.last_task_epochs) or train.epochs
+        return math.ceil(epochs * examples / train.batch_size)
+
+    def begin_task(self, task: TaskData) -> Rows:
+        """Prepares for a task, and returns the bank that each of its steps receives."""
+        return {}
+
+    def step(self, x: tf.Tensor, y: tf.Tensor, bank: Rows, step: Step) -> Losses:
+        """Updates the models on one batch, and returns each loss term before its weight."""
+        raise NotImplementedError
+
+    def end_task(self, task: TaskData) -> None:  # noqa: B027 (optional)
+        """Updates what is kept for later tasks."""
+
+    def new_output(self, weights: np.ndarray) -> np.ndarray:
+        """Returns the weights of a class that was never foreseen, from those of the others."""
+        return weights.mean(axis=-1, keepdims=True)
+
+    def predict(self, x: np.ndarray) -> np.ndarray:
+        """Returns the logits of any number of rows."""
+        return in_chunks(self._compiled_logits, x)
+
+    def state(self, mid_task: bool = False) -> Arrays:
+        """Returns a copy of the variables, with Adam's moments if training will need them."""
+        with_adam = mid_task or not self.config.train.reset_adam
+        return {name: v.numpy() for name, v in self._all_variables(with_adam).items()}
+
+    def restore(self, arrays: Arrays) -> None:
+        """Assigns what `state` returned."""
+        with_adam = any(name.startswith("adam/") for name in arrays)
+        for name, variable in self._all_variables(with_adam).items():
+            variable.assign(arrays[name])
+
+    def inherit(self, old: "Method", has_spare: bool) -> None:
+        """Takes over from a method with fewer outputs; if it `has_spare`, new ones copy that."""
+        arrays = old.state()
+        for name, variable in self._all_variables(with_adam=True).items():
+            if name in arrays and arrays[name].shape != variable.shape:
+                weights = arrays[name]
+                new = weights[..., -1:] if has_spare else self.new_output(weights)
+                added = np.repeat(new, self.outputs - old.outputs, axis=-1)
+                arrays[name] = np.concatenate([weights, added], axis=-1)
+        self.restore(arrays)
+
+    def _all_variables(self, with_adam: bool) -> dict[str, tf.Variable]:
+        variables = self.variables()
+        for name, optimizer in self.optimizers.items() if with_adam else ():
+            variables |= with_prefix(f"adam/{name}", optimizer.state)
+        return variables
+
+    @functools.cached_property
+    def _compiled_logits(self) -> Callable[[tf.Tensor], tf.Tensor]:
+        signature = [tf.TensorSpec((None, self.inputs.width), tf.float32)]
+        return tf.function(self.logits, input_signature=signature, autograph=False)
+
+
+def in_chunks(function: Callable[[tf.Tensor], tf.Tensor], x: np.ndarray) -> np.ndarray:
+    """Applies `function` to a few rows at a time, the last partial chunk included."""
+    starts = range(0, max(len(x), 1), CHUNK)
+    return np.concatenate([function(tf.constant(x[i : i + CHUNK])).numpy() for i in starts])

@@ -1,0 +1,121 @@
+"""PGMA: parameter generation and model adaptation (Hu et al., 2019)."""
+
+import tensorflow as tf
+
+from pgma_tf.config import Config
+from pgma_tf.methods import losses
+from pgma_tf.methods.base import InputSpec, Losses, Rows, Step
+from pgma_tf.methods.replay import ReplayMethod, weighted_sum, with_replayed
+from pgma_tf.models.common import Initializers, count_parameters, named_variables
+from pgma_tf.models.hypernetwork import Hypernetwork
+from pgma_tf.training.randomness import stream
+
+
+class PGMA(ReplayMethod):
+    """Generates part of the solver for each example, and holds old outputs still on replay."""
+
+    generates_weights = True
+
+    def __init__(self, config: Config, inputs: InputSpec, outputs: int) -> None:
+        """Adds the hypernetwork, which is trained together with the solver."""
+        super().__init__(config, inputs, outputs)
+        self.hypernetwork = Hypernetwork(
+            (config.wae.latent_size, *config.hypernetwork.hidden),
+            self.solver.generated_shapes,
+            config.hypernetwork.rows_per_tnet,
+            Initializers(stream(config.seed, "hypernetwork")),
+        )
+        trained = named_variables(self.solver, self.hypernetwork)
+        self.optimizers["solver"] = self.adam(trained, config.solver)
+
+    def variables(self) -> dict[str, tf.Variable]:
+        """Adds the hypernetwork's weights."""
+        return super().variables() | named_variables(self.hypernetwork)
+
+    def parameter_counts(self) -> dict[str, int]:
+        """Adds the hypernetwork."""
+        return super().parameter_counts() | {"hypernetwork": count_parameters(self.hypernetwork)}
+
+    def logits(self, x: tf.Tensor) -> tf.Tensor:
+        """Section 2.1: encodes each example, generates its weights, and classifies it."""
+        return self.solver(x, generated=self.hypernetwork(self.wae.encode(x)))[-1]
+
+    def replay(self, z: tf.Tensor) -> Rows:
+        """Eq. 7's samples, with the old model's side of each constraint."""
+        x = self.wae.decode(z)
+        codes = self.wae.encode(x)
+        generated = self.hypernetwork(z if self.config.replay.codes == "released" else codes)
+        *hidden, logits = self.solver(x, generated=generated)
+        held = {f"hidden_{k}": h for k, h in enumerate(self._held_layers(hidden))}
+        return {"z": z, "x": x, "codes": codes, "logits": logits, **held}
+
+    def wae_loss(self, x: tf.Tensor, old: Rows, step: Step) -> tuple[tf.Tensor, Losses, tf.Tensor]:
+        """L_wae on the real rows, plus Eqs. 8 and 9 on the replayed ones."""
+        n, squared = x.shape[0], self.config.loss.squared_wae
+        codes = self.encode_noisily(with_replayed(x, old, "x"), step)
+        decoded = self.wae.decode(with_replayed(codes[:n], old, "z"))
+        terms = {
+            "reconstruction": losses.distance(decoded[:n], x),
+            "mmd": losses.mmd(codes[:n], step.noise.normal(codes[:n].shape)),
+        }
+        total = weighted_sum(terms, self.wae_weights(is_first_task=not old))
+        if old:
+            constraints = {
+                "eq8": losses.encoder_constraint(old["z"], codes[n:], squared),
+                "eq9": losses.decoder_constraint(decoded[n:], old["x"], squared),
+                "encoder": losses.distance(codes[n:], old["codes"], squared),
+            }
+            total += self._replay_loss(constraints, step)
+            terms |= constraints
+        return total, terms, codes
+
+    def solver_loss(
+        self, x: tf.Tensor, y: tf.Tensor, codes: tf.Tensor, old: Rows, step: Step
+    ) -> tuple[tf.Tensor, Losses]:
+        """Eq. 4 as a penalty: cross entropy on the real rows, plus Eq. 5 on the replayed ones.
+
+        The codes come from the WAE's update, so no gradient reaches the encoder from here.
+        """
+        config, n = self.config, x.shape[0]
+        if config.replay.codes == "released":
+            codes = with_replayed(codes[:n], old, "codes")
+        # Replayed rows get no dropout, since their targets had none.
+        generated = self.hypernetwork(
+            codes, dropout=step.noise.dropout(config.hypernetwork.keep, n)
+        )
+        *hidden, logits = self.solver(
+            with_replayed(x, old, "x"),
+            generated=generated,
+            dropout=step.noise.dropout(config.solver.keep, n),
+        )
+        total = losses.cross_entropy(logits[:n], y)
+        terms = {"cross_entropy": total}
+        if old:
+            constraints = self._solver_constraints(self._held_layers(hidden), logits[n:], old, n)
+            total += self._replay_loss(constraints, step)
+            terms |= constraints
+        return total, terms
+
+    def _solver_constraints(
+        self, hidden: list[tf.Tensor], logits: tf.Tensor, old: Rows, real_rows: int
+    ) -> Losses:
+        squared = self.config.loss.squared_solver
+        terms = {"logits": losses.solver_constraint([logits], [old["logits"]], squared)}
+        if hidden:
+            targets = [old[f"hidden_{k}"] for k in range(len(hidden))]
+            replayed = [layer[real_rows:] for layer in hidden]
+            terms["hidden"] = losses.solver_constraint(replayed, targets, squared)
+        if self.config.loss.labels:  # Table 4's last row.
+            terms["labels"] = losses.cross_entropy(logits, tf.argmax(old["logits"], axis=1))
+        return terms
+
+    def _held_layers(self, hidden: list[tf.Tensor]) -> list[tf.Tensor]:
+        """Returns the hidden layers' part of R in Eq. 4; footnote 3 leaves it out."""
+        if not self.config.loss.hidden:
+            return []
+        return [tf.nn.relu(h) for h in hidden] if self.config.loss.after_relu else hidden
+
+    def _replay_loss(self, constraints: Losses, step: Step) -> tf.Tensor:
+        """Weights each term by its namesake in `config.loss`, and more as tasks accumulate."""
+        loss = self.config.loss
+        return step.finished_tasks**loss.growth * weighted_sum(constraints, loss.to_dict())

@@ -1,0 +1,137 @@
+"""What PGMA and generative replay share: the WAE, and the bank of samples that it replays."""
+
+import abc
+
+import numpy as np
+import tensorflow as tf
+
+from pgma_tf.config import Config
+from pgma_tf.errors import UserError
+from pgma_tf.methods import losses
+from pgma_tf.methods.adam import SolverMethod
+from pgma_tf.methods.base import CHUNK, InputSpec, Losses, Rows, Step, TaskData
+from pgma_tf.models.common import Initializers, count_parameters, named_variables
+from pgma_tf.models.wae import WAE, conv_wae, dense_wae
+from pgma_tf.storage import with_prefix
+from pgma_tf.training.randomness import batch_indices, stream
+
+_PRETRAIN_BATCH = 1000
+_PRETRAIN_GOAL = 0.1
+
+
+class ReplayMethod(SolverMethod):
+    """A solver and a WAE, trained in turn on real examples and on the old WAE's samples."""
+
+    def __init__(self, config: Config, inputs: InputSpec, outputs: int) -> None:
+        """Builds the solver, the WAE and an optimizer for each."""
+        super().__init__(config, inputs, outputs)
+        self.wae = _build_wae(config, inputs)
+        self.optimizers["wae"] = self.adam(named_variables(self.wae), config.wae)
+
+    def variables(self) -> dict[str, tf.Variable]:
+        """Adds the WAE's weights."""
+        return super().variables() | with_prefix("wae", named_variables(self.wae))
+
+    def parameter_counts(self) -> dict[str, int]:
+        """Adds the WAE."""
+        return super().parameter_counts() | {"wae": count_parameters(self.wae)}
+
+    def begin_task(self, task: TaskData) -> Rows:
+        """Draws the bank: samples of the old model, and what that model made of them.
+
+        The bank stands in for a frozen copy of the old model. It lasts for one task.
+        """
+        if task.index == 0:
+            self._pretrain_encoder(task)
+            return {}
+        rng = stream(self.config.seed, "bank", task.index)
+        z = self.draw_codes(self.config.replay.bank_size, rng)
+        chunks = [self.replay(tf.constant(z[i : i + CHUNK])) for i in range(0, len(z), CHUNK)]
+        return {name: tf.concat([chunk[name] for chunk in chunks], axis=0) for name in chunks[0]}
+
+    def draw_codes(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Returns z^sample of Eq. 7: draws from N(0, I)."""
+        return rng.standard_normal((count, self.config.wae.latent_size), np.float32)
+
+    @abc.abstractmethod
+    def replay(self, z: tf.Tensor) -> Rows:
+        """Returns the bank's rows for some codes, with the samples under "x"."""
+
+    def step(self, x: tf.Tensor, y: tf.Tensor, bank: Rows, step: Step) -> Losses:
+        """Algorithm 1's inner loop: updates the WAE, then the solver, on one batch."""
+        old = {}
+        if bank:
+            rows = step.noise.integers((self.config.replay.batch_size,), tf.shape(bank["x"])[0])
+            old = {name: tf.gather(column, rows) for name, column in bank.items()}
+        for _ in range(self.config.wae.updates):
+            with tf.GradientTape() as tape:
+                total, wae_terms, codes = self.wae_loss(x, old, step)
+            self.optimizers["wae"].minimize(tape, total, step.progress)
+        with tf.GradientTape() as tape:
+            total, solver_terms = self.solver_loss(x, y, codes, old, step)
+        self.optimizers["solver"].minimize(tape, total, step.progress)
+        return wae_terms | solver_terms
+
+    @abc.abstractmethod
+    def wae_loss(self, x: tf.Tensor, old: Rows, step: Step) -> tuple[tf.Tensor, Losses, tf.Tensor]:
+        """Returns the loss, its terms, and the codes of the real and then the replayed rows."""
+
+    @abc.abstractmethod
+    def solver_loss(
+        self, x: tf.Tensor, y: tf.Tensor, codes: tf.Tensor, old: Rows, step: Step
+    ) -> tuple[tf.Tensor, Losses]:
+        """Returns the loss and its terms."""
+
+    def encode_noisily(self, x: tf.Tensor, step: Step) -> tf.Tensor:
+        """Encodes as in training, with the configured noise on the input."""
+        scale = self.config.wae.input_noise
+        return self.wae.encode(x + scale * step.noise.truncated_normal(x.shape) if scale else x)
+
+    def wae_weights(self, is_first_task: bool) -> dict[str, float]:
+        """Returns the weights of the two terms of L_wae."""
+        loss = self.config.loss
+        differs = is_first_task and loss.first_reconstruction is not None
+        reconstruction = loss.first_reconstruction if differs else loss.reconstruction
+        return {"reconstruction": reconstruction, "mmd": loss.mmd}
+
+    def _pretrain_encoder(self, task: TaskData) -> None:
+        """Moves the codes' mean and covariance towards the prior's, as the authors' code does."""
+        if not self.config.wae.pretrain_steps:
+            return
+        optimizer = self.adam(named_variables(self.wae.encoder), self.config.wae)
+
+        @tf.function(autograph=False)
+        def update(x: tf.Tensor) -> tf.Tensor:
+            with tf.GradientTape() as tape:
+                loss = losses.moment_mismatch(self.wae.encode(x))
+            optimizer.minimize(tape, loss, tf.constant(0.0))
+            return loss
+
+        rng = stream(self.config.seed, "pretraining")
+        steps = self.config.wae.pretrain_steps
+        for rows in batch_indices(rng, len(task.x), steps, _PRETRAIN_BATCH):
+            if update(task.x[rows]) < _PRETRAIN_GOAL:
+                break
+
+
+def with_replayed(real: tf.Tensor, old: Rows, name: str) -> tf.Tensor:
+    """Puts a column of replayed rows under the real ones, so that one pass serves both."""
+    return tf.concat([real, old[name]], axis=0) if old else real
+
+
+def weighted_sum(terms: Losses, weights: dict[str, float | tf.Tensor]) -> tf.Tensor:
+    """Returns the loss that is minimised."""
+    return tf.add_n([weights[name] * term for name, term in terms.items()])
+
+
+def _build_wae(config: Config, inputs: InputSpec) -> WAE:
+    wae = config.wae
+    init = Initializers(stream(config.seed, "wae"), wae.init_scale)
+    if wae.kind == "dense":
+        return dense_wae((inputs.width, *wae.hidden, wae.latent_size), inputs.is_pixels, init)
+    if not inputs.is_pixels or len(inputs.shape) not in (2, 3) or not wae.hidden:
+        raise UserError(
+            "config.wae.kind=conv needs images as pixels and at least one layer in "
+            "config.wae.hidden. Use config.wae.kind=dense for features."
+        )
+    return conv_wae((*inputs.shape, 1)[:3], wae.hidden, wae.kernel_size, wae.latent_size, init)

@@ -1,0 +1,1 @@
+"""The networks, as Keras subclassed models. They hold no training logic."""

@@ -1,0 +1,34 @@
+"""What the networks share: seeded initial weights, the dropout hook, and named variables."""
+
+from collections.abc import Callable
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+# The caller supplies dropout, since it knows the random stream and which rows are replayed.
+Dropout = Callable[[tf.Tensor], tf.Tensor]
+
+
+class Initializers:
+    """Makes truncated normal initializers, each with its own seed."""
+
+    def __init__(self, rng: np.random.Generator, scale: float | None = None) -> None:
+        """Uses `scale` for every kernel, or sqrt(1 / fan-in) if it is None."""
+        self._rng = rng
+        self._scale = scale
+
+    def __call__(self, fan_in: int, gain: float = 1.0) -> keras.Initializer:
+        """Returns the initializer of one kernel."""
+        stddev = gain * (self._scale or fan_in**-0.5)
+        return keras.initializers.TruncatedNormal(0, stddev, int(self._rng.integers(1, 2**30)))
+
+
+def named_variables(*models: keras.Model) -> dict[str, tf.Variable]:
+    """Returns the weights of built models by path. Saved models use these names."""
+    return {weight.path: weight.value for model in models for weight in model.weights}
+
+
+def count_parameters(*models: keras.Model) -> int:
+    """Returns the number of values in the models' weights."""
+    return sum(int(np.prod(weight.shape)) for model in models for weight in model.weights)

@@ -1,0 +1,91 @@
+"""The solver S: a perceptron whose layers mix shared and generated weights (section 2.2)."""
+
+import itertools
+from collections.abc import Sequence
+
+import keras
+import tensorflow as tf
+
+from pgma_tf.models.common import Dropout, Initializers
+
+
+class AdaptedDense(keras.layers.Layer):
+    """A basic unit. The last `generated_rows` rows of its kernel arrive with each example."""
+
+    def __init__(
+        self, inputs: int, units: int, generated_rows: int, init: Initializers, name: str
+    ) -> None:
+        """Creates a layer from `inputs` to `units` values."""
+        super().__init__(name=name)
+        self.units = units
+        self.generated_rows = generated_rows
+        self.shared_rows = inputs - generated_rows
+        self._initializer = init(inputs)
+
+    def build(self, input_shape: Sequence[int]) -> None:
+        """Creates the shared weights, theta_0."""
+        shape = (self.shared_rows, self.units)
+        self.kernel = self.add_weight(shape=shape, initializer=self._initializer, name="kernel")
+        self.bias = self.add_weight(shape=(self.units,), initializer="zeros", name="bias")
+
+    def call(self, x: tf.Tensor, generated: tf.Tensor | None = None) -> tf.Tensor:
+        """Eqs. 2 and 3: [theta_0; p] x = theta_0 x1 + p x2, with p as (batch, rows, units)."""
+        if not self.generated_rows:
+            return tf.nn.bias_add(tf.matmul(x, self.kernel), self.bias)
+        x1, x2 = tf.split(x, [self.shared_rows, self.generated_rows], axis=1)
+        shared = tf.nn.bias_add(tf.matmul(x1, self.kernel), self.bias)
+        return shared + tf.einsum("br,bru->bu", x2, generated)
+
+
+class Solver(keras.Model):
+    """The classifier of PGMA and, with no generated rows, of the baselines."""
+
+    def __init__(self, widths: Sequence[int], shares: Sequence[float], init: Initializers) -> None:
+        """Builds the solver.
+
+        Args:
+            widths: The sizes of the input, of each hidden layer and of the output.
+            shares: For each layer, the share of its rows that is generated, from 0 to 1.
+            init: The source of initial weights.
+        """
+        super().__init__(name="solver")
+        self.basic_units = [
+            AdaptedDense(inputs, units, round(share * inputs), init, name=f"layer_{k}")
+            for k, ((inputs, units), share) in enumerate(
+                zip(itertools.pairwise(widths), shares, strict=True)
+            )
+        ]
+        generated = {k: tf.zeros((1, *shape)) for k, shape in self.generated_shapes.items()}
+        self(tf.zeros((1, widths[0])), generated=generated)
+
+    @property
+    def generated_shapes(self) -> dict[str, tuple[int, int]]:
+        """The place holder H: the (rows, units) to generate for each layer that has any."""
+        adapted = [unit for unit in self.basic_units if unit.generated_rows]
+        return {unit.name: (unit.generated_rows, unit.units) for unit in adapted}
+
+    def call(
+        self,
+        x: tf.Tensor,
+        generated: dict[str, tf.Tensor] | None = None,
+        dropout: Dropout | None = None,
+        fallback: Sequence[tf.Tensor] | None = None,
+    ) -> list[tf.Tensor]:
+        """Returns each layer's output before its ReLU. The last one is the logits.
+
+        Args:
+            x: Inputs, as (batch, width).
+            generated: The hypernetwork's output for the same examples.
+            dropout: Applied to the hidden layers, in training.
+            fallback: One kernel a layer, which dropped units use in place of zeros. Dropout
+                then acts only on the change from these kernels.
+        """
+        outputs: list[tf.Tensor] = []
+        for k, unit in enumerate(self.basic_units):
+            whole = tf.nn.relu(outputs[-1]) if outputs else x
+            kept = dropout(whole) if dropout and outputs else whole
+            output = unit(kept, generated=(generated or {}).get(unit.name))
+            if fallback is not None and kept is not whole:
+                output += tf.matmul(whole - kept, fallback[k])
+            outputs.append(output)
+        return outputs

@@ -1,0 +1,115 @@
+"""The data generator DG: a Wasserstein auto-encoder (section 2.3).
+
+Both kinds take and return flat rows, so the code around them is the same for every input.
+"""
+
+import itertools
+import math
+from collections.abc import Sequence
+
+import keras
+import tensorflow as tf
+from keras import layers
+
+from pgma_tf.models.common import Initializers
+
+
+class Stack(keras.Model):
+    """Layers in a row, named by position."""
+
+    def __init__(self, width: int, stack: Sequence[keras.Layer], name: str) -> None:
+        """Builds the layers for inputs of `width` values."""
+        super().__init__(name=name)
+        for k, layer in enumerate(stack):
+            layer.name = f"layer_{k}"
+        self.stack = list(stack)
+        self(tf.zeros((1, width)))
+
+    def call(self, x: tf.Tensor) -> tf.Tensor:
+        """Applies the layers in order."""
+        for layer in self.stack:
+            x = layer(x)
+        return x
+
+
+class WAE(keras.Model):
+    """An encoder DG_E and a decoder DG_D."""
+
+    def __init__(self, encoder: Stack, decoder: Stack) -> None:
+        """Joins two built halves."""
+        super().__init__(name="wae")
+        self.encoder = encoder
+        self.decoder = decoder
+
+    def encode(self, x: tf.Tensor) -> tf.Tensor:
+        """Eq. 6: z = DG_E(x)."""
+        return self.encoder(x)
+
+    def decode(self, z: tf.Tensor) -> tf.Tensor:
+        """Eq. 7: x' = DG_D(z)."""
+        return self.decoder(z)
+
+    def call(self, x: tf.Tensor) -> tf.Tensor:
+        """Returns the reconstruction of `x`."""
+        return self.decode(self.encode(x))
+
+
+def dense_wae(widths: Sequence[int], is_pixels: bool, init: Initializers) -> WAE:
+    """Returns a WAE whose encoder has `widths`, from input to code, and whose decoder mirrors it.
+
+    Pixels are decoded into [0, 1]; other features are unbounded.
+    """
+
+    def half(sizes: Sequence[int], last: str | None, name: str) -> Stack:
+        activations = ["relu"] * (len(sizes) - 2) + [last]
+        stack = [
+            layers.Dense(units, activation, kernel_initializer=init(inputs))
+            for (inputs, units), activation in zip(
+                itertools.pairwise(sizes), activations, strict=True
+            )
+        ]
+        return Stack(sizes[0], stack, name)
+
+    last = "sigmoid" if is_pixels else None
+    return WAE(half(widths, None, "encoder"), half(widths[::-1], last, "decoder"))
+
+
+def conv_wae(
+    image: tuple[int, ...], filters: Sequence[int], kernel: int, latent: int, init: Initializers
+) -> WAE:
+    """Returns a convolutional WAE for images of shape (height, width, channels).
+
+    Each encoder layer halves the image. As in the authors' code, the decoder doubles it one time
+    fewer and ends with a layer of stride 1: 28, 14, 7, 4 down and 7, 14, 28, 28 up for MNIST.
+    """
+    height, width, channels = image
+
+    def conv(kind: type, inputs: int, outputs: int, stride: int, activation: str) -> keras.Layer:
+        start = init(kernel * kernel * inputs)
+        return kind(
+            outputs, kernel, stride, "same", activation=activation, kernel_initializer=start
+        )
+
+    def grid(halvings: int) -> tuple[int, int, int]:
+        return math.ceil(height / 2**halvings), math.ceil(width / 2**halvings), filters[-1]
+
+    down = itertools.pairwise((channels, *filters))
+    encoder = [
+        layers.Reshape(image),
+        *(conv(layers.Conv2D, *sizes, 2, "relu") for sizes in down),
+        layers.Flatten(),
+        layers.Dense(latent, kernel_initializer=init(math.prod(grid(len(filters))))),
+    ]
+    doublings = len(filters) - 1
+    seed = grid(doublings)
+    up = itertools.pairwise(filters[::-1])
+    excess = ((0, seed[0] * 2**doublings - height), (0, seed[1] * 2**doublings - width))
+    decoder = [
+        layers.Dense(math.prod(seed), "relu", kernel_initializer=init(latent)),
+        layers.Reshape(seed),
+        *(conv(layers.Conv2DTranspose, *sizes, 2, "relu") for sizes in up),
+        conv(layers.Conv2DTranspose, filters[0], channels, 1, "sigmoid"),
+        layers.Cropping2D(excess),
+        layers.Flatten(),
+    ]
+    return WAE(Stack(math.prod(image), encoder, "encoder"), Stack(latent, decoder, "decoder"))

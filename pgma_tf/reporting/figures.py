@@ -1,0 +1,75 @@
+"""Accuracy curves as PNG files."""
+
+import itertools
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from pgma_tf.reporting.results import Results, task_name, title
+from pgma_tf.storage import atomic_file
+
+
+def save_curves(results: Results, path: Path) -> None:
+    """Draws each task's test accuracy over one run."""
+    figure = Figure(figsize=(9, 4.2), layout="constrained")
+    axes = figure.subplots()
+    for task in range(len(results["tasks"])):
+        _plot(axes, results, task, label=task_name(results, task), marker="o", markersize=3)
+    _decorate(axes, results)
+    axes.set(title=title(results), xlabel="Training step", ylabel="Test accuracy (%)")
+    figure.legend(loc="outside right upper", frameon=False)
+    _save(figure, path)
+
+
+def save_comparison(columns: Mapping[str, Mapping[str, Results]], path: Path) -> None:
+    """Draws Figure 3: a column for each setting, a row for each task, a line for each method.
+
+    Methods may train for different numbers of steps, so the axis counts tasks.
+    """
+    rows = max(len(run["tasks"]) for runs in columns.values() for run in runs.values())
+    figure = Figure(figsize=(max(3 * len(columns), 5), 2.1 * rows + 0.7), layout="constrained")
+    grid = figure.subplots(rows, len(columns), squeeze=False)
+    methods = dict.fromkeys(name for runs in columns.values() for name in runs)
+    colors = {name: f"C{k}" for k, name in enumerate(methods)}
+    lines = {}
+    for panels, (heading, runs) in zip(grid.T, columns.items(), strict=True):
+        tasks = len(next(iter(runs.values()))["tasks"])
+        for task, axes in enumerate(panels[:tasks]):
+            for name, results in runs.items():
+                _plot(axes, results, task, in_tasks=True, color=colors[name], linewidth=1.2)
+                lines[name] = axes.lines[-1]
+            _decorate(axes)
+            axes.set(xlim=(0, tasks), xticks=range(tasks + 1), ylabel=f"Task {task + 1} (%)")
+        panels[0].set_title(heading, fontsize=10)
+        panels[tasks - 1].set_xlabel("Tasks trained")
+        for axes in panels[tasks:]:
+            axes.set_visible(False)
+    figure.legend(lines.values(), lines, loc="outside lower center", ncols=5, frameon=False)
+    _save(figure, path)
+
+
+def _plot(axes: Axes, results: Results, task: int, in_tasks: bool = False, **style: object) -> None:
+    curves = results["curves"]
+    x = np.array(curves["steps"], float)
+    if not x.any():  # `lda` takes no steps.
+        x = np.arange(1.0, len(x) + 1)
+    elif in_tasks:
+        ends = [0, *itertools.accumulate(curves["steps_per_task"])]
+        x = np.interp(x, ends, range(len(ends)))
+    axes.plot(x, 100 * np.array(curves["test"][task], float), **style)  # type: ignore[arg-type]
+
+
+def _decorate(axes: Axes, results: Results | None = None) -> None:
+    """Adds a light grid and, given a run, a line where each later task begins."""
+    axes.grid(axis="y" if results else "both", alpha=0.25)
+    axes.spines[["top", "right"]].set_visible(False)
+    for step in itertools.accumulate(results["curves"]["steps_per_task"][:-1] if results else ()):
+        axes.axvline(step, color="0.6", linestyle=":", linewidth=1)
+
+
+def _save(figure: Figure, path: Path) -> None:
+    with atomic_file(path) as file:
+        figure.savefig(file, format="png", dpi=130)

@@ -1,0 +1,43 @@
+"""The summary that ends a run."""
+
+from collections.abc import Sequence
+
+from pgma_tf.reporting import published
+from pgma_tf.reporting.results import Results, title
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> str:
+    """Returns rows as columns of text: the first flush left, the others flush right."""
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    lines = [[row[0].ljust(first), *map(str.rjust, row[1:], widths)] for row in rows]
+    return "\n".join("  ".join(line).rstrip() for line in lines)
+
+
+def duration(seconds: float) -> str:
+    """Returns a time in the unit that suits it."""
+    if seconds < 100:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.1f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+
+
+def summary(results: Results) -> str:
+    """Returns the accuracy matrix, the metrics, and the published figure if there is one."""
+    test, config, data = results["test"], results["config"], results["data"]
+    matrix = test["accuracy_matrix"]
+    rows = [["Test accuracy (%)", *(f"task {j + 1}" for j in range(len(matrix[0])))]]
+    for i, row in enumerate(matrix):
+        name = f"after task {i + 1}" if len(matrix) == len(row) else "after all tasks"
+        rows.append([name, *(f"{100 * accuracy:.2f}" for accuracy in row)])
+
+    facts = {"Average accuracy": f"{test['average_accuracy']:.2%}"}
+    setting = (config["name"], config["data"]["num_tasks"])
+    if figure := published.average_accuracy(setting, config["method"]):
+        caveat = "" if data["same_as_paper"] else ", on other data than this copy"
+        facts["Published"] = f"{figure:.2f}% (Hu et al., 2019{caveat})"
+    if test["forgetting"] is not None:
+        facts["Forgetting"] = f"{100 * test['forgetting']:.2f} points"
+    facts["Data"] = f"{data['name']}, {data['copy']} copy, {data['examples']['train']:,} examples"
+    seconds = results["seconds"]
+    facts["Time"] = f"{duration(seconds['total'])}, of which {duration(seconds['train'])} training"
+    lines = "\n".join(f"{name:<18}{value}" for name, value in facts.items())
+    return f"\n{title(results)}\n\n{aligned(rows)}\n\n{lines}"

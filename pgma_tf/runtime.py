@@ -1,0 +1,97 @@
+"""Starts TensorFlow quietly and describes the machine."""
+
+import contextlib
+import importlib.metadata
+import os
+import platform
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+_ENVIRONMENT = {
+    "KERAS_BACKEND": "tensorflow",
+    "NO_GCE_CHECK": "true",  # TFDS would otherwise look for Google Cloud credentials.
+    "TF_CPP_MIN_LOG_LEVEL": "3",
+}
+_PACKAGES = ("tensorflow", "keras", "tensorflow-datasets", "numpy")
+
+
+def set_environment_defaults() -> None:
+    """Sets the variables that TensorFlow reads on import, unless the user has set them."""
+    for name, value in _ENVIRONMENT.items():
+        os.environ.setdefault(name, value)
+    if platform.machine() in ("x86_64", "AMD64"):
+        # Off by default on AMD processors, where it halves the time of convolutions.
+        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+
+
+def start_tensorflow() -> None:
+    """Imports TensorFlow without the start-up lines that its log level does not control."""
+    if "tensorflow" in sys.modules or os.environ.get("TF_CPP_MIN_LOG_LEVEL") != "3":
+        return
+    with _stderr_shown_only_on_failure():
+        import tensorflow as tf
+
+        tf.config.list_physical_devices()
+    tf.get_logger().setLevel("ERROR")
+
+
+@contextlib.contextmanager
+def _stderr_shown_only_on_failure() -> Iterator[None]:
+    sys.stderr.flush()
+    terminal = os.dup(2)
+    with tempfile.TemporaryFile() as held:
+        os.dup2(held.fileno(), 2)
+        try:
+            yield
+        except Exception:
+            held.seek(0)
+            os.write(terminal, held.read())
+            raise
+        finally:
+            os.dup2(terminal, 2)
+            os.close(terminal)
+
+
+def describe() -> dict[str, Any]:
+    """Returns the versions, commit and hardware that a result depends on."""
+    import tensorflow as tf
+
+    import pgma_tf
+
+    versions = {"pgma_tf": pgma_tf.__version__, "python": platform.python_version()}
+    for package in _PACKAGES:
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            versions[package] = importlib.metadata.version(package)
+    threads = tf.config.threading.get_intra_op_parallelism_threads()
+    hardware = {
+        "system": f"{platform.system()} {platform.machine()}",
+        "processor": _processor(),
+        "cores": os.cpu_count(),
+        "threads": threads or int(os.environ.get("TF_NUM_INTRAOP_THREADS", 0)) or os.cpu_count(),
+        "gpus": len(tf.config.list_physical_devices("GPU")),
+    }
+    return {"versions": versions, "commit": _commit(), "hardware": hardware}
+
+
+def _processor() -> str:
+    with contextlib.suppress(OSError):
+        for line in Path("/proc/cpuinfo").read_text().splitlines():
+            if line.startswith("model name"):
+                return line.partition(":")[2].strip()
+    return platform.processor()
+
+
+def _commit() -> str | None:
+    """Returns the checkout's commit, or None for an installed copy."""
+    root = Path(__file__).parents[1]
+    if not (root / ".git").exists():
+        return None
+    command = ["git", "describe", "--always", "--dirty", "--abbrev=12", "--exclude=*"]
+    try:
+        return subprocess.check_output(command, cwd=root, text=True, stderr=subprocess.PIPE).strip()
+    except (OSError, subprocess.CalledProcessError):
+        return None

@@ -1,0 +1,151 @@
+"""Takes a learner through an experiment's tasks, measuring and checkpointing on the way."""
+
+import time
+from typing import Any
+
+import numpy as np
+
+from pgma_tf import console, storage
+from pgma_tf.config import Config
+from pgma_tf.data.dataset import Dataset, Examples
+from pgma_tf.data.tasks import Task
+from pgma_tf.learner import MANIFEST, Learner
+from pgma_tf.methods import method_class
+from pgma_tf.reporting.results import SPLITS, assemble
+from pgma_tf.reporting.tensorboard import Board
+from pgma_tf.training.loop import Progress, Snapshot
+from pgma_tf.workdir import Workdir
+
+
+class TaskSequence:
+    """One run. A stage is one `learn` call: a task, or for `joint` all tasks together."""
+
+    def __init__(
+        self,
+        config: Config,
+        dataset: Dataset,
+        tasks: list[Task],
+        workdir: Workdir,
+        started: float,
+        lean: bool,
+    ) -> None:
+        """Opens or creates the learner, and extracts the features of the held-out data."""
+        self._config, self._dataset, self._tasks = config, dataset, tasks
+        self._workdir = workdir
+        cache = storage.cache_dir() / "features"
+        if (workdir.model / MANIFEST).exists():
+            self._learner = Learner.load(workdir.model, cache)
+        else:
+            self._learner = Learner(config, range(len(dataset.class_names)), cache)
+            self._learner.fit_features(tasks[0].train.x, tasks[0].train.y)
+        assert self._learner.features is not None
+        data = dataset.origin | {"features": self._learner.features.fingerprint}
+        self._history, self._snapshot = workdir.load_checkpoint(data, self._learner.tasks_learned)
+        self._started = started - self._history.seconds
+        self._last_checkpoint = time.perf_counter()
+        self._held_out = {
+            split: [self._extracted(getattr(task, split)) for task in tasks] for split in SPLITS
+        }
+        self._board = None if lean else Board(workdir.tensorboard)
+        self._method_class = method_class(config.method)
+
+    def run(self) -> dict[str, Any]:
+        """Learns the stages that remain, and returns the results."""
+        count = len(self._tasks)
+        at_once = self._method_class.learns_all_tasks_at_once
+        stages = [range(count)] if at_once else [range(i, i + 1) for i in range(count)]
+        if self._history.stages or self._snapshot:
+            step = self._snapshot.step if self._snapshot else 0
+            console.say(f"Resuming at step {step} of task {len(self._history.stages) + 1}.")
+        # Under an epoch schedule the length is known only once the method is; see `_on_progress`.
+        with console.progress_bar("Training", 0) as self._bar:
+            for stage in stages[len(self._history.stages) :]:
+                self._learn(stage)
+
+        start = time.perf_counter()
+        self._accuracies("test", count)
+        seconds = {"test": time.perf_counter() - start, "total": start - self._started}
+        results = assemble(self._learner, self._dataset, self._tasks, self._history, seconds)
+        if self._board:
+            self._board.codes(self._learner.method, self._held_out["validation"], results)
+            self._board.finish(results)
+        return results
+
+    def _learn(self, stage: range) -> None:
+        self._stage = stage
+        train = Examples.join([self._tasks[i].train for i in stage])
+        validation = None
+        if self._method_class.tunes_on_validation:
+            validation = Examples.join([task.validation for task in self._tasks[: stage.stop]])
+        self._bar.set_description_str(self._stage_name())
+        self._learner.learn(
+            train.x,
+            train.y,
+            validation=validation,
+            on_progress=self._on_progress,
+            resume=self._snapshot,
+        )
+        self._snapshot = None
+
+        method = self._learner.method
+        steps = method.num_steps(stage.start, len(train.y))
+        rows = {split: self._accuracies(split, len(self._tasks)) for split in SPLITS}
+        self._add_point(steps, {split: row[: stage.stop] for split, row in rows.items()})
+        measured = {"steps": steps, "examples": len(train.y)}
+        self._history.stages.append(measured | {"seconds": self._learner.training_seconds} | rows)
+        if self._board:
+            seen = self._held_out["validation"][: stage.stop]
+            self._board.images(self._steps_before(), method, seen)
+            average = np.mean(rows["validation"][: stage.stop])
+            console.say(f"{self._stage_name()}: {average:.2%} on the validation data so far")
+        self._checkpoint(None)
+        self._learner.save(self._workdir.model)
+
+    def _on_progress(self, progress: Progress) -> None:
+        step = self._steps_before() + progress.step
+        if not self._bar.total:
+            self._bar.reset(self._total_steps(progress))
+            self._bar.n = self._bar.last_print_n = step
+        self._bar.update(step - self._bar.n)
+        if self._board:
+            self._board.losses(step, progress.losses)
+        if progress.is_curve_point:
+            rows = {split: self._accuracies(split, self._stage.stop) for split in SPLITS}
+            self._add_point(progress.step, rows)
+        if time.perf_counter() - self._last_checkpoint >= self._config.train.checkpoint_seconds:
+            state = self._learner.method.state(mid_task=True)
+            self._checkpoint(Snapshot(progress.step, progress.seconds, state))
+
+    def _add_point(self, step_in_stage: int, rows: dict[str, list[float]]) -> None:
+        step = self._steps_before() + step_in_stage
+        self._history.points.append({"stage": len(self._history.stages), "step": step} | rows)
+        if self._board:
+            self._board.accuracies(step, rows)
+
+    def _checkpoint(self, snapshot: Snapshot | None) -> None:
+        self._history.seconds = time.perf_counter() - self._started
+        self._workdir.save_checkpoint(self._history, snapshot)
+        self._last_checkpoint = time.perf_counter()
+
+    def _extracted(self, examples: Examples) -> Examples:
+        return Examples(self._learner.extract(examples.x), examples.y)
+
+    def _accuracies(self, split: str, count: int) -> list[float]:
+        """Returns the accuracy on each of the first `count` tasks, over all classes' outputs."""
+        return [
+            float(np.mean(self._learner.method.predict(part.x).argmax(axis=1) == part.y))
+            for part in self._held_out[split][:count]
+        ]
+
+    def _steps_before(self) -> int:
+        return sum(stage["steps"] for stage in self._history.stages)
+
+    def _total_steps(self, progress: Progress) -> int:
+        later = list(enumerate(self._tasks))[self._stage.stop :]
+        steps = [self._learner.method.num_steps(i, len(task.train.y)) for i, task in later]
+        return self._steps_before() + progress.steps + sum(steps)
+
+    def _stage_name(self) -> str:
+        if len(self._stage) > 1:
+            return "All tasks"
+        return f"Task {self._stage.stop} of {len(self._tasks)}"

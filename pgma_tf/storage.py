@@ -1,0 +1,161 @@
+"""Stored files: atomic writes, format versions, bundles of arrays, and the cache folder."""
+
+import contextlib
+import hashlib
+import json
+import os
+import re
+import uuid
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import platformdirs
+
+from pgma_tf.errors import UserError
+
+FORMAT_VERSION = 1
+
+Arrays = dict[str, np.ndarray]
+
+_NUMBER_LIST = re.compile(r'\[\n([^][{}"]*)\]')  # Put on one line, so that a matrix reads as one.
+_DAMAGE = (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error)
+
+
+def cache_dir() -> Path:
+    """Returns the folder for downloads, prepared data and features. All of it can be deleted."""
+    return Path(os.environ.get("PGMA_CACHE_DIR") or platformdirs.user_cache_dir("pgma_tf"))
+
+
+@contextlib.contextmanager
+def atomic_file(path: Path) -> Iterator[IO[bytes]]:
+    """Yields a file that replaces `path` once it is complete and on disk."""
+    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        raise UserError(
+            f"Cannot write {path}: {error.strerror or error}. Free some space or choose another "
+            "folder; what was saved before is intact."
+        ) from error
+    finally:
+        with contextlib.suppress(OSError):
+            partial.unlink()
+
+
+def write_json(path: Path, content: Mapping[str, Any]) -> None:
+    """Writes `content` atomically, with the format version."""
+    text = json.dumps({"format_version": FORMAT_VERSION, **content}, indent=1, ensure_ascii=False)
+    text = _NUMBER_LIST.sub(lambda match: f"[{' '.join(match[1].split())}]", text)
+    write_text(path, f"{text}\n")
+
+
+def write_text(path: Path, text: str) -> None:
+    """Writes UTF-8 text atomically."""
+    with atomic_file(path) as file:
+        file.write(text.encode())
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """Reads what `write_json` wrote, and refuses a newer format."""
+    try:
+        content = json.loads(path.read_bytes())
+        is_newer = content["format_version"] > FORMAT_VERSION
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise damaged(path, error) from error
+    if is_newer:
+        raise UserError(
+            f"{path} has format {content['format_version']}, and this pgma_tf reads up to format "
+            f"{FORMAT_VERSION}. Upgrade pgma_tf."
+        )
+    return content
+
+
+def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
+    """Writes an `.npz` file atomically, with no pickle."""
+    with atomic_file(path) as file:
+        np.savez(file, allow_pickle=False, **arrays)
+
+
+def read_arrays(path: Path) -> Arrays:
+    """Reads a whole `.npz` file."""
+    try:
+        with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
+            return dict(archive)
+    except _DAMAGE as error:
+        raise damaged(path, error) from error
+
+
+def read_cached(path: Path) -> Arrays | None:
+    """Returns a cache entry, or None if it is absent or damaged and must be computed again."""
+    try:
+        return read_arrays(path)
+    except UserError:
+        return None
+
+
+def write_bundle(manifest: Path, content: Mapping[str, Any], arrays: Arrays) -> None:
+    """Writes a JSON file and its arrays so that a reader finds the old pair or the new one.
+
+    The arrays get a fresh name, and the JSON file that names them is replaced last.
+    """
+    name = f"{manifest.stem}-{uuid.uuid4().hex[:8]}.npz"
+    write_arrays(manifest.with_name(name), arrays)
+    write_json(manifest, {**content, "arrays": name})
+    ours = f"{manifest.stem}-{'[0-9a-f]' * 8}.npz"
+    for stale in [*manifest.parent.glob(ours), *manifest.parent.glob(f".{ours}.*.partial")]:
+        if stale.name != name:
+            stale.unlink()
+
+
+def read_bundle(manifest: Path) -> tuple[dict[str, Any], Arrays]:
+    """Reads what `write_bundle` wrote."""
+    content = read_json(manifest)
+    return content, read_arrays(manifest.with_name(Path(str(content.get("arrays"))).name))
+
+
+def with_prefix(prefix: str, arrays: Mapping[str, Any]) -> dict[str, Any]:
+    """Puts the arrays' names under `prefix/`."""
+    return {f"{prefix}/{name}": value for name, value in arrays.items()}
+
+
+def under_prefix(prefix: str, arrays: Arrays) -> Arrays:
+    """Undoes `with_prefix`, leaving out every other array."""
+    start = f"{prefix}/"
+    return {name.removeprefix(start): v for name, v in arrays.items() if name.startswith(start)}
+
+
+def pack_texts(texts: Iterable[str]) -> np.ndarray:
+    """Returns texts as one array of bytes; NumPy's own strings all take the longest one's room."""
+    return np.frombuffer(json.dumps(list(texts), ensure_ascii=False).encode(), np.uint8)
+
+
+def unpack_texts(packed: np.ndarray) -> np.ndarray:
+    """Undoes `pack_texts`, giving an array of Python strings."""
+    return np.array(json.loads(packed.tobytes()), dtype=object)
+
+
+def digest(*parts: Any) -> str:
+    """Returns a hash of arrays and JSON values, to name a cache entry by all that it depends on."""
+    sha = hashlib.sha256()
+    for part in parts:
+        if isinstance(part, np.ndarray):
+            array = pack_texts(part) if part.dtype == object else np.ascontiguousarray(part)
+            sha.update(f"{array.dtype}{array.shape}".encode())
+            sha.update(array.data)
+        else:
+            sha.update(json.dumps(part, sort_keys=True).encode() + b"\n")
+    return sha.hexdigest()[:32]
+
+
+def damaged(path: Path, error: Exception) -> UserError:
+    """Returns the error for a stored file that cannot be used."""
+    return UserError(f"{path} is missing or damaged ({error}). Restore it from a copy.")

@@ -1,0 +1,1 @@
+"""The task loop that every method shares, with its optimizer and its randomness."""

@@ -1,0 +1,115 @@
+"""A run's folder: its config, its lock, and the checkpoints from which a rerun continues."""
+
+import contextlib
+import dataclasses
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import filelock
+
+from pgma_tf import storage
+from pgma_tf.config import Config, flatten, freeze, portable
+from pgma_tf.errors import UserError
+
+if TYPE_CHECKING:
+    from pgma_tf.training.loop import Snapshot
+
+_FREE_KEYS = ("data.dir", "train.checkpoint_seconds")  # These change nothing that is stored.
+
+
+@dataclasses.dataclass
+class History:
+    """What a run has measured so far."""
+
+    data: dict[str, Any]  # The copy of the data that it was measured on.
+    stages: list[dict[str, Any]] = dataclasses.field(default_factory=list)  # One a learned task.
+    points: list[dict[str, Any]] = dataclasses.field(default_factory=list)  # Of the curves.
+    seconds: float = 0.0
+
+
+class Workdir:
+    """The files of one run.
+
+    After a task the checkpoint is written first and the model second. The model's count of tasks
+    says how much of the checkpoint holds, so a kill between the two loses only that task.
+    """
+
+    def __init__(self, path: Path) -> None:
+        """Names the files; nothing is created yet."""
+        self.path = path
+        self.model = path / "model"
+        self.results = path / "results.json"
+        self.curves = path / "curves.png"
+        self.tensorboard = path / "tensorboard"
+        self._config = path / "config.json"
+        self._checkpoint = path / "checkpoints" / "checkpoint.json"
+
+    def check(self, config: Config) -> None:
+        """Refuses a folder that holds a run with another config, and shows the difference."""
+        if not self._config.exists():
+            return
+        stored = storage.read_json(self._config)
+        del stored["format_version"]
+        if differences := config_differences(stored, config):
+            raise UserError(
+                f"{self.path} holds a run with another config:\n  "
+                + "\n  ".join(differences)
+                + "\nChoose another --workdir, or repeat that run's settings to resume it."
+            )
+
+    @contextlib.contextmanager
+    def claim(self, config: Config) -> Iterator[None]:
+        """Holds the folder for this process and this config."""
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock = filelock.FileLock(self.path / ".lock").acquire(timeout=0)
+        except filelock.Timeout as error:
+            raise UserError(
+                f"Another run is writing to {self.path}. Wait, or choose another --workdir."
+            ) from error
+        except OSError as error:
+            raise UserError(f"Cannot use {self.path} as a workdir: {error.strerror}.") from error
+        with lock:
+            self.check(config)
+            storage.write_json(self._config, portable(config))
+            yield
+
+    def save_checkpoint(self, history: History, snapshot: "Snapshot | None" = None) -> None:
+        """Stores the measurements and, within a task, the state of training."""
+        content = dataclasses.asdict(history)
+        if snapshot:
+            content["snapshot"] = {"step": snapshot.step, "seconds": snapshot.seconds}
+        storage.write_bundle(self._checkpoint, content, snapshot.arrays if snapshot else {})
+
+    def load_checkpoint(
+        self, data: dict[str, Any], tasks_learned: int
+    ) -> tuple[History, "Snapshot | None"]:
+        """Returns where the run stands, given the number of tasks that its model has learned."""
+        from pgma_tf.training.loop import Snapshot
+
+        if not tasks_learned and not self._checkpoint.exists():
+            return History(data), None
+        content, arrays = storage.read_bundle(self._checkpoint)
+        if content["data"] != data:
+            raise UserError(
+                f"{self.path} was started on another copy of the data or word vectors. Use that "
+                "copy again, or choose another --workdir."
+            )
+        is_mid_task = "snapshot" in content and len(content["stages"]) == tasks_learned
+        points = [p for p in content["points"] if p["stage"] < tasks_learned + is_mid_task]
+        history = History(data, content["stages"][:tasks_learned], points, content["seconds"])
+        return history, Snapshot(**content["snapshot"], arrays=arrays) if is_mid_task else None
+
+    def keep_only_results(self) -> None:
+        """Deletes the model and checkpoints of a finished run."""
+        for folder in (self.model, self._checkpoint.parent):
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def config_differences(stored: dict[str, Any], config: Config) -> list[str]:
+    """Returns a line for each setting in which a stored config differs from `config`."""
+    old, new = flatten(freeze(stored)), flatten(config)
+    changed = [key for key in new if old[key] != new[key] and key not in _FREE_KEYS]
+    return [f"{key}: {old[key]!r} there, {new[key]!r} now" for key in changed]

@@ -1,0 +1,37 @@
+"""Package metadata. pyproject.toml holds the build system and the tools' settings."""
+
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+setup(
+    name="pgma_tf",
+    version="0.1.0",
+    description="PGMA (Hu et al., ICLR 2019): continual learning in TensorFlow 2",
+    long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    license_expression="Apache-2.0",
+    python_requires=">=3.11",
+    packages=[*find_packages(include=["pgma_tf", "pgma_tf.*"]), "pgma_tf.experiments"],
+    package_dir={"pgma_tf.experiments": "experiments"},
+    install_requires=[
+        "absl-py>=2.1",
+        "filelock>=3.12",
+        "importlib_resources",  # tensorflow-datasets needs it and does not say so.
+        "keras>=3.15",
+        "matplotlib>=3.8",
+        "ml-collections>=1.1",
+        "numpy>=2.2",
+        "pillow>=10",
+        "platformdirs>=4",
+        "requests>=2.31",
+        "scikit-learn>=1.4",
+        "scipy>=1.13",
+        "tensorboard>=2.22",
+        "tensorflow>=2.22",
+        "tensorflow-datasets>=4.9.10",
+        "tqdm>=4.66",
+    ],
+    extras_require={"dev": ["hypothesis", "mypy", "pytest", "ruff"]},
+    entry_points={"console_scripts": ["pgma = pgma_tf.cli:run"]},
+)
