@@ -31,7 +31,7 @@ def run(config: Config, workdir: str | os.PathLike[str], lean: bool = False) -> 
         config: From `pgma_tf.get_config`.
         workdir: The run's folder.
         lean: For runs by the hundred: report no accuracy on the way, write no TensorBoard events
-            or figure, and keep only the config and the results.
+            or figure, and keep only `results.json`.
     """
     started = time.perf_counter()
     config, folder = check(config), Workdir(Path(workdir))

@@ -57,7 +57,7 @@ class TaskSequence:
         if self._history.stages or self._snapshot:
             step = self._snapshot.step if self._snapshot else 0
             console.say(f"Resuming at step {step} of task {len(self._history.stages) + 1}.")
-        # Under an epoch schedule the length is known only once the method is; see `_on_progress`.
+        # The bar gets its length in `_on_progress`, once the method is built.
         with console.progress_bar("Training", 0) as self._bar:
             for stage in stages[len(self._history.stages) :]:
                 self._learn(stage)

@@ -48,11 +48,16 @@ class Workdir:
 
     def check(self, config: Config) -> None:
         """Refuses a folder that holds a run with another config, and shows the difference."""
-        if not self._config.exists():
+        if self.results.exists():
+            stored = storage.read_json(self.results)["config"]
+        elif self._config.exists():
+            stored = storage.read_json(self._config)
+            del stored["format_version"]
+        else:
             return
-        stored = storage.read_json(self._config)
-        del stored["format_version"]
-        if differences := config_differences(stored, config):
+        if keys := changed_keys(stored, config):
+            old, new = flatten(freeze(stored)), flatten(config)
+            differences = [f"{key}: {old[key]!r} there, {new[key]!r} now" for key in keys]
             raise UserError(
                 f"{self.path} holds a run with another config:\n  "
                 + "\n  ".join(differences)
@@ -103,13 +108,13 @@ class Workdir:
         return history, Snapshot(**content["snapshot"], arrays=arrays) if is_mid_task else None
 
     def keep_only_results(self) -> None:
-        """Deletes the model and checkpoints of a finished run."""
+        """Deletes the rest of a finished run. Its results include its config."""
+        self._config.unlink()
         for folder in (self.model, self._checkpoint.parent):
             shutil.rmtree(folder, ignore_errors=True)
 
 
-def config_differences(stored: dict[str, Any], config: Config) -> list[str]:
-    """Returns a line for each setting in which a stored config differs from `config`."""
+def changed_keys(stored: dict[str, Any], config: Config) -> list[str]:
+    """Returns the settings in which a stored config differs from `config`."""
     old, new = flatten(freeze(stored)), flatten(config)
-    changed = [key for key in new if old[key] != new[key] and key not in _FREE_KEYS]
-    return [f"{key}: {old[key]!r} there, {new[key]!r} now" for key in changed]
+    return [key for key in new if old[key] != new[key] and key not in _FREE_KEYS]

@@ -58,3 +58,9 @@ def read_config(values: flags.FlagValues, overrides: Overrides) -> Config:
     if not values.config:
         raise UserError("Name an experiment with --config, such as --config=digits.")
     return apply_overrides(get_config(values.config), overrides)
+
+
+def define_shard(values: flags.FlagValues) -> None:
+    """Adds `--shard`."""
+    text = "I/N: make only every N-th run, from the I-th, so that N processes share the work."
+    flags.DEFINE_string("shard", "0/1", text, flag_values=values)

@@ -59,7 +59,8 @@ def apply_overrides(config: Config, overrides: Mapping[str, Any]) -> Config:
     for key, value in overrides.items():
         if key in ("preset", "data.name") and value != config[key]:
             raise UserError(f"config.{key} comes with the experiment: use --config=NAME:PRESET.")
-        config[key] = parse_value(key, value) if isinstance(value, str) else checked(key, value)
+        value = parse_value(key, value) if isinstance(value, str) else checked(key, value)
+        config.update_from_flattened_dict({key: value})
     return config
 
 

@@ -1,0 +1,51 @@
+"""Tries combinations of settings and ranks them by validation accuracy.
+
+  pgma search --config=shuffled_mnist --config.method=ewc --workdir=runs/ewc
+      --grid=ewc.strength=10,100,1000 --grid=solver.learning_rate=3e-4,1e-3
+
+Finished runs are skipped, so a search can be stopped, widened and run again.
+"""
+
+import shlex
+from pathlib import Path
+
+from absl import flags
+
+from pgma_tf.cli.arguments import Overrides, define_config, define_shard, read_config
+from pgma_tf.errors import UserError
+from pgma_tf.grid.jobs import print_failures, print_plan, run_jobs, shard
+from pgma_tf.grid.search import Search, combinations, parse_grid
+from pgma_tf.reporting.terminal import aligned
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    """Adds the command's flags."""
+    define_config(values)
+    define_shard(values)
+    flags.DEFINE_multi_string("grid", [], "KEY=VALUE,VALUE,...; once a key.", flag_values=values)
+    flags.DEFINE_string("workdir", "runs/search", "The folder of the runs.", flag_values=values)
+    flags.DEFINE_integer("seeds", 1, "Seeds to average.", lower_bound=1, flag_values=values)
+    text = "Try only this many combinations, drawn at random."
+    flags.DEFINE_integer("trials", None, text, lower_bound=1, flag_values=values)
+
+
+def run(values: flags.FlagValues, overrides: Overrides) -> int:
+    """Runs the trials and prints their ranking. The status is 1 if a run failed."""
+    if not values.grid:
+        raise UserError("Say what to vary, such as --grid=loss.mmd=1,10,100.")
+    grid = parse_grid(values.grid)
+    trials = combinations(grid, values.trials)
+    workdir = Path(values.workdir).expanduser()
+    search = Search(read_config(values, overrides), trials, values.seeds, workdir)
+    failures = run_jobs(print_plan(shard(search.jobs, values.shard)))
+
+    if ranking := search.ranking():
+        rows = [
+            [f"{entry['validation_accuracy']:.2%}", *map(str, entry["settings"].values())]
+            for entry in ranking
+        ]
+        best = [f"--config.{key}={value}" for key, value in ranking[0]["settings"].items()]
+        print(f"\n{aligned([['validation', *grid], *rows])}\n")
+        print(f"Best of {len(ranking)}: {shlex.join(best)}\nWritten to {search.save(ranking)}")
+    print_failures(failures)
+    return 1 if failures else 0

@@ -1,0 +1,185 @@
+"""The paper's tables: which run fills each cell, and with what."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+from pgma_tf.reporting import published
+from pgma_tf.reporting.published import Setting
+from pgma_tf.reporting.results import Results
+
+METHOD_NAMES = {
+    "adam": "Adam",
+    "ewc": "EWC",
+    "gr": "GR",
+    "imm": "IMM",
+    "pgma": "PGMA",
+    "lda": "LDA",
+    "joint": "Joint",
+}
+_DATA_NAMES = {
+    "mnist": "MNIST",
+    "shuffled_mnist": "Shuffled MNIST",
+    "cifar10": "CIFAR-10",
+    "dbpedia": "DBPedia",
+    "thucnews": "THUCNews",
+}
+_ABLATED: Setting = ("mnist", 2)
+
+
+@dataclasses.dataclass(frozen=True)
+class Run:
+    """An experiment that is repeated for each seed."""
+
+    setting: Setting
+    method: str
+    variant: str = ""
+    changes: tuple[tuple[str, Any], ...] = ()
+    is_costly: bool = False  # Gets one seed only.
+
+    @property
+    def key(self) -> str:
+        """Its folder under the workdir, such as "mnist-2/pgma-last40"."""
+        name, tasks = self.setting
+        return f"{name}-{tasks}/{self.method}{'-' * bool(self.variant)}{self.variant}"
+
+    @property
+    def overrides(self) -> dict[str, Any]:
+        """What it changes in its experiment's config."""
+        return {"data.num_tasks": self.setting[1], "method": self.method, **dict(self.changes)}
+
+
+def _average_accuracy(results: Results) -> float:
+    return 100 * results["test"]["average_accuracy"]
+
+
+@dataclasses.dataclass(frozen=True)
+class Cell:
+    """A figure of ours beside the published one."""
+
+    run: Run
+    published: float | None
+    read: Callable[[Results], float] = _average_accuracy
+
+
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    """A table before its runs are known."""
+
+    title: str
+    columns: list[str]
+    rows: dict[str, list[Cell]]
+    note: str = ""
+    decimals: int = 2
+
+    @property
+    def runs(self) -> list[Run]:
+        """The runs that it needs."""
+        return [cell.run for cells in self.rows.values() for cell in cells]
+
+
+def setting_name(setting: Setting) -> str:
+    """Returns a heading such as "MNIST, 2 tasks"."""
+    return f"{_DATA_NAMES[setting[0]]}, {setting[1]} tasks"
+
+
+def _by_method(
+    title: str, figures: published.Table, read: Callable[[Results], float] = _average_accuracy
+) -> Layout:
+    settings = list(figures["pgma"])
+    rows = {
+        name: [Cell(Run(s, method), figures.get(method, {}).get(s), read) for s in settings]
+        for method, name in METHOD_NAMES.items()
+    }
+    note = "LDA and Joint (all tasks at once, the upper bound) are not in the paper."
+    return Layout(title, [setting_name(s) for s in settings], rows, note)
+
+
+def _generated(last: int, first: int = 0) -> Run:
+    variant = f"last{last}" + (f"-first{first}" if first else "")
+    changes = (("solver.generated", (first / 100, 0.0, last / 100)),)
+    return Run(_ABLATED, "pgma", variant, changes, is_costly=bool(first))
+
+
+def _table3() -> Layout:
+    rows = {"GR": [Cell(Run(_ABLATED, "gr"), published.TABLE_3_GR)]}
+    for last, figure in published.TABLE_3_LAST_LAYER.items():
+        rows[f"PGMA, {last}% of the last layer"] = [Cell(_generated(last), figure)]
+    for first, figure in published.TABLE_3_FIRST_LAYER.items():
+        name = f"PGMA, 20% of the last layer and {first}% of the first"
+        rows[name] = [Cell(_generated(20, first), figure)]
+    title = "Table 3: average accuracy (%) by the share of generated rows"
+    return Layout(title, [setting_name(_ABLATED)], rows, "The first-layer variant has one seed.")
+
+
+def _table4() -> Layout:
+    plain = _generated(0)
+    labels = (("loss.hidden", 0.0), ("loss.logits", 0.0), ("loss.labels", 1.0))
+    rows = {
+        "DPG + DG + constraints": [Cell(_generated(80), published.TABLE_4["full"])],
+        "DG + constraints": [Cell(plain, published.TABLE_4["no_hypernetwork"])],
+        "DG + labels (like GR)": [
+            Cell(
+                Run(_ABLATED, "pgma", "labels", plain.changes + labels), published.TABLE_4["labels"]
+            )
+        ],
+    }
+    note = "As in the paper, the first row generates 80% of the last layer."
+    title = "Table 4: average accuracy (%) without each component"
+    return Layout(title, [setting_name(_ABLATED)], rows, note)
+
+
+def _table6() -> Layout:
+    rows = {}
+    for method in ("adam", "ewc", "imm", "gr", "pgma"):
+        run = Run(("cifar10", 2), method)
+        rows[METHOD_NAMES[method]] = [
+            Cell(run, published.TABLE_6_PER_EPOCH.get(method), lambda r: r["seconds"]["per_epoch"]),
+            Cell(run, published.TABLE_6_TEST.get(method), lambda r: r["seconds"]["test"]),
+        ]
+    note = (
+        "Our times leave out the frozen CNN and come from other hardware: compare ratios. Only "
+        "the published cells that are legible in our copy of the paper are shown."
+    )
+    title = "Table 6: seconds on CIFAR-10 with 2 tasks"
+    return Layout(title, ["Training, per epoch", "Test set"], rows, note, decimals=3)
+
+
+def _memory() -> Layout:
+    def kept(results: Results) -> float:
+        return results["bytes_kept_between_tasks"] / 2**20
+
+    def data(results: Results) -> float:
+        return results["data"]["train_bytes"] / 2**20
+
+    rows = {
+        name: [Cell(Run(_ABLATED, method), published.MEMORY.get(method), kept)]
+        for method, name in METHOD_NAMES.items()
+        if method != "joint"
+    }
+    rows["The training data"] = [Cell(Run(_ABLATED, "pgma"), published.MEMORY["data"], data)]
+    note = (
+        "We count 4 bytes a parameter and 1 a pixel; the paper counts 32 and 8. Its figure for "
+        "IMM is for each task, while ours does not grow with the tasks."
+    )
+    return Layout("Appendix C: MB kept between tasks", [setting_name(_ABLATED)], rows, note)
+
+
+TABLES = {
+    "table1": _by_method("Table 1: average accuracy (%) after 2 or 3 tasks", published.TABLE_1),
+    "table2": _by_method("Table 2: average accuracy (%) after 5 tasks", published.TABLE_2),
+    "table3": _table3(),
+    "table4": _table4(),
+    "table6": _table6(),
+    "table7": _by_method(
+        "Table 7: accuracy (%) on the last task",
+        published.TABLE_7,
+        lambda results: 100 * results["test"]["last_task_accuracy"],
+    ),
+    "memory": _memory(),
+}
+
+# The first seed of these runs is evaluated every 40 steps.
+FIGURE_3 = [Run(s, m) for s in published.TABLE_1["pgma"] for m in ("adam", "ewc", "gr", "pgma")]
+
+OUTPUTS = {name: layout.runs for name, layout in TABLES.items()} | {"figure3": FIGURE_3}

@@ -1,0 +1,112 @@
+"""Plans the paper's runs, and fills its tables from their `results.json` files alone."""
+
+import fnmatch
+import shlex
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from pgma_tf import experiment, storage
+from pgma_tf.config import Config, apply_overrides, flatten, get_config
+from pgma_tf.errors import UserError
+from pgma_tf.grid import paper
+from pgma_tf.grid.jobs import Job
+from pgma_tf.grid.paper import Cell, Layout, Run
+from pgma_tf.reporting.metrics import mean_and_interval
+from pgma_tf.reporting.results import Results
+from pgma_tf.reporting.tables import Entry, Table, write_table
+from pgma_tf.workdir import changed_keys
+
+_FIGURE_3_EVERY = 40
+
+
+def select(only: Sequence[str]) -> list[Run]:
+    """Returns the runs of some tables, or those whose keys match patterns; by default, all."""
+    every = {run.key: run for runs in paper.OUTPUTS.values() for run in runs}
+    chosen = {}
+    for pattern in only or ["*"]:
+        keys = [run.key for run in paper.OUTPUTS.get(pattern, [])]
+        keys += fnmatch.filter(every, pattern) + fnmatch.filter(every, f"{pattern}/*")
+        if not keys:
+            raise UserError(
+                f"--only={pattern} selects nothing. Give {', '.join(paper.OUTPUTS)}, or runs such "
+                "as mnist-5, mnist-5/gr or '*/pgma'."
+            )
+        chosen |= {key: every[key] for key in keys}
+    return list(chosen.values())
+
+
+def plan(runs: Sequence[Run], seeds: int, overrides: Mapping[str, Any], workdir: Path) -> list[Job]:
+    """Returns the jobs, seed by seed, so that a grid cut short has every cell."""
+    fixed = {"seed", "method", "data.num_tasks"}.intersection(overrides)
+    if fixed:
+        raise UserError(f"The grid sets config.{min(fixed)} itself. Use --only and --seeds.")
+    jobs = []
+    for seed in range(seeds):
+        for run in runs:
+            if seed == 0 or not run.is_costly:
+                name = f"{run.key}/seed{seed}"
+                jobs.append(Job(name, _config(run, seed, overrides), workdir / name))
+    return jobs
+
+
+def _config(run: Run, seed: int, overrides: Mapping[str, Any]) -> Config:
+    config = apply_overrides(get_config(run.setting[0]), run.overrides | {"seed": seed})
+    if seed == 0 and run in paper.FIGURE_3:
+        config.train.eval_every = _FIGURE_3_EVERY
+    return experiment.check(apply_overrides(config, overrides))
+
+
+def write_reports(workdir: Path) -> list[Path]:
+    """Writes each table and figure that has a finished run into `workdir/tables`."""
+    stored = {
+        run: [storage.read_json(p) for p in sorted((workdir / run.key).glob("seed*/results.json"))]
+        for run in select([])
+    }
+    folder, written = workdir / "tables", []
+    for name, layout in paper.TABLES.items():
+        if any(stored[run] for run in layout.runs):
+            written += write_table(_fill(layout, stored), folder / name)
+    columns: dict[str, dict[str, Results]] = {}
+    for run in paper.FIGURE_3:
+        for results in stored[run][:1]:
+            heading = paper.setting_name(run.setting)
+            heading += "" if results["data"]["same_as_paper"] else "\n(not the paper's data)"
+            columns.setdefault(heading, {})[paper.METHOD_NAMES[run.method]] = results
+    if columns:
+        from pgma_tf.reporting.figures import save_comparison
+
+        written.append(folder / "figure3.png")
+        save_comparison(columns, written[-1])
+    return written
+
+
+def _fill(layout: Layout, stored: Mapping[Run, list[Results]]) -> Table:
+    rows = {name: [_entry(c, stored[c.run]) for c in cells] for name, cells in layout.rows.items()}
+    changed = {key for run in layout.runs for r in stored[run] for key in _departures(run, r)}
+    notes = [layout.note]
+    if changed:
+        notes.append(f"Some runs differ from the shipped configs in {', '.join(sorted(changed))}.")
+    return Table(layout.title, layout.columns, rows, notes, layout.decimals)
+
+
+def _departures(run: Run, results: Results) -> dict[str, Any]:
+    """Returns the settings of a stored run that today's grid would not use."""
+    shipped = _config(run, results["config"]["seed"], {})
+    settings = flatten(results["config"])
+    return {key: settings.get(key) for key in changed_keys(results["config"], shipped)}
+
+
+def _entry(cell: Cell, runs: list[Results]) -> Entry:
+    mean, interval = mean_and_interval([cell.read(r) for r in runs]) if runs else (None, None)
+    settings = cell.run.overrides | (_departures(cell.run, runs[0]) if runs else {})
+    flags = [f"--config.{key}={value}" for key, value in settings.items()]
+    return Entry(
+        mean=mean,
+        interval=interval,
+        seeds=tuple(results["config"]["seed"] for results in runs),
+        published=cell.published,
+        data_copy=" ".join(sorted({results["data"]["copy"] for results in runs})),
+        data_differs=any(not results["data"]["same_as_paper"] for results in runs),
+        command=shlex.join(["pgma", f"--config={cell.run.setting[0]}", *flags]),
+    )

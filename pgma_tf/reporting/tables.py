@@ -1,0 +1,153 @@
+"""Writes a table as Markdown, LaTeX, CSV and PNG."""
+
+import csv
+import dataclasses
+import io
+import textwrap
+from pathlib import Path
+
+from pgma_tf.storage import atomic_file, write_text
+
+_LATEX = str.maketrans(
+    {character: f"\\{character}" for character in "&%$#_{}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"±": r"$\pm$", "†": r"$^\dagger$"}
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Entry:
+    """One cell. Its fields are the CSV's columns."""
+
+    mean: float | None
+    interval: float | None  # Half of the 95% interval.
+    seeds: tuple[int, ...]
+    published: float | None
+    data_copy: str
+    data_differs: bool
+    command: str
+
+
+@dataclasses.dataclass(frozen=True)
+class Table:
+    """Named rows of cells."""
+
+    title: str
+    columns: list[str]
+    rows: dict[str, list[Entry]]
+    notes: list[str]
+    decimals: int = 2
+
+    def texts(self) -> list[list[tuple[str, str]]]:
+        """Returns the header and the rows. Each cell is two parts, which may go on two lines."""
+        header = [(f"{a}{comma}", b) for a, comma, b in (c.partition(",") for c in self.columns)]
+        body = [[(name, ""), *map(self._text, entries)] for name, entries in self.rows.items()]
+        return [[("", ""), *((a, b.strip()) for a, b in header)], *body]
+
+    def legend(self) -> str:
+        """Explains the cells."""
+        entries = [entry for row in self.rows.values() for entry in row]
+        counts = sorted({len(entry.seeds) for entry in entries if entry.seeds}) or [0]
+        seeds = f"{counts[0]} to {counts[-1]}" if len(counts) > 1 else str(counts[0])
+        parts = [
+            f"Our mean ± its 95% interval (seeds a cell: {seeds}; one seed gives no interval).",
+            "In brackets: as published by Hu et al. (2019).",
+        ]
+        if any(entry.data_differs for entry in entries):
+            parts.append("† Our copy of the data differs from the paper's.")
+        return " ".join(filter(None, parts + self.notes))
+
+    def _text(self, entry: Entry) -> tuple[str, str]:
+        form = f".{self.decimals}f"
+        ours = "not run" if entry.mean is None else format(entry.mean, form)
+        if entry.interval is not None:
+            ours += f" ± {entry.interval:{form}}"
+        theirs = "" if entry.published is None else f"({entry.published:{form}})"
+        return ours + "†" * entry.data_differs, theirs
+
+
+def write_table(table: Table, stem: Path) -> list[Path]:
+    """Writes the four files, and returns their paths."""
+    texts = {".md": markdown(table), ".tex": latex(table), ".csv": comma_separated(table)}
+    for suffix, text in texts.items():
+        write_text(stem.with_suffix(suffix), text)
+    _draw(table, stem.with_suffix(".png"))
+    return [stem.with_suffix(suffix) for suffix in (*texts, ".png")]
+
+
+def markdown(table: Table) -> str:
+    """Returns the table with its title and legend."""
+    header, *body = (
+        [" ".join(cell).strip().replace("|", r"\|") for cell in row] for row in table.texts()
+    )
+    rule = ["---", *["---:"] * len(table.columns)]
+    lines = "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *body))
+    return f"**{table.title}**\n\n{lines}\n\n{table.legend()}\n"
+
+
+def latex(table: Table) -> str:
+    """Returns a float to include in a document that uses booktabs and graphicx."""
+    is_wide = len(table.columns) > 2
+
+    def cell(parts: tuple[str, str]) -> str:
+        top, bottom = (part.translate(_LATEX) for part in parts)
+        if is_wide and bottom:
+            return rf"\begin{{tabular}}[t]{{@{{}}r@{{}}}}{top}\\{bottom}\end{{tabular}}"
+        return f"{top} {bottom}".strip()
+
+    header, *body = (" & ".join(map(cell, row)) + r" \\" for row in table.texts())
+    caption = f"{table.title.partition(': ')[2]}. {table.legend()}".translate(_LATEX)
+    lines = [
+        r"% Needs \usepackage{booktabs,graphicx}.",
+        r"\begin{table}[htbp]",
+        r"\centering",
+        rf"\caption{{{caption[:1].upper()}{caption[1:]}}}",
+        r"\smallskip",
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+        rf"\begin{{tabular}}{{l{'r' * len(table.columns)}}}",
+        r"\toprule",
+        header,
+        r"\midrule",
+        *body,
+        r"\bottomrule",
+        r"\end{tabular}}",
+        r"\end{table}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def comma_separated(table: Table) -> str:
+    """Returns one line a cell, with the command that regenerates it."""
+    text = io.StringIO()
+    names = ["row", "column", *(field.name for field in dataclasses.fields(Entry))]
+    writer = csv.DictWriter(text, names, lineterminator="\n")
+    writer.writeheader()
+    for name, entries in table.rows.items():
+        for column, entry in zip(table.columns, entries, strict=True):
+            fields = dataclasses.asdict(entry) | {"seeds": " ".join(map(str, entry.seeds))}
+            fields = {k: round(v, 4) if isinstance(v, float) else v for k, v in fields.items()}
+            writer.writerow({"row": name, "column": column, **fields})
+    return text.getvalue()
+
+
+def _draw(table: Table, path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    rows = [["\n".join(cell).strip() for cell in row] for row in table.texts()]
+    letters = [max(len(s) for t in c for s in t.split("\n")) + 4 for c in zip(*rows, strict=True)]
+    figure = Figure(figsize=(max(0.085 * sum(letters), 6), 0.45 * len(rows)))
+    axes = figure.add_axes((0, 0, 1, 1))
+    axes.set_axis_off()
+    axes.set_title(table.title, loc="left", fontweight="bold")
+    drawn = axes.table(rows, colWidths=letters, bbox=(0, 0, 1, 1), edges="horizontal")  # type: ignore[arg-type]
+    drawn.auto_set_font_size(False)
+    for (row, column), cell in drawn.get_celld().items():
+        cell.PAD = 0.02
+        cell.set_edgecolor("0.75")
+        cell.set_text_props(ha="right" if column else "left", weight=None if row else "bold")
+    legend = textwrap.fill(table.legend(), int(16 * figure.get_figwidth()))
+    axes.annotate(
+        legend, (0, 0), (0, -8), "axes fraction", "offset points", va="top", fontsize=8, color="0.3"
+    )
+    with atomic_file(path) as file:
+        figure.savefig(file, format="png", dpi=130, bbox_inches="tight")
