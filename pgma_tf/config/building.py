@@ -22,6 +22,9 @@ class _Recommended(FieldReference):
         self._recipe: Recipe | None = recipe
         self._inputs = config.get_ref("method"), config.data.get_ref("num_tasks")
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)  # The base class would copy only its own attributes.
+
     def set(self, value: Any, type_safe: bool = True) -> None:
         self._recipe = None
         super().set(value, type_safe)
@@ -30,7 +33,10 @@ class _Recommended(FieldReference):
         if self._recipe is None:
             return super().get()
         method, num_tasks = (reference.get() for reference in self._inputs)
-        return self._recipe(method, num_tasks or 1).get(self._key, super().get())
+        settings = self._recipe(method, num_tasks or 1)
+        for key in settings.keys() - SCHEMA.keys():
+            raise _unknown_key(key)
+        return settings.get(self._key, super().get())
 
 
 def build_config(preset: str, common: Settings, recipes: Mapping[str, Recipe]) -> Config:
@@ -72,11 +78,7 @@ def from_settings(settings: Mapping[str, Any]) -> Config:
 def checked(key: str, value: Any) -> Any:
     """Returns `value` if the schema allows it for `key`, a list as a tuple."""
     if key not in SCHEMA:
-        # A bare name, or one in the wrong section, is nearer to its key than any spelling is.
-        same_name = [k for k in SCHEMA if k.rpartition(".")[2] == key.rpartition(".")[2]]
-        if same_name:
-            raise UserError(f"Unknown config key '{key}'. Did you mean {' or '.join(same_name)}?")
-        raise UserError(f"{unknown('config key', key, SCHEMA)} `pgma config` lists the keys.")
+        raise _unknown_key(key)
     value = tuple(value) if isinstance(value, list) else value
     if not SCHEMA[key].rule.allows(value):
         raise UserError(f"config.{key} is {value!r}, but must be {SCHEMA[key].rule.words}.")
@@ -113,3 +115,11 @@ def portable(config: Config) -> dict[str, Any]:
     values = config.to_dict()
     values["data"]["dir"] = None
     return values
+
+
+def _unknown_key(key: str) -> UserError:
+    # A bare name, or one in the wrong section, is nearer to its key than any spelling is.
+    same_name = [k for k in SCHEMA if k.rpartition(".")[2] == key.rpartition(".")[2]]
+    if same_name:
+        return UserError(f"Unknown config key '{key}'. Did you mean {' or '.join(same_name)}?")
+    return UserError(f"{unknown('config key', key, SCHEMA)} `pgma config` lists the keys.")

@@ -1,5 +1,6 @@
 """Word vectors in the text formats of GloVe and word2vec."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from pgma_tf.data.download import Download, fetch
 from pgma_tf.errors import UserError
 
 GLOVE_URL = "https://huggingface.co/stanfordnlp/glove/resolve/main/glove.6B.zip"
+_NUMBER = re.compile(r"-?\d+\.\d+")
 _GLOVE_FILES = tuple(f"glove.6B.{size}d.txt" for size in (50, 100, 200, 300))
 
 
@@ -46,7 +48,8 @@ def read_vectors(path: Path) -> tuple[list[str], np.ndarray]:
             vector = np.array(fields[1:][-size:], np.float32)  # A word may hold spaces.
         except ValueError:
             vector = np.zeros(0, np.float32)
-        if not size or len(vector) != size or not np.isfinite(vector).all():
+        is_too_long = len(fields) > size + 1 and _NUMBER.fullmatch(fields[-size - 1])
+        if not size or len(vector) != size or is_too_long or not np.isfinite(vector).all():
             raise files.damaged(path, f"line {number} is not a word and {size or 'some'} numbers")
         words.append(" ".join(fields[:-size]))
         values += vector.tobytes()

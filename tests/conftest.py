@@ -1,0 +1,64 @@
+"""Fixtures: a private cache, no network, the real data if it is there, and tiny configs."""
+
+import functools
+import http.server
+import os
+import socket
+import threading
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+import pgma_tf  # noqa: F401 (sets TensorFlow's environment before a test imports it)
+
+REAL_DATA = os.environ.get("PGMA_DATA_DIR")
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _isolated(tmp_path_factory):
+    """Sends every request for another host to a closed loopback port, in subprocesses too."""
+    with socket.socket() as closed, pytest.MonkeyPatch.context() as patch:
+        closed.bind(("127.0.0.1", 0))
+        for name in ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"):
+            patch.setenv(name, f"http://127.0.0.1:{closed.getsockname()[1]}")
+        for name in ("no_proxy", "NO_PROXY"):
+            patch.setenv(name, "127.0.0.1")
+        patch.setenv("PGMA_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.delenv("PGMA_DATA_DIR", raising=False)
+        yield
+
+
+@pytest.fixture
+def empty_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("PGMA_CACHE_DIR", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture
+def real_data(monkeypatch):
+    """Returns a function that makes a file or folder of the real data available, or skips."""
+
+    def need(name):
+        if not REAL_DATA or not list(Path(REAL_DATA).glob(name)):
+            reason = f"needs {name} under PGMA_DATA_DIR (see docs/data.md)"
+            (pytest.fail if os.environ.get("PGMA_REQUIRE_DATA") else pytest.skip)(reason)
+        monkeypatch.setenv("PGMA_DATA_DIR", REAL_DATA)
+        return Path(REAL_DATA)
+
+    return need
+
+
+@pytest.fixture
+def server(tmp_path):
+    """A loopback web server: yields its folder and its address."""
+    folder = tmp_path / "served"
+    folder.mkdir()
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=folder)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as httpd:
+        threading.Thread(target=httpd.serve_forever, daemon=True).start()
+        yield folder, f"http://127.0.0.1:{httpd.server_port}"
+        httpd.shutdown()

@@ -1,0 +1,75 @@
+"""Tiny configs and toy data."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+
+import pgma_tf
+from pgma_tf.config import apply_overrides, freeze, from_settings
+from pgma_tf.methods import method_class
+from pgma_tf.methods.base import InputSpec, Step
+from pgma_tf.training.randomness import Noise
+
+ROOT = Path(__file__).parents[1]
+
+TINY = {
+    "solver.hidden": (24, 16),
+    "solver.learning_rate": 0.01,
+    "hypernetwork.hidden": (8,),
+    "wae.hidden": (24,),
+    "wae.latent_size": 3,
+    "wae.learning_rate": 0.01,
+    "loss.eq9": 1.0,
+    "replay.bank_size": 300,
+    "replay.batch_size": 24,
+    "train.batch_size": 32,
+    "train.steps_per_task": 30,
+    "fisher.examples": 64,
+    "lda.frequencies": 50,
+}
+
+
+def tiny(**changes):
+    """A tiny config; `solver__keep=1` sets `solver.keep`."""
+    return from_settings(TINY | {k.replace("__", "."): v for k, v in changes.items()})
+
+
+def short_digits(**changes):
+    settings = {"train.steps_per_task": 60, "replay.bank_size": 500}
+    settings |= {k.replace("__", "."): v for k, v in changes.items()}
+    return apply_overrides(pgma_tf.get_config("digits"), settings)
+
+
+def build_method(config, width=6, outputs=4):
+    return method_class(config.method)(freeze(config), InputSpec((width,), False), outputs)
+
+
+def a_step(finished_tasks=1.0):
+    return Step(
+        Noise(tf.constant(7), tf.constant(0)), tf.constant(0.0), tf.constant(finished_tasks)
+    )
+
+
+def blobs(classes, rows=60, seed=0):
+    """Well-separated classes in 6 dimensions."""
+    centres = 3 * np.random.default_rng(1).standard_normal((10, 6))
+    y = np.repeat(classes, rows)
+    noise = np.random.default_rng([seed, *classes]).standard_normal((len(y), 6))
+    return (centres[y] + 0.4 * noise).astype(np.float32), y
+
+
+def assert_same_arrays(a, b):
+    assert a.keys() == b.keys()
+    for name in a:
+        np.testing.assert_array_equal(a[name], b[name], err_msg=name)
+
+
+def launch_command(*arguments):
+    return [sys.executable, str(ROOT / "launch.py"), *map(str, arguments)]
+
+
+def launch(*arguments, **options):
+    return subprocess.run(launch_command(*arguments), capture_output=True, text=True, **options)

@@ -1,0 +1,136 @@
+"""The CNN and its cache, and word vectors."""
+
+import gzip
+
+import numpy as np
+import pytest
+from helpers import tiny
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+from pgma_tf import Learner, UserError
+from pgma_tf.config import freeze
+from pgma_tf.data.vectors import read_vectors
+from pgma_tf.features.cnn import TrainedCNN, augment
+from pgma_tf.features.pipeline import Features
+from pgma_tf.features.word_vectors import MeanWordVector
+
+IMAGES = np.random.default_rng(0).integers(0, 256, (40, 8, 8, 3), np.uint8)
+LABELS = np.arange(40) % 2
+
+
+def cnn_config(**changes):
+    settings = {"features__kind": "cnn", "features__filters": (4, 6), "features__steps": 3}
+    return tiny(**settings | changes)
+
+
+def test_the_cnn_is_frozen_after_the_first_task_and_saved_with_the_model(tmp_path):
+    learner = Learner(cnn_config(method="lda")).learn(IMAGES, LABELS)
+    rows = learner.extract(IMAGES)
+    assert_allclose(learner.extract(IMAGES[3:4]), rows[3:4], atol=1e-4)
+    learner.learn(255 - IMAGES // 2, LABELS + 2).save(tmp_path)
+    assert_array_equal(Learner.load(tmp_path).extract(IMAGES), rows)
+
+
+def test_the_cache_key_covers_data_classes_settings_and_seed(tmp_path, monkeypatch):
+    calls, fit, transform = [], TrainedCNN.fit, TrainedCNN.transform
+    monkeypatch.setattr(TrainedCNN, "fit", lambda *a: calls.append("fit") or fit(*a))
+    monkeypatch.setattr(TrainedCNN, "transform", lambda *a: calls.append("x") or transform(*a))
+
+    def work(x=IMAGES, y=LABELS, **changes):
+        calls.clear()
+        rows = Features.fit(freeze(cnn_config(**changes)), x, y, tmp_path)(IMAGES)
+        return set(calls), rows
+
+    done, cold = work()
+    assert done == {"fit", "x"}
+    done, warm = work(seed=5, method="gr")
+    assert not done and (cold == warm).all()
+    one_pixel = IMAGES.copy()
+    one_pixel[0, 0, 0, 0] ^= 128
+    for change in (
+        {"x": one_pixel},
+        {"y": 1 - LABELS},
+        {"features__steps": 4},
+        {"features__seed": 1},
+    ):
+        done, rows = work(**change)
+        assert done == {"fit", "x"} and (rows != cold).any(), change
+
+
+def test_the_cnn_needs_two_classes():
+    with pytest.raises(UserError, match="at least two classes"):
+        Learner(cnn_config()).learn(IMAGES, np.zeros(40, int))
+
+
+def test_augmenting_only_shifts_and_mirrors():
+    padded = np.pad(IMAGES, ((0, 0), (2, 2), (2, 2), (0, 0)), mode="edge")
+    used = set()
+    for original, changed in zip(padded, augment(IMAGES, np.random.default_rng(0)), strict=True):
+        (move,) = [
+            (down, right, side)
+            for down in range(5)
+            for right in range(5)
+            for side in (1, -1)
+            if (original[down : down + 8, right : right + 8][:, ::side] == changed).all()
+        ]
+        used.add(move)
+    assert len(used) > 20
+
+
+WORDS = st.text(st.characters(codec="utf-8", exclude_characters=" \r\n\ufeff"), min_size=1)
+VECTORS = st.lists(st.floats(-9, 9, width=32), min_size=3, max_size=3)
+
+
+@given(st.dictionaries(WORDS, VECTORS, min_size=1), st.booleans(), st.booleans())
+def test_vector_files_read_back(tmp_path_factory, table, is_word2vec, zipped):
+    lines = [f"{word} {' '.join(map(repr, vector))}" for word, vector in table.items()]
+    text = " \n".join([f"{len(table)} 3", *lines, ""]) if is_word2vec else "\n".join(lines)
+    path = tmp_path_factory.mktemp("vectors") / ("v.txt.gz" if zipped else "v.txt")
+    path.write_bytes(gzip.compress(text.encode()) if zipped else text.encode())
+    words, vectors = read_vectors(path)
+    assert dict(zip(words, vectors.tolist(), strict=True)) == table
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a 1 2\nb 1", "line 2 is not a word and 2 numbers"),
+        ("a 1 2\nb 1 nan", "line 2"),
+        ("a 1 2\nb 0.1 0.2 0.3", "line 2"),
+        ("3 2\na 1 2\nb 3 4", "2 of 3 words"),
+        ("", "0 of its words"),
+    ],
+)
+def test_a_bad_vector_file_is_named(tmp_path, text, message):
+    (tmp_path / "v.txt").write_text(text)
+    with pytest.raises(UserError, match=message):
+        read_vectors(tmp_path / "v.txt")
+
+
+@pytest.mark.parametrize(
+    ("tokens", "texts", "means"),
+    [
+        ("words", ["Cat, DOG dog!", "bird", ""], [[1, 4], [0, 0], [0, 0]]),
+        ("characters", ["猫\u3000A狗"], [[1, 2]]),
+    ],
+)
+def test_mean_word_vector(tmp_path, tokens, texts, means):
+    (tmp_path / "v.txt").write_text("cat 3 0\ndog 0 6\n. . . 9 9\n猫 2 0\na 0 4\n", "utf-8")
+    config = tiny(features__vectors=str(tmp_path / "v.txt"), features__tokens=tokens)
+    extractor, x = MeanWordVector(config, ()), np.array(texts, object)
+    extractor.restore(extractor.fit(x, None))
+    assert_allclose(extractor.transform(x), means)
+
+
+def test_a_text_model_needs_no_vector_file_once_saved(tmp_path):
+    path = tmp_path / "v.txt"
+    path.write_text("cat 1 0\ndog 0 1\ncow -1 -1\n")
+    config = tiny(method="lda", features__vectors=str(path))
+    with pytest.raises(UserError, match="No token of these texts"):
+        Learner(config).learn(["猫", "狗"], [0, 1])
+    Learner(config).learn(["a cat", "a dog"], ["c", "d"]).save(tmp_path / "model")
+    path.unlink()
+    learner = Learner.load(tmp_path / "model").learn(["the cow"], ["w"])
+    assert learner.predict(["Cow!", "cat"]).tolist() == ["w", "c"]

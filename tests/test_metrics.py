@@ -1,0 +1,44 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pgma_tf.reporting.metrics import mean_and_interval, summarize
+
+
+def test_one_task_has_no_forgetting():
+    metrics = summarize([[0.9]])
+    assert (metrics["forgetting"], metrics["backward_transfer"]) == (None, None)
+    assert metrics["average_accuracy"] == metrics["last_task_accuracy"] == 0.9
+
+
+def test_two_tasks():
+    metrics = summarize([[0.9, 0.1], [0.6, 0.8]])
+    assert metrics["average_accuracy"] == pytest.approx(0.7)
+    assert metrics["last_task_accuracy"] == 0.8
+    assert metrics["forgetting"] == pytest.approx(0.3)
+    assert metrics["backward_transfer"] == pytest.approx(-0.3)
+
+
+def test_a_task_that_improves():
+    # Task 1 has a transfer of +0.3 and a forgetting of -0.2. Task 2 has neither, whatever it
+    # scored before it was learned.
+    metrics = summarize([[0.6, 0.9, 0], [0.7, 0.5, 0], [0.9, 0.5, 1]])
+    assert metrics["backward_transfer"] == pytest.approx(0.3 / 2)
+    assert metrics["forgetting"] == pytest.approx(-0.2 / 2)
+
+
+def square(size):
+    row = st.lists(st.floats(0, 1), min_size=size, max_size=size)
+    return st.lists(row, min_size=size, max_size=size)
+
+
+@given(st.integers(2, 6).flatmap(square))
+def test_forgetting_is_at_least_the_negated_transfer(matrix):
+    metrics = summarize(matrix)
+    assert metrics["forgetting"] >= -metrics["backward_transfer"] - 1e-12
+    assert min(matrix[-1]) - 1e-12 <= metrics["average_accuracy"] <= max(matrix[-1]) + 1e-12
+
+
+def test_interval_is_students():
+    assert mean_and_interval([1, 2, 3]) == pytest.approx((2, 4.303 / 3**0.5), rel=1e-3)
+    assert mean_and_interval([5]) == (5, None)
