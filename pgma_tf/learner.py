@@ -197,7 +197,7 @@ class Learner:
                 f"{self._classes[0]!r}. Labels must be all ints or all strings."
             )
         known = len(self._classes)
-        self._classes = self._classes + sorted(set(labels) - set(self._classes))  # type: ignore[type-var]
+        self._classes = self._classes + sorted(set(labels) - set(self._classes))
         grows = len(self._classes) > known
         if self._loop is None:
             self._build(len(self._classes) + grows)

@@ -1,14 +1,14 @@
 """Builds a config from a preset's recipe, and checks and freezes it before use."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 from ml_collections import ConfigDict, FieldReference, FrozenConfigDict
 
 from pgma_tf.config.schema import SCHEMA
 from pgma_tf.errors import UserError, unknown
 
-Config = ConfigDict
+Config: TypeAlias = ConfigDict
 Settings = dict[str, Any]  # By dotted key: {"solver.keep": 0.9}.
 Recipe = Callable[[str, int], Settings]  # From the method and the task count.
 
@@ -23,7 +23,7 @@ class _Recommended(FieldReference):
         self._inputs = config.get_ref("method"), config.data.get_ref("num_tasks")
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)  # The base class would copy only its own attributes.
+        self.__dict__.update(state)  # The base class would copy only its own attributes.
 
     def set(self, value: Any, type_safe: bool = True) -> None:
         self._recipe = None
@@ -87,7 +87,7 @@ def checked(key: str, value: Any) -> Any:
 
 def flatten(config: Config | Mapping[str, Any]) -> Settings:
     """Returns the values of a config, or of its nested dictionary, by dotted key."""
-    settings = {}
+    settings: Settings = {}
     for name, value in config.items():
         if isinstance(value, ConfigDict | Mapping):
             settings |= {f"{name}.{key}": inner for key, inner in flatten(value).items()}

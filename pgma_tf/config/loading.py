@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from ml_collections import ConfigDict
+
 from pgma_tf.config.building import Config, checked
 from pgma_tf.config.schema import SCHEMA
 from pgma_tf.errors import UserError, unknown
@@ -38,7 +40,7 @@ def get_config(name: str) -> Config:
         raise
     except Exception as error:
         raise UserError(f"{path} failed with {type(error).__name__}: {error}") from error
-    if not isinstance(config, Config):
+    if not isinstance(config, ConfigDict):
         raise UserError(f"{path} must define get_config(), which returns a ConfigDict.")
     return config
 

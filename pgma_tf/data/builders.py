@@ -20,7 +20,7 @@ Cifar10 = tfds.image_classification.Cifar10
 _MANUAL = "See docs/data.md for the files to put in the folder."
 
 
-class Cifar10Jpeg(tfds.core.GeneratorBasedBuilder, skip_registration=True):
+class Cifar10Jpeg(tfds.core.GeneratorBasedBuilder):
     """CIFAR-10 as `<split>/<class>/<number>.jpg` in one archive."""
 
     VERSION = tfds.core.Version("1.0.0")
@@ -51,7 +51,7 @@ class Cifar10Jpeg(tfds.core.GeneratorBasedBuilder, skip_registration=True):
                 yield member.name, {"image": io.BytesIO(jpeg), "label": name.parent.name}
 
 
-class _TextBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):
+class _TextBuilder(tfds.core.GeneratorBasedBuilder):
     """A text data set with one file a split and one example a line."""
 
     VERSION = tfds.core.Version("1.0.0")
@@ -90,7 +90,7 @@ class _TextBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):
             raise files.damaged(path, f"no row has the label {min(missing)}")
 
 
-class Dbpedia14(_TextBuilder, skip_registration=True):
+class Dbpedia14(_TextBuilder):
     """The DBPedia ontology set of Zhang et al. (2015). The abstract is used, not the title."""
 
     FILES: ClassVar = {"train": "train.csv", "test": "test.csv"}
@@ -102,7 +102,7 @@ class Dbpedia14(_TextBuilder, skip_registration=True):
         return abstract.strip(), label
 
 
-class ThucnewsArticles(_TextBuilder, skip_registration=True):
+class ThucnewsArticles(_TextBuilder):
     """The "cnews" subset of THUCNews, whose split sizes are the paper's."""
 
     FILES: ClassVar = {
@@ -118,7 +118,7 @@ class ThucnewsArticles(_TextBuilder, skip_registration=True):
         return text, label
 
 
-class ThucnewsHeadlines(_TextBuilder, skip_registration=True):
+class ThucnewsHeadlines(_TextBuilder):
     """A subset of THUCNews' headlines."""
 
     FILES: ClassVar = {"train": "train.txt", "validation": "dev.txt", "test": "test.txt"}

@@ -23,7 +23,7 @@ _FIGURE_3_EVERY = 40
 def select(only: Sequence[str]) -> list[Run]:
     """Returns the runs of some tables, or those whose keys match patterns; by default, all."""
     every = {run.key: run for runs in paper.OUTPUTS.values() for run in runs}
-    chosen = {}
+    chosen: dict[str, Run] = {}
     for pattern in only or ["*"]:
         keys = [run.key for run in paper.OUTPUTS.get(pattern, [])]
         keys += fnmatch.filter(every, pattern) + fnmatch.filter(every, f"{pattern}/*")
