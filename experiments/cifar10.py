@@ -21,8 +21,8 @@ TWO_TASKS: Settings = {
     "loss.eq8": 0.045,
     "loss.eq9": 2.2,
     "loss.encoder": 2.3,
-    "loss.hidden": 0.04,
-    "loss.logits": 0.15,
+    "loss.hidden": 0.2,
+    "loss.logits": 0.8,
     "loss.growth": 0.0,
     "solver.keep": 0.94,
 }
