@@ -18,6 +18,7 @@ from pgma_tf.training.randomness import stream
 
 _GRID = (6, 12)  # Rows and columns of pictures.
 _PROJECTED = 2000
+_FIRST_COLUMNS = ("name", "data.num_tasks", "method", "preset", "seed")  # HParams shows five.
 
 
 class Board:
@@ -81,7 +82,8 @@ class Board:
         final = {f"final/{s}_accuracy": results[s]["average_accuracy"] for s in SPLITS}
         with self._writer.as_default():
             # Without a list of metrics, the tab would give every loss and task a column.
-            hp.hparams_config([hp.HParam(key) for key in settings], list(map(hp.Metric, final)))
+            columns = [hp.HParam(key) for key in dict.fromkeys([*_FIRST_COLUMNS, *settings])]
+            hp.hparams_config(columns, [hp.Metric(name) for name in final])
             hp.hparams(settings, trial_id=self._folder.parent.name)
         self._scalars(results["curves"]["steps"][-1], final)
         self._writer.close()
