@@ -11,6 +11,7 @@ from pgma_tf.data.catalog import CATALOG
 from pgma_tf.data.sources import load_dataset
 from pgma_tf.data.tasks import make_tasks, task_classes
 from pgma_tf.data.vectors import locate_vectors
+from pgma_tf.errors import UserError
 from pgma_tf.methods import check_method
 from pgma_tf.workdir import Workdir
 
@@ -44,10 +45,18 @@ def run(config: Config, workdir: str | os.PathLike[str], lean: bool = False) -> 
         locate_vectors(config)
 
     runtime.start_tensorflow()
+    from tensorflow import errors
+
     from pgma_tf.sequence import TaskSequence
 
     with folder.claim(config):
-        results = TaskSequence(config, dataset, tasks, folder, started, lean).run()
+        try:
+            results = TaskSequence(config, dataset, tasks, folder, started, lean).run()
+        except (errors.ResourceExhaustedError, MemoryError) as error:
+            raise UserError(
+                "The run does not fit in memory. Use narrower layers, fewer generated rows "
+                "(config.solver.generated) or a smaller config.replay.bank_size."
+            ) from error
         if not lean:
             from pgma_tf.reporting.figures import save_curves
 

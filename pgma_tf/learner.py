@@ -9,7 +9,7 @@ import scipy.special
 from numpy.typing import ArrayLike
 
 from pgma_tf import storage
-from pgma_tf.config import Config, freeze, from_settings, portable
+from pgma_tf.config import Config, freeze, get_config, portable
 from pgma_tf.data.checks import Label, as_inputs, as_labels
 from pgma_tf.data.dataset import Examples
 from pgma_tf.errors import UserError
@@ -34,19 +34,19 @@ class Learner:
 
     def __init__(
         self,
-        config: Config | None = None,
+        config: Config | str | None = None,
         classes: Sequence[Label] | None = None,
         cache: Path | None = None,
     ) -> None:
         """Creates a learner. Its networks are built when the first task shows their sizes.
 
         Args:
-            config: From `pgma_tf.get_config`; by default, the schema's defaults.
+            config: From `pgma_tf.get_config`, or a name for it; None gives the defaults.
             classes: Labels to give the output layer from the start. Others are added on arrival.
             cache: A folder for costly features. They derive from the examples, so by default
                 none are kept.
         """
-        self.config = freeze(from_settings({}) if config is None else config)
+        self.config = freeze(get_config(config) if isinstance(config, str) else config or {})
         check_method(self.config.method)
         self.tasks_learned = 0
         self.features: Features | None = None
@@ -72,7 +72,7 @@ class Learner:
         x: ArrayLike,
         y: ArrayLike,
         *,
-        validation: Examples | None = None,
+        validation: tuple[ArrayLike, ArrayLike] | None = None,
         on_progress: Callable[[Progress], None] | None = None,
         resume: Snapshot | None = None,
     ) -> "Learner":
@@ -81,11 +81,13 @@ class Learner:
         Args:
             x: Raw inputs, one example a row: images as they are on disk, numbers, or texts.
             y: Their labels, ints or strings. They may be new, old or both.
-            validation: Raw examples of the tasks so far. Only IMM is given them.
+            validation: Inputs and labels of the tasks so far. Only IMM is given them.
             on_progress: Called after every few steps.
             resume: A point within this same task to continue from.
         """
         inputs, labels = _checked_task(x, y)
+        if self.tasks_learned and self.method.learns_all_tasks_at_once:
+            raise UserError(f"'{self.config.method}' takes all of its data in one learn call.")
         before = vars(self).copy()
         weights = self.method.state() if self._loop else None
         try:
@@ -95,8 +97,8 @@ class Learner:
             self._add_classes(labels)
             held_out = None
             if validation and self.method.tunes_on_validation:
-                positions = self._positions(as_labels(validation.y))
-                held_out = Examples(self.extract(validation.x), positions)
+                held_x, held_y = _checked_task(*validation)
+                held_out = Examples(self.extract(held_x), self._positions(held_y))
             task = TaskData(self.tasks_learned, rows, self._positions(labels), held_out)
             assert self._loop is not None
             self.training_seconds = self._loop.run(task, on_progress, resume)
@@ -183,6 +185,8 @@ class Learner:
 
     def _positions(self, labels: list[Label]) -> np.ndarray:
         positions = {label: position for position, label in enumerate(self._classes)}
+        for label in set(labels) - positions.keys():
+            raise UserError(f"The label {label!r} is in no task so far. Leave its examples out.")
         return np.array([positions[label] for label in labels], np.int32)
 
     def _add_classes(self, labels: list[Label]) -> None:

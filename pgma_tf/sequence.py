@@ -38,8 +38,11 @@ class TaskSequence:
         else:
             self._learner = Learner(config, range(len(dataset.class_names)), cache)
             self._learner.fit_features(tasks[0].train.x, tasks[0].train.y)
-        assert self._learner.features is not None
-        data = dataset.origin | {"features": self._learner.features.fingerprint}
+        features = self._learner.features
+        assert features is not None
+        data = dataset.origin | {"features": features.fingerprint}
+        if features.extractor.is_stand_in:
+            data["same_as_paper"] = False
         self._history, self._snapshot = workdir.load_checkpoint(data, self._learner.tasks_learned)
         self._started = started - self._history.seconds
         self._last_checkpoint = time.perf_counter()
@@ -76,7 +79,8 @@ class TaskSequence:
         train = Examples.join([self._tasks[i].train for i in stage])
         validation = None
         if self._method_class.tunes_on_validation:
-            validation = Examples.join([task.validation for task in self._tasks[: stage.stop]])
+            seen = Examples.join([task.validation for task in self._tasks[: stage.stop]])
+            validation = seen.x, seen.y
         self._bar.set_description_str(self._stage_name())
         self._learner.learn(
             train.x,
@@ -94,8 +98,8 @@ class TaskSequence:
         measured = {"steps": steps, "examples": len(train.y)}
         self._history.stages.append(measured | {"seconds": self._learner.training_seconds} | rows)
         if self._board:
-            seen = self._held_out["validation"][: stage.stop]
-            self._board.images(self._steps_before(), method, seen)
+            shown = self._held_out["validation"][: stage.stop]
+            self._board.images(self._steps_before(), method, shown)
             average = np.mean(rows["validation"][: stage.stop])
             console.say(f"{self._stage_name()}: {average:.2%} on the validation data so far")
         self._checkpoint(None)

@@ -25,9 +25,14 @@ _NUMBER_LIST = re.compile(r'\[\n([^][{}"]*)\]')  # Put on one line, so that a ma
 _DAMAGE = (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error)
 
 
+def user_path(text: str) -> Path:
+    """Returns a path as the user typed it. A shell leaves the `~` in `--flag=~/x` to us."""
+    return Path(os.path.expanduser(text))  # noqa: PTH111 (pathlib raises for an unknown user)
+
+
 def cache_dir() -> Path:
     """Returns the folder for downloads, prepared data and features. All of it can be deleted."""
-    return Path(os.environ.get("PGMA_CACHE_DIR") or platformdirs.user_cache_dir("pgma_tf"))
+    return user_path(os.environ.get("PGMA_CACHE_DIR") or platformdirs.user_cache_dir("pgma_tf"))
 
 
 @contextlib.contextmanager

@@ -11,12 +11,14 @@ import filelock
 
 from pgma_tf import storage
 from pgma_tf.config import Config, flatten, freeze, portable
+from pgma_tf.data.sources import checksums_on_disk
 from pgma_tf.errors import UserError
 
 if TYPE_CHECKING:
     from pgma_tf.training.loop import Snapshot
 
 _FREE_KEYS = ("data.dir", "train.checkpoint_seconds")  # These change nothing that is stored.
+_WAYS_OUT = "Go back to what that run used, choose another --workdir, or delete that folder."
 
 
 @dataclasses.dataclass
@@ -47,22 +49,24 @@ class Workdir:
         self._checkpoint = path / "checkpoints" / "checkpoint.json"
 
     def check(self, config: Config) -> None:
-        """Refuses a folder that holds a run with another config, and shows the difference."""
+        """Refuses a folder that holds work done with another config or on other files."""
         if self.results.exists():
-            stored = storage.read_json(self.results)["config"]
-        elif self._config.exists():
-            stored = storage.read_json(self._config)
+            results = storage.read_json(self.results)
+            stored, checksums = results["config"], results["data"].get("sha256")
+        elif self._config.exists() and (self._checkpoint.exists() or self.model.exists()):
+            stored, checksums = storage.read_json(self._config), None
             del stored["format_version"]
         else:
             return
         if keys := changed_keys(stored, config):
             old, new = flatten(freeze(stored)), flatten(config)
-            differences = [f"{key}: {old[key]!r} there, {new[key]!r} now" for key in keys]
-            raise UserError(
-                f"{self.path} holds a run with another config:\n  "
-                + "\n  ".join(differences)
-                + "\nChoose another --workdir, or repeat that run's settings to resume it."
-            )
+            lines = "".join(f"\n  {key}: {old[key]!r} there, {new[key]!r} now" for key in keys)
+            raise UserError(f"{self.path} holds a run with another config:{lines}\n{_WAYS_OUT}")
+        if checksums and checksums_on_disk(config.data) not in (None, checksums):
+            raise self._other_data()
+
+    def _other_data(self) -> UserError:
+        return UserError(f"{self.path} holds a run on another copy of the data.\n{_WAYS_OUT}")
 
     @contextlib.contextmanager
     def claim(self, config: Config) -> Iterator[None]:
@@ -98,10 +102,7 @@ class Workdir:
             return History(data), None
         content, arrays = storage.read_bundle(self._checkpoint)
         if content["data"] != data:
-            raise UserError(
-                f"{self.path} was started on another copy of the data or word vectors. Use that "
-                "copy again, or choose another --workdir."
-            )
+            raise self._other_data()
         is_mid_task = "snapshot" in content and len(content["stages"]) == tasks_learned
         points = [p for p in content["points"] if p["stage"] < tasks_learned + is_mid_task]
         history = History(data, content["stages"][:tasks_learned], points, content["seconds"])

@@ -84,3 +84,13 @@ def test_a_broken_config_file_is_named(tmp_path, capsys):
     )
     assert cli.main([f"--config={file}"]) == 2
     assert "mine.py failed" in capsys.readouterr().err
+
+
+def test_a_config_file_may_set_only_some_keys(tmp_path, capsys):
+    file = tmp_path / "mine.py"
+    file.write_text(
+        "from ml_collections import ConfigDict\nget_config = lambda: ConfigDict({'seed': 4})"
+    )
+    assert cli.main(["config", f"--config={file}", "--config.solver.keep=0.5"]) == 0
+    shown = capsys.readouterr().out
+    assert "seed = 4 " in shown and "solver.keep = 0.5 " in shown

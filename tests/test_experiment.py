@@ -87,8 +87,10 @@ def test_tensorboard_has_every_part(run):
 def test_the_summary_shows_the_published_figure_where_there_is_one(run):
     results = run[1]
     assert "Published" not in summary(results)
-    as_cifar = results | {"config": results["config"] | {"name": "cifar10"}}
+    as_cifar = results | {"data": results["data"] | {"name": "cifar10"}}
     assert "69.51% (Hu et al., 2019, on other data" in summary(as_cifar)
+    shuffled = short_digits(data__scenario="shuffled").to_dict()
+    assert "Published" not in summary(as_cifar | {"config": shuffled})
 
 
 def test_evaluating_and_logging_more_often_changes_no_weight(run, tmp_path):
@@ -158,3 +160,9 @@ def test_on_separable_tasks_only_plain_adam_forgets(method, tmp_path, monkeypatc
         assert test["forgetting"] > 0.4 and test["backward_transfer"] == -test["forgetting"]
     else:
         assert test["average_accuracy"] > 0.95
+
+
+def test_a_run_that_failed_before_learning_does_not_hold_its_workdir(tmp_path):
+    with pytest.raises(UserError, match="conv needs images"):
+        experiment.run(config(wae__kind="conv", features__kind="numbers"), tmp_path)
+    assert experiment.run(config(method="lda"), tmp_path)["config"]["method"] == "lda"

@@ -17,6 +17,7 @@ from pgma_tf.grid import paper, reproduction
 from pgma_tf.grid.jobs import Job, run_jobs, shard
 from pgma_tf.grid.search import Search, combinations, parse_grid
 from pgma_tf.reporting.tables import Entry, Table, latex, markdown
+from pgma_tf.storage import write_json
 
 TINY_BUDGET = [
     "--config.train.steps_per_task=3",
@@ -130,6 +131,37 @@ def test_search_picks_on_validation_not_on_test(tmp_path):
             "test": {"average_accuracy": 1 - score},
         }
         job.workdir.mkdir()
-        content = {"format_version": 1, "config": job.config.to_dict(), **scores}
+        content = {"format_version": 1, "config": job.config.to_dict(), "data": {}, **scores}
         (job.workdir / "results.json").write_text(json.dumps(content))
     assert [entry["settings"]["loss.mmd"] for entry in search.ranking()] == [2.0, 1.0]
+
+
+def store(job, accuracy, checksums):
+    data = {"copy": "csv", "same_as_paper": False, "sha256": checksums}
+    test = {"average_accuracy": accuracy, "last_task_accuracy": accuracy}
+    write_json(
+        job.workdir / "results.json", {"config": job.config.to_dict(), "data": data, "test": test}
+    )
+
+
+def test_a_cell_pools_only_seeds_with_the_same_settings_and_data(tmp_path, capsys):
+    runs = reproduction.select(["dbpedia-5/gr"])
+    jobs = reproduction.plan(runs, 4, {}, tmp_path)
+    jobs[2] = reproduction.plan(runs, 4, {"loss.mmd": 0.5}, tmp_path)[2]
+    for job, accuracy, copy in zip(jobs, (0.6, 0.8, 0.1, 0.1), "aaab", strict=True):
+        store(job, accuracy, {"train.csv": copy})
+    reproduction.write_reports(tmp_path)
+    cell = cells(tmp_path / "tables" / "table2.csv")["GR", "DBPedia, 5 tasks"]
+    assert (cell["mean"], cell["seeds"]) == ("70.0", "0 1")
+    assert capsys.readouterr().err.count("Leaving out") == 2
+
+
+def test_a_run_on_another_copy_of_the_data_is_not_finished(tmp_path, monkeypatch):
+    (job,) = reproduction.plan(reproduction.select(["dbpedia-5/gr"]), 1, {}, tmp_path)
+    store(job, 0.5, {"train.csv": "a", "test.csv": "b"})
+    assert job.is_finished
+    (tmp_path / "dbpedia_csv").mkdir()
+    for name in ("train.csv", "test.csv"):
+        (tmp_path / "dbpedia_csv" / name).touch()
+    monkeypatch.setenv("PGMA_DATA_DIR", str(tmp_path))
+    assert not job.is_finished

@@ -85,7 +85,7 @@ def test_nothing_of_a_later_task_reaches_the_scaling(trained):
     assert trained.extract(FIRST[0]).std() == pytest.approx(1, rel=1e-5)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", [name for name in METHODS if name != "joint"])
 def test_a_loaded_model_predicts_and_learns_on_as_the_original(method, tmp_path):
     config = tiny(method=method, train__reset_adam=method != "gr")
     learner = Learner(config).learn(*FIRST)
@@ -137,6 +137,8 @@ def test_later_changes_to_the_config_do_not_reach_the_learner():
         (np.zeros((0, 6)), [], "no examples"),
         (np.zeros(6), [0], "one example a row"),
         ([[0] * 6, [np.nan] * 6], [0, 1], r"x\[1\] holds a NaN"),
+        (np.full((2, 6), 1e300), [0, 1], "an infinity"),
+        (np.zeros((2, 6), complex), [0, 1], "complex"),
         ([[0] * 6, [0] * 5], [0, 1], "one shape"),
         (["a", "b"], [0, 1], "take numbers, not texts"),
         (["a", None], [0, 1], r"x\[1\] is None"),
@@ -204,3 +206,19 @@ def test_missing_damaged_and_newer_models_are_named(saved):
     (saved / "model.json").write_text(json.dumps({"format_version": 99}))
     with pytest.raises(UserError, match="Upgrade pgma_tf"):
         Learner.load(saved)
+
+
+@pytest.mark.parametrize("value", [0.5, -1, 17])
+def test_pixels_on_another_scale_are_refused(value):
+    with pytest.raises(UserError, match="takes them from 0 to 16"):
+        Learner("digits").learn(np.full((4, 8, 8), value), [0, 1, 0, 1])
+
+
+def test_joint_refuses_a_second_task():
+    with pytest.raises(UserError, match="one learn call"):
+        Learner(tiny(method="joint")).learn(*FIRST).learn(*SECOND)
+
+
+def test_imm_refuses_validation_data_of_a_later_task():
+    with pytest.raises(UserError, match="in no task so far"):
+        Learner(tiny(method="imm")).learn(*FIRST, validation=TEST)

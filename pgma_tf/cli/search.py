@@ -7,7 +7,6 @@ Finished runs are skipped, so a search can be stopped, widened and run again.
 """
 
 import shlex
-from pathlib import Path
 
 from absl import flags
 
@@ -16,6 +15,7 @@ from pgma_tf.errors import UserError
 from pgma_tf.grid.jobs import print_failures, print_plan, run_jobs, shard
 from pgma_tf.grid.search import Search, combinations, parse_grid
 from pgma_tf.reporting.terminal import aligned
+from pgma_tf.storage import user_path
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -35,7 +35,7 @@ def run(values: flags.FlagValues, overrides: Overrides) -> int:
         raise UserError("Say what to vary, such as --grid=loss.mmd=1,10,100.")
     grid = parse_grid(values.grid)
     trials = combinations(grid, values.trials)
-    workdir = Path(values.workdir).expanduser()
+    workdir = user_path(values.workdir)
     search = Search(read_config(values, overrides), trials, values.seeds, workdir)
     failures = run_jobs(print_plan(shard(search.jobs, values.shard)))
 

@@ -7,7 +7,6 @@
 Finished runs are skipped. --config.KEY=VALUE changes a setting in every run.
 """
 
-from pathlib import Path
 
 from absl import flags
 
@@ -15,6 +14,7 @@ from pgma_tf.cli.arguments import Overrides, define_shard
 from pgma_tf.errors import UserError
 from pgma_tf.grid import paper, reproduction
 from pgma_tf.grid.jobs import print_failures, print_plan, run_jobs, shard
+from pgma_tf.storage import user_path
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -31,7 +31,7 @@ def define_flags(values: flags.FlagValues) -> None:
 
 def run(values: flags.FlagValues, overrides: Overrides) -> int:
     """Fills the grid and writes the reports. The status is 1 if a run failed."""
-    workdir = Path(values.workdir).expanduser()
+    workdir = user_path(values.workdir)
     failures = {}
     if not values.report:
         jobs = reproduction.plan(reproduction.select(values.only), values.seeds, overrides, workdir)

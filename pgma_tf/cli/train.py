@@ -15,6 +15,7 @@ from pgma_tf import console, experiment
 from pgma_tf.cli.arguments import Overrides, define_config, read_config
 from pgma_tf.config import Config
 from pgma_tf.reporting.terminal import summary
+from pgma_tf.storage import user_path
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -27,7 +28,7 @@ def define_flags(values: flags.FlagValues) -> None:
 def run(values: flags.FlagValues, overrides: Overrides) -> None:
     """Trains, and prints the summary."""
     config = experiment.check(read_config(values, overrides))
-    workdir = Path(values.workdir).expanduser() if values.workdir else _new_workdir(config)
+    workdir = user_path(values.workdir) if values.workdir else _new_workdir(config)
     console.say(f"Workdir: {workdir}")
     print(summary(experiment.run(config, workdir)))
     print(f"{'Workdir':<18}{workdir}\n{'To look':<18}tensorboard --logdir={workdir}")

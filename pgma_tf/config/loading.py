@@ -8,7 +8,7 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from pgma_tf.config.building import Config, checked
+from pgma_tf.config.building import Config, checked, flatten, from_settings
 from pgma_tf.config.schema import SCHEMA
 from pgma_tf.errors import UserError, unknown
 
@@ -42,7 +42,8 @@ def get_config(name: str) -> Config:
         raise UserError(f"{path} failed with {type(error).__name__}: {error}") from error
     if not isinstance(config, ConfigDict):
         raise UserError(f"{path} must define get_config(), which returns a ConfigDict.")
-    return config
+    settings = flatten(config)
+    return config if settings.keys() == SCHEMA.keys() else from_settings(settings)
 
 
 def _find(file: str) -> Path:

@@ -7,6 +7,8 @@ from pgma_tf.errors import UserError
 
 Label = int | str
 
+_LARGEST = np.finfo(np.float32).max
+
 
 def as_inputs(x: ArrayLike) -> np.ndarray:
     """Returns `x` as finite numbers with one example a row, or as an object array of texts."""
@@ -17,6 +19,8 @@ def as_inputs(x: ArrayLike) -> np.ndarray:
         array = np.asarray(x, dtype=object if has_texts else None)
         if array.ndim == 1 and array.dtype.kind in "OUT":
             return _as_texts(array)
+        if array.dtype.kind == "c":
+            raise TypeError("they are complex")
         if array.dtype.kind not in "buif":
             array = array.astype(np.float64)
     except UserError:
@@ -29,7 +33,7 @@ def as_inputs(x: ArrayLike) -> np.ndarray:
             "x[None]; for one feature use x[:, None]."
         )
     if array.dtype.kind == "f":
-        finite = np.isfinite(array).all(axis=tuple(range(1, array.ndim)))
+        finite = (np.abs(array) <= _LARGEST).all(axis=tuple(range(1, array.ndim)))
         if not finite.all():
             raise UserError(f"x[{finite.argmin()}] holds a NaN or an infinity. Fill or drop it.")
     return array

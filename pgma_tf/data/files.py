@@ -13,7 +13,7 @@ from typing import IO
 
 from pgma_tf.config import Config
 from pgma_tf.errors import UserError
-from pgma_tf.storage import cache_dir
+from pgma_tf.storage import cache_dir, user_path
 
 _DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, tarfile.TarError)
 
@@ -28,7 +28,7 @@ def data_roots(data: Config) -> list[Path]:
     given = data.dir or os.environ.get("PGMA_DATA_DIR")
     if not given:
         return [downloads_dir()]
-    folder = Path(given).expanduser()
+    folder = user_path(given)
     if not folder.is_dir():
         setting = "config.data.dir" if data.dir else "PGMA_DATA_DIR"
         raise UserError(f"{setting} is {given}, which is not a folder. Correct it or unset it.")

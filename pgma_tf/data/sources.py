@@ -1,5 +1,6 @@
 """Loads a data set by name: from the cache, from the user's files, or from the web."""
 
+import functools
 from collections.abc import Callable
 from pathlib import Path
 
@@ -28,7 +29,7 @@ def _digits(data: Config) -> Dataset:
 
 def _from_files(data: Config) -> Dataset:
     copy, paths = locate(data)
-    checksums = {path.name: files.sha256(path) for path in paths}
+    checksums = _checksums(paths)
     for download in copy.downloads:
         if checksums.get(download.name, download.sha256) != download.sha256:
             raise files.damaged(paths[0].with_name(download.name), "its SHA-256 is wrong")
@@ -59,11 +60,7 @@ def load_dataset(data: Config) -> Dataset:
 
 def locate(data: Config) -> tuple[Copy, list[Path]]:
     """Returns the largest whole copy on disk and its files; without one, downloads the data."""
-    known = CATALOG[data.name]
-    copies = [copy for copy in known if data.copy in (None, copy.name)]
-    if not copies:
-        raise unknown(f"copy of {data.name}", data.copy, [copy.name for copy in known])
-    roots = files.data_roots(data)
+    copies, roots = _allowed_copies(data), files.data_roots(data)
     if found := _largest_on_disk(copies, roots):
         return found
 
@@ -74,7 +71,36 @@ def locate(data: Config) -> tuple[Copy, list[Path]]:
     return locate(data)
 
 
+def checksums_on_disk(data: Config) -> dict[str, str] | None:
+    """Returns the checksums of the files that a run would read, or None if there are none."""
+    if data.name not in CATALOG:
+        return None
+    found = _largest_on_disk(_allowed_copies(data), files.data_roots(data))
+    return _checksums(found[1]) if found else None
+
+
+def _checksums(paths: list[Path]) -> dict[str, str]:
+    return {
+        path.name: _checksum(path, path.stat().st_mtime_ns, path.stat().st_size) for path in paths
+    }
+
+
+@functools.cache
+def _checksum(path: Path, *version: int) -> str:
+    """Hashes each version of a file once: a plan asks for it for hundreds of runs."""
+    return files.sha256(path)
+
+
+def _allowed_copies(data: Config) -> list[Copy]:
+    known = CATALOG[data.name]
+    copies = [copy for copy in known if data.copy in (None, copy.name)]
+    if not copies:
+        raise unknown(f"copy of {data.name}", data.copy, [copy.name for copy in known])
+    return copies
+
+
 def _largest_on_disk(copies: list[Copy], roots: list[Path]) -> tuple[Copy, list[Path]] | None:
+    """Looks in the first folder that has a whole copy."""
     for root in roots:
         whole = []
         for copy in copies:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from pgma_tf import storage
 from pgma_tf.config import Config
 from pgma_tf.data import files
 from pgma_tf.data.download import Download, fetch
@@ -20,7 +21,7 @@ def locate_vectors(config: Config) -> Path:
     name = config.features.vectors
     roots = files.data_roots(config.data)
     for folder in (Path(), *(root / "vectors" for root in roots)):
-        if path := files.find(folder, name):
+        if path := files.find(folder, str(storage.user_path(name))):
             return path
     folder = (roots[0] if len(roots) > 1 else Path("$PGMA_DATA_DIR")) / "vectors"
     advice = (

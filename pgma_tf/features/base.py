@@ -6,6 +6,7 @@ import math
 import numpy as np
 
 from pgma_tf.config import Config
+from pgma_tf.errors import UserError
 from pgma_tf.storage import Arrays
 
 
@@ -14,6 +15,7 @@ class Extractor(abc.ABC):
 
     reads_text = False
     is_costly = False  # Worth caching.
+    is_stand_in = False  # Results with it are marked as not on the paper's data.
 
     def __init__(self, config: Config, example_shape: tuple[int, ...]) -> None:
         """Creates an extractor that `restore` then completes."""
@@ -45,4 +47,16 @@ class Pixels(Numbers):
 
     def transform(self, x: np.ndarray) -> np.ndarray:
         """Flattens and scales."""
-        return super().transform(x) / np.float32(self.config.features.pixel_max)
+        return scaled_pixels(super().transform(x), self.config.features.pixel_max)
+
+
+def scaled_pixels(x: np.ndarray, white: float) -> np.ndarray:
+    """Returns pixels in [0, 1], and refuses ones that are plainly on another scale."""
+    low, high = x.min(initial=0), x.max(initial=0)
+    is_scaled_already = white > 1 and high <= 1 and (x % 1).any()
+    if low < 0 or high > white or is_scaled_already:
+        raise UserError(
+            f"The pixels run from {low:g} to {high:g}, but this model takes them from 0 to "
+            f"{white:g} and scales them itself. Give raw images, or set config.features.pixel_max."
+        )
+    return x.astype(np.float32, copy=False) / np.float32(white)

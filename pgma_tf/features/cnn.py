@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from pgma_tf import console
 from pgma_tf.errors import DivergedError, UserError
-from pgma_tf.features.base import Extractor
+from pgma_tf.features.base import Extractor, scaled_pixels
 from pgma_tf.methods.base import in_chunks
 from pgma_tf.methods.losses import cross_entropy
 from pgma_tf.models.cnn import FeatureCNN
@@ -68,7 +68,9 @@ class TrainedCNN(Extractor):
             for step, rows in enumerate(batch_indices(rng, len(x), steps, _BATCH_SIZE)):
                 pixels = self._scaled(augment(x[rows], rng))
                 if not np.isfinite(update(pixels, targets[rows], tf.constant(step))):
-                    raise DivergedError("The CNN's loss turned NaN. Check features.pixel_max.")
+                    raise DivergedError(
+                        "The CNN's loss turned NaN. Try another config.features.seed."
+                    )
                 bar.update()
         return {name: variable.numpy() for name, variable in named_variables(cnn).items()}
 
@@ -82,7 +84,7 @@ class TrainedCNN(Extractor):
         return in_chunks(self._cnn, self._scaled(x))
 
     def _scaled(self, x: np.ndarray) -> np.ndarray:
-        return x.astype(np.float32) / np.float32(self.config.features.pixel_max)
+        return scaled_pixels(x, self.config.features.pixel_max)
 
 
 def augment(images: np.ndarray, rng: np.random.Generator) -> np.ndarray:

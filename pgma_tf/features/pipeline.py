@@ -40,11 +40,11 @@ class Features:
         self.description = description
         self.arrays = arrays
         self._shape = tuple(description["example_shape"])
-        self._extractor = EXTRACTORS[description["kind"]](config, self._shape)
+        self.extractor = EXTRACTORS[description["kind"]](config, self._shape)
         fitted = storage.under_prefix("extractor", arrays)
-        self._extractor.restore(fitted)
+        self.extractor.restore(fitted)
         self.fingerprint = storage.digest(*(fitted[name] for name in sorted(fitted)))
-        self._cache = cache if self._extractor.is_costly else None
+        self._cache = cache if self.extractor.is_costly else None
         self._key = (_CACHE_VERSION, config.features.to_dict(), self.fingerprint)
 
     @classmethod
@@ -93,11 +93,11 @@ class Features:
 
     def _extract(self, x: np.ndarray) -> np.ndarray:
         key = (*self._key, x)
-        return _cached(self._cache, key, lambda: {"rows": self._extractor.transform(x)})["rows"]
+        return _cached(self._cache, key, lambda: {"rows": self.extractor.transform(x)})["rows"]
 
     def _in_shape(self, x: np.ndarray) -> np.ndarray:
         """Checks `x` against the first task. A grey image may come with or without its channel."""
-        _check_sort(self._extractor, x)
+        _check_sort(self.extractor, x)
         if self._shape not in (x.shape[1:], (*x.shape[1:], 1)) and x.shape[1:] != (*self._shape, 1):
             raise UserError(
                 f"The examples have shape {x.shape[1:]}, but this model takes {self._shape}. "

@@ -9,6 +9,7 @@ from pgma_tf.errors import UserError
 from pgma_tf.features.base import Extractor
 from pgma_tf.storage import Arrays, pack_texts, unpack_texts
 
+_FULL_VOCABULARY = 100_000  # A smaller file is an excerpt, or of characters alone.
 _TOKENS = {"words": re.compile(r"\w+"), "characters": re.compile(r"\S")}
 
 
@@ -33,6 +34,7 @@ class MeanWordVector(Extractor):
         """Indexes the vocabulary."""
         self._rows = {word: row for row, word in enumerate(unpack_texts(arrays["words"]))}
         self._vectors = arrays["vectors"]
+        self.is_stand_in = len(self._vectors) < _FULL_VOCABULARY
 
     def transform(self, x: np.ndarray) -> np.ndarray:
         """Returns each text's mean vector."""

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from pgma_tf import experiment, storage
+from pgma_tf import console, experiment, storage
 from pgma_tf.config import Config, apply_overrides, flatten, get_config
 from pgma_tf.errors import UserError
 from pgma_tf.grid import paper
@@ -59,10 +59,7 @@ def _config(run: Run, seed: int, overrides: Mapping[str, Any]) -> Config:
 
 def write_reports(workdir: Path) -> list[Path]:
     """Writes each table and figure that has a finished run into `workdir/tables`."""
-    stored = {
-        run: [storage.read_json(p) for p in sorted((workdir / run.key).glob("seed*/results.json"))]
-        for run in select([])
-    }
+    stored = {run: _stored(run, workdir) for run in select([])}
     folder, written = workdir / "tables", []
     for name, layout in paper.TABLES.items():
         if any(stored[run] for run in layout.runs):
@@ -81,6 +78,20 @@ def write_reports(workdir: Path) -> list[Path]:
     return written
 
 
+def _stored(run: Run, workdir: Path) -> list[Results]:
+    """Returns a run's seeds. Those with other settings or data than the first are left out."""
+    kept: list[Results] = []
+    for path in sorted((workdir / run.key).glob("seed*/results.json")):
+        results = storage.read_json(path)
+        first = kept[0] if kept else results
+        same_data = results["data"].get("sha256") == first["data"].get("sha256")
+        if same_data and _departures(run, results) == _departures(run, first):
+            kept.append(results)
+        else:
+            console.say(f"Leaving out {path}: its settings or data differ from the first seed's.")
+    return kept
+
+
 def _fill(layout: Layout, stored: Mapping[Run, list[Results]]) -> Table:
     rows = {name: [_entry(c, stored[c.run]) for c in cells] for name, cells in layout.rows.items()}
     changed = {key for run in layout.runs for r in stored[run] for key in _departures(run, r)}
@@ -94,7 +105,8 @@ def _departures(run: Run, results: Results) -> dict[str, Any]:
     """Returns the settings of a stored run that today's grid would not use."""
     shipped = _config(run, results["config"]["seed"], {})
     settings = flatten(results["config"])
-    return {key: settings.get(key) for key in changed_keys(results["config"], shipped)}
+    keys = changed_keys(results["config"], shipped)
+    return {key: settings.get(key) for key in keys if key != "train.eval_every"}
 
 
 def _entry(cell: Cell, runs: list[Results]) -> Entry:

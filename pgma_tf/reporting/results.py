@@ -1,4 +1,4 @@
-"""Assembles `results.json`. docs/results.md describes its fields."""
+"""Assembles `results.json`. docs/runs.md describes its fields."""
 
 from typing import TYPE_CHECKING, Any
 

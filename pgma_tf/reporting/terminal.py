@@ -30,7 +30,8 @@ def summary(results: Results) -> str:
         rows.append([name, *(f"{100 * accuracy:.2f}" for accuracy in row)])
 
     facts = {"Average accuracy": f"{test['average_accuracy']:.2%}"}
-    setting = (config["name"], config["data"]["num_tasks"])
+    prefix = "shuffled_" if config["data"]["scenario"] == "shuffled" else ""
+    setting = (prefix + data["name"], config["data"]["num_tasks"])
     if figure := published.average_accuracy(setting, config["method"]):
         caveat = "" if data["same_as_paper"] else ", on other data than this copy"
         facts["Published"] = f"{figure:.2f}% (Hu et al., 2019{caveat})"
