@@ -13,7 +13,7 @@ COMMON: Settings = {
     "wae.hidden": (256, 128),
 }
 
-TUNED: Settings = {
+FIVE_TASKS: Settings = {
     "wae.latent_size": 16,
     "train.steps_per_task": 500,
     "wae.learning_rate": 0.0013,
@@ -29,10 +29,12 @@ TUNED: Settings = {
     "solver.keep": 0.97,
 }
 
+FEW_TASKS: Settings = FIVE_TASKS | {"train.steps_per_task": 1000}
+
 
 def compact(method: str, num_tasks: int) -> Settings:
     """The settings chosen on validation data."""
-    return TUNED
+    return FEW_TASKS if num_tasks <= 3 else FIVE_TASKS
 
 
 def paper(method: str, num_tasks: int) -> Settings:

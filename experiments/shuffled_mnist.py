@@ -13,9 +13,11 @@ COMMON: Settings = {
     "features.kind": "pixels",
 }
 
-TUNED: Settings = {
+# Only 20 rows are generated: docs/reproduction.md shows why more of them hurt here.
+THREE_TASKS: Settings = {
+    "solver.generated": (0.0, 0.0, 0.033),
     "wae.latent_size": 64,
-    "train.steps_per_task": 1200,
+    "train.steps_per_task": 2000,
     "wae.learning_rate": 0.0018,
     "solver.learning_rate": 0.0009,
     "train.decay_floor": 0.16,
@@ -29,10 +31,12 @@ TUNED: Settings = {
     "solver.keep": 0.9,
 }
 
+FIVE_TASKS: Settings = THREE_TASKS | {"train.steps_per_task": 1500, "loss.mmd": 250.0}
+
 
 def compact(method: str, num_tasks: int) -> Settings:
     """The settings chosen on validation data."""
-    return TUNED
+    return THREE_TASKS if num_tasks <= 3 else FIVE_TASKS
 
 
 def get_config(preset: str = "compact") -> Config:

@@ -1,10 +1,10 @@
-"""python results/shuffled_diagnosis.py [GENERATED_SHARE [STEPS]]
+"""python results/shuffled_diagnosis.py
 
-Shows, on validation data, where PGMA loses accuracy on five tasks of shuffled MNIST.
+Shows, on validation data, where PGMA loses accuracy on five tasks of shuffled MNIST when a third
+of the output layer is generated.
 """
 
 import json
-import sys
 
 import numpy as np
 
@@ -20,12 +20,13 @@ def accuracy(method: PGMA, x: np.ndarray, y: np.ndarray, codes: np.ndarray) -> f
     return round(100 * float(np.mean(np.argmax(logits, axis=1) == y)), 2)
 
 
-def main(share: str = "0.3333", steps: str = "1200") -> None:
+def main() -> None:
     """Trains, and prints one list over the tasks for each measure."""
     config = pgma_tf.get_config("shuffled_mnist")
     config.data.num_tasks = 5
-    config.solver.generated = (0.0, 0.0, float(share))
-    config.train.steps_per_task = int(steps)
+    config.solver.generated = (0.0, 0.0, 0.3333)
+    config.train.steps_per_task = 1200
+    config.loss.mmd = 78.0
     tasks = make_tasks(load_dataset(config.data), config.data)
     learner = pgma_tf.Learner(config, range(10))
     y, inputs, first_codes, when_learned = tasks[0].validation.y, [], [], []
@@ -59,4 +60,4 @@ def main(share: str = "0.3333", steps: str = "1200") -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

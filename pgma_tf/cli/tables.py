@@ -7,7 +7,6 @@
 Finished runs are skipped. --config.KEY=VALUE changes a setting in every run.
 """
 
-
 from absl import flags
 
 from pgma_tf.cli.arguments import Overrides, define_shard
