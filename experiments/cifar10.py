@@ -37,7 +37,7 @@ FIVE_TASKS: Settings = {
     "loss.eq8": 8.0,
     "loss.eq9": 0.1,
     "loss.encoder": 4.0,
-    "loss.hidden": 0.07,
+    "loss.hidden": 0.2,
     "loss.logits": 0.67,
     "loss.growth": 0.9,
     "solver.keep": 0.95,
