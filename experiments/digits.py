@@ -14,6 +14,7 @@ COMMON: Settings = {
     "solver.hidden": (128,),
     "solver.generated": (0.0, 0.3125),
     "hypernetwork.hidden": (64,),
+    "lda.frequencies": 500,
 }
 
 TUNED: Settings = {

@@ -86,7 +86,7 @@ def test_glove_is_downloaded(server, monkeypatch):
 
 
 def test_official_cifar10_at_full_size(server, monkeypatch):
-    labels = np.arange(10000, dtype=np.uint8)[:, None] % 10
+    labels = (np.arange(10000)[:, None] % 10).astype(np.uint8)
     planes = np.repeat(20 * labels + np.arange(3, dtype=np.uint8), 1024, axis=1)
     batch = np.hstack([labels, planes]).tobytes()
     members = dict.fromkeys(
