@@ -13,26 +13,34 @@ COMMON: Settings = {
     "features.tokens": "characters",
 }
 
-TUNED: Settings = {
+FIVE_TASKS: Settings = {
     "wae.latent_size": 32,
     "train.steps_per_task": 500,
     "wae.learning_rate": 0.0022,
     "solver.learning_rate": 0.00017,
     "train.decay_floor": 0.03,
-    "loss.mmd": 600.0,
+    "loss.mmd": 300.0,
     "loss.eq8": 8.0,
     "loss.eq9": 0.1,
     "loss.encoder": 4.0,
-    "loss.hidden": 0.07,
+    "loss.hidden": 0.2,
     "loss.logits": 0.67,
     "loss.growth": 0.9,
     "solver.keep": 0.95,
 }
 
+TWO_TASKS: Settings = FIVE_TASKS | {
+    "train.steps_per_task": 1000,
+    "loss.mmd": 600.0,
+    "loss.eq8": 1.0,
+    "loss.eq9": 1.0,
+    "loss.hidden": 0.12,
+}
+
 
 def compact(method: str, num_tasks: int) -> Settings:
     """The settings chosen on validation data."""
-    return TUNED
+    return TWO_TASKS if num_tasks <= 2 else FIVE_TASKS
 
 
 def paper(method: str, num_tasks: int) -> Settings:
