@@ -54,9 +54,8 @@ def paper(method: str, num_tasks: int) -> Settings:
     appendix = {
         "solver.hidden": (1000, 1000),
         "solver.generated": (0.1, 0.0, 0.25),
-        "solver.keep": 0.5,
     }
-    return compact(method, num_tasks) | presets.PAPER | appendix
+    return compact(method, num_tasks) | presets.PAPER_FEATURES | appendix
 
 
 def get_config(preset: str = "compact") -> Config:

@@ -87,6 +87,11 @@ def test_eqs_1_2_3_adapted_solver(shares, rows_per_tnet):
     assert_allclose(method.predict(X), expected, atol=1e-4)
 
 
+def test_the_scale_bounds_generated_weights():
+    plain, scaled = (build_method(tiny(hypernetwork__scale=s)).hypernetwork for s in (1.0, 0.03))
+    assert_allclose(scaled(Z)["layer_2"], 0.03 * plain(Z)["layer_2"].numpy(), rtol=1e-6)
+
+
 def test_eqs_6_7_encoder_and_decoder():
     method = build_method(tiny())
     w = randomized(method, 1)

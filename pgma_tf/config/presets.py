@@ -18,12 +18,11 @@ PAPER: Settings = {
     "replay.codes": "encoded",
 }
 
-# Appendix B.
-PAPER_TEXT: Settings = PAPER | {
-    "solver.hidden": (1000,),
-    "solver.generated": (0.1, 0.25),
-    "solver.keep": 0.5,
-}
+# Appendix B. It leaves Eq. 1's activation open. With a plain tanh, 250 generated rows swamp the
+# logits at Adam's rate of 1e-3 and the cross entropy stays above chance, so they are bounded at
+# the size of the shared weights, sqrt(1 / 1000).
+PAPER_FEATURES: Settings = PAPER | {"solver.keep": 0.5, "hypernetwork.scale": 0.03}
+PAPER_TEXT: Settings = PAPER_FEATURES | {"solver.hidden": (1000,), "solver.generated": (0.1, 0.25)}
 
 
 def released(method: str, num_tasks: int) -> Settings:

@@ -66,6 +66,7 @@ SCHEMA = {
     "hypernetwork.hidden": Key((256, 256), each(COUNT), "Widths of a T-net's hidden layers."),
     "hypernetwork.rows_per_tnet": Key(None, optional(COUNT),
                                       "Rows that one T-net makes; None: all of its layer's."),
+    "hypernetwork.scale": Key(1.0, POSITIVE, "Generated weights are this times a tanh."),
     "hypernetwork.keep": Key(1.0, KEEP, "Probability that dropout keeps a T-net's unit."),
 
     "wae.kind": Key("dense", one_of("dense", "conv"), "Dense layers, or convolutions on images."),

@@ -23,6 +23,7 @@ class PGMA(ReplayMethod):
             (config.wae.latent_size, *config.hypernetwork.hidden),
             self.solver.generated_shapes,
             config.hypernetwork.rows_per_tnet,
+            config.hypernetwork.scale,
             Initializers(stream(config.seed, "hypernetwork")),
         )
         trained = named_variables(self.solver, self.hypernetwork)

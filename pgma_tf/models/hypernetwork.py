@@ -51,6 +51,7 @@ class Hypernetwork(keras.Model):
         widths: Sequence[int],
         shapes: Mapping[str, tuple[int, int]],
         rows_per_tnet: int | None,
+        scale: float,
         init: Initializers,
     ) -> None:
         """Builds the hypernetwork.
@@ -60,9 +61,11 @@ class Hypernetwork(keras.Model):
             shapes: The solver's `generated_shapes`.
             rows_per_tnet: The rows that a T-net makes; a layer's last T-net makes those that
                 remain. None gives each layer one T-net.
+            scale: The bound of a generated weight, by which the last tanh is multiplied.
             init: The source of initial weights.
         """
         super().__init__(name="hypernetwork")
+        self._scale = scale
         self.tnets: dict[str, list[TNet]] = {}
         for layer, (rows, units) in shapes.items():
             size = rows_per_tnet or rows
@@ -78,6 +81,6 @@ class Hypernetwork(keras.Model):
         Blocks are joined along the rows, so an example's weights depend on its own code alone.
         """
         return {
-            layer: tf.concat([tnet(z, dropout=dropout) for tnet in tnets], axis=1)
+            layer: self._scale * tf.concat([tnet(z, dropout=dropout) for tnet in tnets], axis=1)
             for layer, tnets in self.tnets.items()
         }
