@@ -43,10 +43,18 @@ FIVE_TASKS: Settings = {
     "solver.keep": 0.95,
 }
 
+BASELINES: dict[str, Settings] = {
+    "ewc": {"ewc.strength": 100.0},
+    "imm": {"imm.merge": "mode", "imm.l2_transfer": 0.001},
+    "gr": {"gr.soft_labels": True, "wae.latent_size": 16, "solver.learning_rate": 5e-05},
+    "lda": {"lda.shrinkage": 0.03},
+    "joint": {"solver.learning_rate": 0.001, "solver.keep": 0.9},
+}
+
 
 def compact(method: str, num_tasks: int) -> Settings:
     """The settings chosen on validation data."""
-    return TWO_TASKS if num_tasks <= 2 else FIVE_TASKS
+    return (TWO_TASKS if num_tasks <= 2 else FIVE_TASKS) | BASELINES.get(method, {})
 
 
 def paper(method: str, num_tasks: int) -> Settings:

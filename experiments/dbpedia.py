@@ -31,10 +31,17 @@ FIVE_TASKS: Settings = {
 
 FEW_TASKS: Settings = FIVE_TASKS | {"train.steps_per_task": 1000}
 
+BASELINES: dict[str, Settings] = {
+    "ewc": {"ewc.strength": 300000.0},
+    "imm": {"imm.merge": "mean", "imm.l2_transfer": 0.03},
+    "gr": {"gr.soft_labels": True},
+    "joint": {"solver.learning_rate": 0.001},
+}
+
 
 def compact(method: str, num_tasks: int) -> Settings:
     """The settings chosen on validation data."""
-    return FEW_TASKS if num_tasks <= 3 else FIVE_TASKS
+    return (FEW_TASKS if num_tasks <= 3 else FIVE_TASKS) | BASELINES.get(method, {})
 
 
 def paper(method: str, num_tasks: int) -> Settings:

@@ -43,10 +43,17 @@ FIVE_TASKS: Settings = {
     "solver.keep": 0.7,
 }
 
+BASELINES: dict[str, Settings] = {
+    "ewc": {"ewc.strength": 1000.0},
+    "imm": {"imm.merge": "mean", "imm.l2_transfer": 0.01},
+    "gr": {"gr.soft_labels": True, "wae.latent_size": 10, "loss.mmd": 30.0},
+    "joint": {"solver.learning_rate": 0.0025},
+}
+
 
 def compact(method: str, num_tasks: int) -> Settings:
     """The settings chosen on validation data."""
-    return TWO_TASKS if num_tasks <= 2 else FIVE_TASKS
+    return (TWO_TASKS if num_tasks <= 2 else FIVE_TASKS) | BASELINES.get(method, {})
 
 
 def get_config(preset: str = "compact") -> Config:

@@ -33,10 +33,17 @@ THREE_TASKS: Settings = {
 
 FIVE_TASKS: Settings = THREE_TASKS | {"train.steps_per_task": 1500, "loss.mmd": 250.0}
 
+BASELINES: dict[str, Settings] = {
+    "adam": {"solver.learning_rate": 0.0002},
+    "ewc": {"ewc.strength": 1000.0},
+    "imm": {"imm.merge": "mode", "imm.l2_transfer": 0.001},
+    "gr": {"gr.soft_labels": True, "wae.latent_size": 16, "loss.mmd": 30.0},
+}
+
 
 def compact(method: str, num_tasks: int) -> Settings:
     """The settings chosen on validation data."""
-    return THREE_TASKS if num_tasks <= 3 else FIVE_TASKS
+    return (THREE_TASKS if num_tasks <= 3 else FIVE_TASKS) | BASELINES.get(method, {})
 
 
 def get_config(preset: str = "compact") -> Config:

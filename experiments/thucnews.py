@@ -37,10 +37,18 @@ TWO_TASKS: Settings = FIVE_TASKS | {
     "loss.hidden": 0.12,
 }
 
+BASELINES: dict[str, Settings] = {
+    "ewc": {"ewc.strength": 10000.0},
+    "imm": {"imm.merge": "mode", "imm.l2_transfer": 0.001},
+    "gr": {"gr.soft_labels": True, "solver.learning_rate": 4e-05},
+    "lda": {"lda.shrinkage": 0.03},
+    "joint": {"solver.learning_rate": 0.001, "solver.keep": 0.9},
+}
+
 
 def compact(method: str, num_tasks: int) -> Settings:
     """The settings chosen on validation data."""
-    return TWO_TASKS if num_tasks <= 2 else FIVE_TASKS
+    return (TWO_TASKS if num_tasks <= 2 else FIVE_TASKS) | BASELINES.get(method, {})
 
 
 def paper(method: str, num_tasks: int) -> Settings:
