@@ -11,6 +11,8 @@ from matplotlib.figure import Figure
 from pgma_tf.reporting.results import Results, task_name, title
 from pgma_tf.storage import atomic_file
 
+_END_IN_A_DOT = {"linewidth": 1.2, "marker": ".", "markevery": [-1], "clip_on": False}
+
 
 def save_curves(results: Results, path: Path) -> None:
     """Draws each task's test accuracy over one run."""
@@ -39,7 +41,7 @@ def save_comparison(columns: Mapping[str, Mapping[str, Results]], path: Path) ->
         tasks = len(next(iter(runs.values()))["tasks"])
         for task, axes in enumerate(panels[:tasks]):
             for name, results in runs.items():
-                _plot(axes, results, task, in_tasks=True, color=colors[name], linewidth=1.2)
+                _plot(axes, results, task, in_tasks=True, color=colors[name], **_END_IN_A_DOT)
                 lines[name] = axes.lines[-1]
             _decorate(axes)
             axes.set(xlim=(0, tasks), xticks=range(tasks + 1), ylabel=f"Task {task + 1} (%)")
