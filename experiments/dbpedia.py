@@ -29,7 +29,8 @@ FIVE_TASKS: Settings = {
     "solver.keep": 0.97,
 }
 
-FEW_TASKS: Settings = FIVE_TASKS | {"train.steps_per_task": 1000}
+THREE_TASKS: Settings = FIVE_TASKS | {"train.steps_per_task": 1800, "loss.logits": 0.1}
+TWO_TASKS: Settings = FIVE_TASKS | {"train.steps_per_task": 1000}
 
 BASELINES: dict[str, Settings] = {
     "ewc": {"ewc.strength": 300000.0},
@@ -41,7 +42,8 @@ BASELINES: dict[str, Settings] = {
 
 def compact(method: str, num_tasks: int) -> Settings:
     """The settings chosen on validation data."""
-    return (FEW_TASKS if num_tasks <= 3 else FIVE_TASKS) | BASELINES.get(method, {})
+    by_count = {1: TWO_TASKS, 2: TWO_TASKS, 3: THREE_TASKS}
+    return by_count.get(num_tasks, FIVE_TASKS) | BASELINES.get(method, {})
 
 
 def paper(method: str, num_tasks: int) -> Settings:
