@@ -2,6 +2,7 @@
 
 import importlib
 import inspect
+import os
 import sys
 from types import ModuleType
 
@@ -38,6 +39,9 @@ def main(arguments: list[str]) -> int:
     except UserError as error:
         print(f"Error: {error}", file=sys.stderr)
         return 2
+    except BrokenPipeError:  # A reader such as `head` has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except KeyboardInterrupt:
         print("\nStopped. Run it again with the same --workdir to continue.", file=sys.stderr)
         return 130
