@@ -51,6 +51,11 @@ def paper(method: str, num_tasks: int) -> Settings:
     return compact(method, num_tasks) | presets.PAPER_TEXT
 
 
+def plus(method: str, num_tasks: int) -> Settings:
+    """Our changes."""
+    return presets.PLUS_FEATURES if method == "pgma" else compact(method, num_tasks)
+
+
 def get_config(preset: str = "compact") -> Config:
     """Returns the config of a preset."""
-    return build_config(preset, COMMON, {"compact": compact, "paper": paper})
+    return build_config(preset, COMMON, {"compact": compact, "plus": plus, "paper": paper})

@@ -56,10 +56,15 @@ def compact(method: str, num_tasks: int) -> Settings:
     return (TWO_TASKS if num_tasks <= 2 else FIVE_TASKS) | BASELINES.get(method, {})
 
 
+def plus(method: str, num_tasks: int) -> Settings:
+    """Our changes."""
+    return presets.PLUS_PIXELS if method == "pgma" else compact(method, num_tasks)
+
+
 def get_config(preset: str = "compact") -> Config:
     """Returns the config of a preset."""
     return build_config(
         preset,
         COMMON,
-        {"compact": compact, "paper": presets.paper_mnist, "released": presets.released},
+        {"compact": compact, "plus": plus, "paper": presets.paper_mnist, "released": presets.released},
     )

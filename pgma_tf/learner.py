@@ -14,7 +14,7 @@ from pgma_tf.data.checks import Label, as_inputs, as_labels
 from pgma_tf.data.dataset import Examples
 from pgma_tf.errors import UserError
 from pgma_tf.features.pipeline import Features
-from pgma_tf.methods import check_method, method_class
+from pgma_tf.methods import check_method, configured_class
 from pgma_tf.methods.base import Method, TaskData
 from pgma_tf.training.loop import Progress, Snapshot, TaskLoop
 
@@ -181,7 +181,7 @@ class Learner:
 
     def _build(self, outputs: int) -> None:
         spec = self._fitted_features().spec
-        self._loop = TaskLoop(method_class(self.config.method)(self.config, spec, outputs))
+        self._loop = TaskLoop(configured_class(self.config)(self.config, spec, outputs))
 
     def _positions(self, labels: list[Label]) -> np.ndarray:
         positions = {label: position for position, label in enumerate(self._classes)}

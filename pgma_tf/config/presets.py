@@ -24,6 +24,44 @@ PAPER: Settings = {
 PAPER_FEATURES: Settings = PAPER | {"solver.keep": 0.5, "hypernetwork.scale": 0.03}
 PAPER_TEXT: Settings = PAPER_FEATURES | {"solver.hidden": (1000,), "solver.generated": (0.1, 0.25)}
 
+# Our changes to replay, with the weights that go with them. docs/plus.md explains each.
+PLUS_PIXELS: Settings = {
+    "plus.gaussians": 1,
+    "plus.temperature": 1.3,
+    "plus.code_noise": 0.2,
+    "plus.reconstructed": 0.3,
+    "plus.smoothing": 0.06,
+    "solver.generated": (0.0, 0.0, 0.1),
+    "hypernetwork.hidden": (128, 128),
+    "wae.latent_size": 32,
+    "wae.learning_rate": 3e-3,
+    "solver.learning_rate": 5e-4,
+    "solver.keep": 0.9,
+    "train.decay_floor": 0.03,
+    "loss.mmd": 1.0,
+    "loss.eq8": 0.01,
+    "loss.eq9": 0.4,
+    "loss.encoder": 0.0,
+    "loss.hidden": 0.03,
+    "loss.logits": 0.06,
+    "loss.growth": 1.0,
+}
+PLUS_FEATURES: Settings = PLUS_PIXELS | {
+    "plus.temperature": 1.0,
+    "plus.reconstructed": 0.2,
+    "plus.feature_noise": 1.0,
+    "plus.smoothing": 0.0,
+    "wae.latent_size": 64,
+    "wae.learning_rate": 2e-3,
+    "solver.learning_rate": 3e-4,
+    "train.decay_floor": 0.015,
+    "loss.mmd": 75.0,
+    "loss.eq8": 0.1,
+    "loss.eq9": 0.3,
+    "loss.hidden": 0.005,
+    "loss.growth": 0.9,
+}
+
 
 def released(method: str, num_tasks: int) -> Settings:
     """The settings of the authors' public MNIST code, which are the same for every method."""

@@ -100,6 +100,14 @@ SCHEMA = {
                         "Codes for the old and new weights: each model's own encoder's, or z and "
                         "the old encoder's."),
 
+    "plus.gaussians": Key(0, INDEX, "Most Gaussians kept of a class's codes; 0: replay N(0, I)."),
+    "plus.temperature": Key(1.0, WEIGHT, "Multiplies those Gaussians' spread."),
+    "plus.code_noise": Key(0.0, WEIGHT, "Scale of the noise on codes before reconstruction."),
+    "plus.reconstructed": Key(0.0, SHARE, "Share of the solver's real rows that it gets decoded."),
+    "plus.feature_noise": Key(0.0, WEIGHT, "Noise on decoded rows, in reconstruction errors."),
+    "plus.correlated_noise": Key(False, SWITCH, "That noise has the errors' full covariance."),
+    "plus.smoothing": Key(0.0, BELOW_ONE, "Label smoothing."),
+
     "train.steps_per_task": Key(500, optional(COUNT), "Steps a task; None: `train.epochs`."),
     "train.epochs": Key(5, COUNT, "Epochs a task, if `train.steps_per_task` is None."),
     "train.last_task_epochs": Key(None, optional(COUNT), "The last task's epochs, if another."),

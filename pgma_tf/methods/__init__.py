@@ -1,7 +1,8 @@
 """The continual-learning methods, one a file. WORKSPACE.md shows how to add one."""
 
 import importlib
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 from pgma_tf.errors import unknown
 
@@ -18,6 +19,7 @@ METHODS = {
     "lda": "lda.LDA",
     "joint": "joint.Joint",
 }
+_PLUS_SWITCHES = ("gaussians", "code_noise", "reconstructed", "feature_noise", "smoothing")
 
 
 def check_method(name: str) -> None:
@@ -29,5 +31,20 @@ def check_method(name: str) -> None:
 def method_class(name: str) -> "type[Method]":
     """Returns the class registered under `name`."""
     check_method(name)
-    module, _, attribute = METHODS[name].partition(".")
+    return _load(METHODS[name])
+
+
+def is_plus(config: Mapping[str, Any]) -> bool:
+    """Tells whether a config turns on any of our changes to PGMA, and so is not the paper's."""
+    plus = config.get("plus", {})
+    return config["method"] == "pgma" and any(plus.get(name) for name in _PLUS_SWITCHES)
+
+
+def configured_class(config: Mapping[str, Any]) -> "type[Method]":
+    """Returns the class that runs a config."""
+    return _load("plus.PGMAPlus") if is_plus(config) else method_class(config["method"])
+
+
+def _load(path: str) -> "type[Method]":
+    module, _, attribute = path.partition(".")
     return getattr(importlib.import_module(f"{__name__}.{module}"), attribute)

@@ -126,7 +126,7 @@ class Method(abc.ABC):
         """Takes over from a method with fewer outputs; if it `has_spare`, new ones copy that."""
         arrays = old.state()
         for name, variable in self._all_variables(with_adam=True).items():
-            if name in arrays and arrays[name].shape != variable.shape:
+            if name in arrays and not variable.shape.is_compatible_with(arrays[name].shape):
                 weights = arrays[name]
                 new = weights[..., -1:] if has_spare else self.new_output(weights)
                 added = np.repeat(new, self.outputs - old.outputs, axis=-1)

@@ -43,27 +43,35 @@ class PGMA(ReplayMethod):
 
     def replay(self, z: tf.Tensor) -> Rows:
         """Eq. 7's samples, with the old model's side of each constraint."""
-        x = self.wae.decode(z)
+        return self.old_outputs(z, self.wae.decode(z))
+
+    def old_outputs(self, z: tf.Tensor, x: tf.Tensor) -> Rows:
+        """Returns the bank's rows for samples `x` of the codes `z`."""
         codes = self.wae.encode(x)
         generated = self.hypernetwork(z if self.config.replay.codes == "released" else codes)
         *hidden, logits = self.solver(x, generated=generated)
         held = {f"hidden_{k}": h for k, h in enumerate(self._held_layers(hidden))}
         return {"z": z, "x": x, "codes": codes, "logits": logits, **held}
 
+    def codes_to_decode(self, codes: tf.Tensor, step: Step) -> tf.Tensor:
+        """Returns real rows' codes as the decoder gets them: in the paper, unchanged."""
+        return codes
+
     def wae_loss(self, x: tf.Tensor, old: Rows, step: Step) -> tuple[tf.Tensor, Losses, tf.Tensor]:
         """L_wae on the real rows, plus Eqs. 8 and 9 on the replayed ones."""
         n, squared = x.shape[0], self.config.loss.squared_wae
         codes = self.encode_noisily(with_replayed(x, old, "x"), step)
-        decoded = self.wae.decode(with_replayed(codes[:n], old, "z"))
+        decoded = self.wae.decode(with_replayed(self.codes_to_decode(codes[:n], step), old, "z"))
         terms = {
             "reconstruction": losses.distance(decoded[:n], x),
             "mmd": losses.mmd(codes[:n], step.noise.normal(codes[:n].shape)),
         }
         total = weighted_sum(terms, self.wae_weights(is_first_task=not old))
         if old:
+            replayed = old.get("decoded", old["x"])  # They differ if noise was added to "x".
             constraints = {
                 "eq8": losses.encoder_constraint(old["z"], codes[n:], squared),
-                "eq9": losses.decoder_constraint(decoded[n:], old["x"], squared),
+                "eq9": losses.decoder_constraint(decoded[n:], replayed, squared),
                 "encoder": losses.distance(codes[n:], old["codes"], squared),
             }
             total += self._replay_loss(constraints, step)
@@ -92,14 +100,15 @@ class PGMA(ReplayMethod):
         total = losses.cross_entropy(logits[:n], y)
         terms = {"cross_entropy": total}
         if old:
-            constraints = self._solver_constraints(self._held_layers(hidden), logits[n:], old, n)
+            constraints = self.solver_constraints(self._held_layers(hidden), logits[n:], old, n)
             total += self._replay_loss(constraints, step)
             terms |= constraints
         return total, terms
 
-    def _solver_constraints(
+    def solver_constraints(
         self, hidden: list[tf.Tensor], logits: tf.Tensor, old: Rows, real_rows: int
     ) -> Losses:
+        """Returns Eq. 5's terms. `hidden` has all rows, and `logits` the replayed ones."""
         squared = self.config.loss.squared_solver
         terms = {"logits": losses.solver_constraint([logits], [old["logits"]], squared)}
         if hidden:

@@ -45,9 +45,13 @@ class ReplayMethod(SolverMethod):
             self._pretrain_encoder(task)
             return {}
         rng = stream(self.config.seed, "bank", task.index)
-        z = self.draw_codes(self.config.replay.bank_size, rng)
-        chunks = [self.replay(tf.constant(z[i : i + CHUNK])) for i in range(0, len(z), CHUNK)]
+        size = self.config.replay.bank_size
+        chunks = [self.draw_rows(min(CHUNK, size - i), rng) for i in range(0, size, CHUNK)]
         return {name: tf.concat([chunk[name] for chunk in chunks], axis=0) for name in chunks[0]}
+
+    def draw_rows(self, count: int, rng: np.random.Generator) -> Rows:
+        """Returns some rows of the bank."""
+        return self.replay(tf.constant(self.draw_codes(count, rng)))
 
     def draw_codes(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """Returns z^sample of Eq. 7: draws from N(0, I)."""

@@ -1,0 +1,74 @@
+"""Where each learned class lies in the space of codes: a few Gaussians for each."""
+
+import warnings
+
+import numpy as np
+import tensorflow as tf
+
+_JITTER = 1e-3  # Added to each covariance's diagonal.
+_ROWS_PER_DIMENSION = 8  # A class gets one more Gaussian only with this many rows to fit it.
+_MAX_ROWS = 20000  # Of one class, for fitting several Gaussians.
+_EM_STEPS = 10
+
+
+class CodeMixture:
+    """Gaussians with full covariance. Each class of each task has the same total weight."""
+
+    def __init__(self, size: int) -> None:
+        """Starts with no Gaussian, for codes of `size` values."""
+
+        def growing(*row: int, dtype: tf.DType = tf.float32) -> tf.Variable:
+            return tf.Variable(tf.zeros((0, *row), dtype), shape=(None, *row))
+
+        self.variables = {
+            "means": growing(size),
+            "factors": growing(size, size),  # Cholesky factors of the covariances.
+            "weights": growing(),
+            "labels": growing(dtype=tf.int32),
+        }
+
+    def add(self, codes: np.ndarray, label: int, most: int, rng: np.random.Generator) -> None:
+        """Fits up to `most` Gaussians to one class's codes."""
+        weights, means, covariances = _fit(codes.astype(np.float64), most, rng)
+        added = {
+            "means": means,
+            "factors": np.linalg.cholesky(covariances),
+            "weights": weights / weights.sum(),
+            "labels": np.full(len(weights), label),
+        }
+        for name, variable in self.variables.items():
+            kept = variable.numpy()
+            variable.assign(np.concatenate([kept, added[name].astype(kept.dtype)]))
+
+    def draw(
+        self, count: int, spread: float, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Returns codes and their classes. `spread` multiplies each Gaussian's deviations."""
+        means, factors, weights, labels = (v.numpy() for v in self.variables.values())
+        picks = rng.choice(len(weights), count, p=weights / weights.sum(dtype=np.float64))
+        z = spread * rng.standard_normal((count, means.shape[1], 1), np.float32)
+        return means[picks] + (factors[picks] @ z)[..., 0], labels[picks]
+
+
+def _fit(
+    codes: np.ndarray, most: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Returns weights, means and covariances."""
+    rows, size = codes.shape
+    count = min(most, rows // (_ROWS_PER_DIMENSION * size))
+    if count <= 1:
+        mean = codes.mean(axis=0)
+        covariance = (codes - mean).T @ (codes - mean) / rows + _JITTER * np.eye(size)
+        return np.ones(1), mean[None], covariance[None]
+
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.mixture import GaussianMixture
+
+    codes = rng.permutation(codes)[:_MAX_ROWS]
+    seed = int(rng.integers(2**31))
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        fit = GaussianMixture(count, reg_covar=_JITTER, max_iter=_EM_STEPS, random_state=seed)
+        fit.fit(codes)
+    # A Gaussian on a handful of rows would all but store them.
+    large = fit.weights_ * len(codes) >= size
+    return fit.weights_[large], fit.means_[large], fit.covariances_[large]
