@@ -32,6 +32,9 @@ setup(
         "tensorflow-datasets>=4.9.10",
         "tqdm>=4.66",
     ],
-    extras_require={"dev": ["hypothesis", "mypy", "pytest", "ruff"]},
+    extras_require={
+        "pretrained": ["huggingface-hub>=1", "safetensors>=0.4", "tokenizers>=1"],
+        "dev": ["hypothesis", "mypy", "pytest", "ruff"],
+    },
     entry_points={"console_scripts": ["pgma = pgma_tf.cli:run"]},
 )

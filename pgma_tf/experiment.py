@@ -41,7 +41,7 @@ def run(config: Config, workdir: str | os.PathLike[str], lean: bool = False) -> 
         return storage.read_json(folder.results)
     dataset = load_dataset(config.data)
     tasks = make_tasks(dataset, config.data)
-    if config.features.kind == "word_vectors":
+    if config.features.kind == "word_vectors" and not config.features.model:
         locate_vectors(config)
 
     runtime.start_tensorflow()

@@ -48,6 +48,9 @@ SCHEMA = {
 
     "features.kind": Key("auto", one_of("auto", "pixels", "numbers", "cnn", "word_vectors"),
                          "The extractor; `auto`: by the data, `pixels` for uint8 images."),
+    "features.model": Key(None, optional(TEXT),
+                          "In its place, a pretrained model: hub name, folder or `.keras` file."),
+    "features.image_size": Key(224, COUNT, "The side at which a pretrained model sees images."),
     "features.pixel_max": Key(255.0, POSITIVE, "`pixels`: the value of a white pixel."),
     "features.seed": Key(0, INDEX, "`cnn`: its own seed, so that runs can share one CNN."),
     "features.filters": Key((64, 128, 256), each(COUNT), "`cnn`: filters of each block."),

@@ -15,6 +15,8 @@ class Extractor(abc.ABC):
 
     reads_text = False
     is_costly = False  # Worth caching.
+    is_trained = False  # So is what `fit` returns.
+    settings: tuple[str, ...] = ()  # The keys of `config.features` that a cache entry depends on.
     is_stand_in = False  # Results with it are marked as not on the paper's data.
 
     def __init__(self, config: Config, example_shape: tuple[int, ...]) -> None:

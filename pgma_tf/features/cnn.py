@@ -28,6 +28,8 @@ class TrainedCNN(Extractor):
     """A small CNN, trained with flips and shifts."""
 
     is_costly = True
+    is_trained = True
+    settings = ("pixel_max", "seed", "filters", "steps")
 
     @functools.cached_property
     def _cnn(self) -> FeatureCNN:

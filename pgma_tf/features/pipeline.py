@@ -1,16 +1,17 @@
 """An extractor, the scaling of its output, and their cache."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from pgma_tf import console, storage
+from pgma_tf import storage
 from pgma_tf.config import Config
 from pgma_tf.errors import UserError
 from pgma_tf.features.base import Extractor, Numbers, Pixels
+from pgma_tf.features.cache import cached, extract
 from pgma_tf.features.cnn import TrainedCNN
+from pgma_tf.features.pretrained import ImageModel, KerasModel, SentenceModel
 from pgma_tf.features.word_vectors import MeanWordVector
 from pgma_tf.methods.base import InputSpec
 from pgma_tf.storage import Arrays
@@ -20,9 +21,11 @@ EXTRACTORS: dict[str, type[Extractor]] = {
     "numbers": Numbers,
     "cnn": TrainedCNN,
     "word_vectors": MeanWordVector,
+    "image_model": ImageModel,
+    "sentence_model": SentenceModel,
+    "keras_model": KerasModel,
 }
 
-_BLOCK = 2048  # Examples in one cache entry: an interrupted extraction loses at most one.
 _CACHE_VERSION = 1  # Part of every key: raise it when a cached extractor's code changes.
 
 
@@ -44,8 +47,8 @@ class Features:
         fitted = storage.under_prefix("extractor", arrays)
         self.extractor.restore(fitted)
         self.fingerprint = storage.digest(*(fitted[name] for name in sorted(fitted)))
-        self._cache = cache if self.extractor.is_costly else None
-        self._key = (_CACHE_VERSION, config.features.to_dict(), self.fingerprint)
+        name = storage.digest(*_cache_key(self.extractor), self.fingerprint)
+        self._cache = cache / name if cache and self.extractor.is_costly else None
 
     @classmethod
     def fit(
@@ -56,11 +59,11 @@ class Features:
         A cache entry is named by the settings (the seed among them) and by the examples and
         labels themselves, so another copy of the data or another first task never meets it.
         """
-        kind = _kind_for(x) if config.features.kind == "auto" else config.features.kind
+        kind = _kind_for(config.features, x)
         extractor = EXTRACTORS[kind](config, x.shape[1:])
         _check_sort(extractor, x)
-        key = (_CACHE_VERSION, config.features.to_dict(), x, y)
-        fitted = _cached(cache if extractor.is_costly else None, key, lambda: extractor.fit(x, y))
+        key = (*_cache_key(extractor), x, y)
+        fitted = cached(cache if extractor.is_trained else None, key, lambda: extractor.fit(x, y))
         description = {"kind": kind, "example_shape": x.shape[1:]}
         features = cls(config, description, storage.with_prefix("extractor", fitted), cache)
         if kind != "pixels":
@@ -79,21 +82,11 @@ class Features:
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         """Returns the features of raw inputs."""
-        x = self._in_shape(x)
-        blocks = []
-        with console.progress_bar("Features", len(x), delay=1) as bar:
-            for start in range(0, max(len(x), 1), _BLOCK):
-                blocks.append(self._extract(x[start : start + _BLOCK]))
-                bar.update(len(blocks[-1]))
-        rows = np.concatenate(blocks)
+        rows = extract(self._in_shape(x), self.extractor.transform, self._cache)
         if "mean" in self.arrays:
             rows -= self.arrays["mean"]
             rows /= self.arrays["scale"]
         return rows
-
-    def _extract(self, x: np.ndarray) -> np.ndarray:
-        key = (*self._key, x)
-        return _cached(self._cache, key, lambda: {"rows": self.extractor.transform(x)})["rows"]
 
     def _in_shape(self, x: np.ndarray) -> np.ndarray:
         """Checks `x` against the first task. A grey image may come with or without its channel."""
@@ -106,7 +99,13 @@ class Features:
         return x.reshape(len(x), *self._shape)
 
 
-def _kind_for(x: np.ndarray) -> str:
+def _kind_for(features: Config, x: np.ndarray) -> str:
+    if features.model:
+        if features.model.endswith(".keras"):
+            return "keras_model"
+        return "sentence_model" if x.dtype == object else "image_model"
+    if features.kind != "auto":
+        return features.kind
     if x.dtype == object:
         return "word_vectors"
     return "pixels" if x.dtype == np.uint8 and x.ndim > 2 else "numbers"
@@ -118,12 +117,6 @@ def _check_sort(extractor: Extractor, x: np.ndarray) -> None:
         raise UserError(f"This model's features (config.features.kind) take {wanted}, not {given}.")
 
 
-def _cached(folder: Path | None, key: tuple[Any, ...], compute: Callable[[], Arrays]) -> Arrays:
-    if folder is None:
-        return compute()
-    path = folder / f"{storage.digest(*key)}.npz"
-    arrays = storage.read_cached(path)
-    if arrays is None:
-        arrays = compute()
-        storage.write_arrays(path, arrays)
-    return arrays
+def _cache_key(extractor: Extractor) -> tuple[Any, ...]:
+    settings = {name: extractor.config.features[name] for name in extractor.settings}
+    return _CACHE_VERSION, type(extractor).__name__, extractor.example_shape, settings

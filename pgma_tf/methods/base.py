@@ -145,7 +145,9 @@ class Method(abc.ABC):
         return tf.function(self.logits, input_signature=signature, autograph=False)
 
 
-def in_chunks(function: Callable[[tf.Tensor], tf.Tensor], x: np.ndarray) -> np.ndarray:
+def in_chunks(
+    function: Callable[[tf.Tensor], tf.Tensor], x: np.ndarray, size: int = CHUNK
+) -> np.ndarray:
     """Applies `function` to a few rows at a time, the last partial chunk included."""
-    starts = range(0, max(len(x), 1), CHUNK)
-    return np.concatenate([function(tf.constant(x[i : i + CHUNK])).numpy() for i in starts])
+    starts = range(0, max(len(x), 1), size)
+    return np.concatenate([function(tf.constant(x[i : i + size])).numpy() for i in starts])

@@ -1,0 +1,77 @@
+"""Finds and reads a pretrained model's files, in a folder or on the Hugging Face hub."""
+
+import importlib.util
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pgma_tf import storage
+from pgma_tf.errors import UserError
+from pgma_tf.storage import Arrays
+
+_EXTRA = ("huggingface_hub", "safetensors", "tokenizers")
+_FILES = ["*.json", "model.safetensors"]  # Never a pickled checkpoint.
+
+
+def has_extra() -> bool:
+    """Tells whether the `pretrained` extra is installed."""
+    return all(importlib.util.find_spec(package) for package in _EXTRA)
+
+
+def require_extra() -> None:
+    """Refuses to go on without the `pretrained` extra."""
+    if not has_extra():
+        raise UserError('Pretrained models need an extra: pip install ".[pretrained]" in a clone.')
+
+
+def locate(name: str) -> Path:
+    """Returns a model's folder. A model that was downloaded before needs no network."""
+    require_extra()
+    if (folder := storage.user_path(name)).is_dir():
+        return folder
+    import huggingface_hub
+
+    cached = huggingface_hub.try_to_load_from_cache
+    try:
+        weights = cached(name, "model.safetensors")
+        if isinstance(weights, str) and _is_complete(Path(weights).parent):
+            return Path(weights).parent
+        return Path(huggingface_hub.snapshot_download(name, allow_patterns=_FILES))
+    except Exception as error:  # The hub's client raises those of its HTTP library too.
+        reason = next(iter(str(error).splitlines()), type(error).__name__)
+        raise UserError(
+            f"config.features.model={name} is no folder, and the Hugging Face hub did not give it "
+            f"({reason}). Check the name, or download the model and give its folder."
+        ) from error
+
+
+def _is_complete(folder: Path) -> bool:
+    """An interrupted download can leave the weights without the files that describe them."""
+    if not (folder / "config.json").exists():
+        return False
+    is_text = read_settings(folder / "config.json").get("model_type") == "bert"
+    names = ("tokenizer.json", "modules.json", "sentence_bert_config.json", "1_Pooling/config.json")
+    return not is_text or all((folder / name).exists() for name in names)
+
+
+def read_settings(path: Path) -> Any:
+    """Reads one of a model's JSON files."""
+    try:
+        return json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise storage.damaged(path, error) from error
+
+
+def read_weights(folder: Path) -> Arrays:
+    """Reads a model's floating-point weights."""
+    import safetensors.numpy
+
+    path = folder / "model.safetensors"
+    try:
+        weights = safetensors.numpy.load_file(path)
+    except (OSError, TypeError, safetensors.SafetensorError) as error:
+        raise storage.damaged(path, error) from error
+    floats = {name: w for name, w in weights.items() if w.dtype.kind == "f"}
+    return {name: w.astype(np.float32, copy=False) for name, w in floats.items()}

@@ -1,0 +1,177 @@
+"""Frozen pretrained extractors, as appendix B suggests. A saved model holds their weights."""
+
+import collections
+import functools
+import json
+import re
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from pgma_tf import storage
+from pgma_tf.errors import UserError
+from pgma_tf.features import hub
+from pgma_tf.features.base import Extractor, scaled_pixels
+from pgma_tf.methods.base import in_chunks
+from pgma_tf.models.pretrained import DINOv2, ResNet, SentenceBERT
+from pgma_tf.storage import Arrays
+
+_IMAGENET_MEAN = (0.485, 0.456, 0.406)
+_IMAGENET_STD = (0.229, 0.224, 0.225)
+_IMAGES_AT_ONCE = 16
+_TOKENS_AT_ONCE = 2048
+
+
+class Pretrained(Extractor):
+    """An extractor that takes nothing from the first task."""
+
+    is_costly = True
+    is_stand_in = True
+
+    def unsupported(self, wanted: str) -> UserError:
+        """Returns the error for a model of another kind."""
+        return UserError(f"config.features.model={self.config.features.model} is not {wanted}.")
+
+
+class ImageModel(Pretrained):
+    """A timm ResNet or a DINOv2, on images resized to `features.image_size`."""
+
+    settings = ("pixel_max", "image_size")
+
+    def fit(self, x: np.ndarray, y: np.ndarray) -> Arrays:
+        """Reads the model."""
+        if (*self.example_shape, 1)[2:3] not in ((1,), (3,)) or len(self.example_shape) > 3:
+            raise UserError(f"An image model takes grey or RGB images, not {self.example_shape}.")
+        folder = hub.locate(self.config.features.model)
+        settings = hub.read_settings(folder / "config.json")
+        is_resnet = re.fullmatch(r"resnet\d+", settings.get("architecture", ""))
+        is_dino = settings.get("model_type") == "dinov2" and not settings.get("use_swiglu_ffn")
+        if not (is_resnet or is_dino):
+            raise self.unsupported("a model for images: a plain timm ResNet or a DINOv2")
+        if self.config.features.image_size < settings.get("patch_size", 1):
+            raise UserError(f"config.features.image_size must be at least {settings['patch_size']}.")
+        return _packed(settings, hub.read_weights(folder))
+
+    def restore(self, arrays: Arrays) -> None:
+        """Builds the network."""
+        settings, weights = _unpacked(arrays)
+        self.network = (DINOv2 if "patch_size" in settings else ResNet)(settings, weights)
+        signature = [tf.TensorSpec((None, *self.example_shape))]
+        self._compiled = tf.function(self._from_pixels, input_signature=signature, autograph=False)
+
+    def transform(self, x: np.ndarray) -> np.ndarray:
+        """Runs the network."""
+        pixels = scaled_pixels(x, self.config.features.pixel_max)
+        return in_chunks(self._compiled, pixels, _IMAGES_AT_ONCE)
+
+    def _from_pixels(self, pixels: tf.Tensor) -> tf.Tensor:
+        side = self.config.features.image_size
+        images = tf.reshape(pixels, (-1, *(*self.example_shape, 1)[:3]))
+        images = tf.image.resize(images, (side, side), "bicubic", antialias=True)
+        # Broadcasting gives a grey image its three channels.
+        return self.network((tf.clip_by_value(images, 0, 1) - _IMAGENET_MEAN) / _IMAGENET_STD)
+
+
+class SentenceModel(Pretrained):
+    """A sentence-transformers model of the BERT family. It reads a text up to its own limit."""
+
+    reads_text = True
+
+    def fit(self, x: np.ndarray, y: np.ndarray) -> Arrays:
+        """Reads the model and its tokenizer."""
+        folder = hub.locate(self.config.features.model)
+        settings = hub.read_settings(folder / "config.json")
+        pooling = folder / "1_Pooling" / "config.json"
+        if not (
+            (settings.get("model_type"), settings.get("hidden_act")) == ("bert", "gelu")
+            and pooling.exists()
+            and hub.read_settings(pooling).get("pooling_mode_mean_tokens")
+        ):
+            raise self.unsupported("a model for texts: a sentence-transformers BERT, mean-pooled")
+        stages = [m["type"].rpartition(".")[2] for m in hub.read_settings(folder / "modules.json")]
+        if set(stages) - {"Transformer", "Pooling", "Normalize"}:
+            raise self.unsupported(f"supported, as its stages are {', '.join(stages)}")
+        settings["normalize"] = "Normalize" in stages
+        limit = hub.read_settings(folder / "sentence_bert_config.json")["max_seq_length"]
+        tokenizer = hub.read_settings(folder / "tokenizer.json")
+        cut = {"direction": "Right", "max_length": limit, "strategy": "LongestFirst", "stride": 0}
+        tokenizer |= {"padding": None, "truncation": cut}
+        packed = storage.pack_texts([json.dumps(tokenizer, ensure_ascii=False)])
+        return _packed(settings, hub.read_weights(folder)) | {"tokenizer": packed}
+
+    def restore(self, arrays: Arrays) -> None:
+        """Builds the network."""
+        self.network = SentenceBERT(*_unpacked(arrays))
+        self.tokenizer_json = storage.unpack_texts(arrays["tokenizer"])[0]
+        signature = [tf.TensorSpec((None, None), tf.int32)]
+        self._compiled = tf.function(self.network, input_signature=signature, autograph=False)
+
+    @functools.cached_property
+    def _encode(self) -> Callable[[str], Any]:
+        hub.require_extra()
+        import tokenizers
+
+        return tokenizers.Tokenizer.from_str(self.tokenizer_json).compile().encode
+
+    def transform(self, x: np.ndarray) -> np.ndarray:
+        """Runs the network on texts of equal length together, so that none is padded."""
+        ids = [self._encode(text).ids for text in x]
+        by_length = collections.defaultdict(list)
+        for row, tokens in enumerate(ids):
+            by_length[len(tokens)].append(row)
+        features = np.zeros((len(x), self.network.width), np.float32)
+        for length, rows in by_length.items():
+            batch = np.array([ids[row] for row in rows], np.int32)
+            features[rows] = in_chunks(self._compiled, batch, _TOKENS_AT_ONCE // length + 1)
+        return features
+
+
+class KerasModel(Pretrained):
+    """A user's `.keras` file. It gets the raw inputs as float32, and does its own scaling."""
+
+    def fit(self, x: np.ndarray, y: np.ndarray) -> Arrays:
+        """Reads the file."""
+        path = storage.user_path(self.config.features.model)
+        try:
+            return {"file": np.frombuffer(path.read_bytes(), np.uint8)}
+        except OSError as error:
+            raise UserError(f"Cannot read {path}: {error.strerror}.") from error
+
+    def restore(self, arrays: Arrays) -> None:
+        """Loads the model in Keras' safe mode, and tries it on one example."""
+        signature = [tf.TensorSpec((None, *self.example_shape))]
+        self._compiled = tf.function(self._rows, input_signature=signature)
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder) / "extractor.keras"
+            path.write_bytes(arrays["file"].tobytes())
+            try:
+                self.network = keras.saving.load_model(path, compile=False, safe_mode=True)
+                self.transform(np.zeros((1, *self.example_shape)))
+            except Exception as error:
+                raise UserError(
+                    f"{self.config.features.model} is not a Keras model from examples of shape "
+                    f"{self.example_shape} to one tensor: {str(error)[:300]}"
+                ) from error
+
+    def transform(self, x: np.ndarray) -> np.ndarray:
+        """Runs the model and flattens its output."""
+        return in_chunks(self._compiled, x.astype(np.float32), _IMAGES_AT_ONCE)
+
+    def _rows(self, x: tf.Tensor) -> tf.Tensor:
+        output = tf.cast(self.network(x, training=False), tf.float32)
+        return tf.reshape(output, (-1, output.shape[1:].num_elements()))
+
+
+def _packed(settings: dict[str, Any], weights: Arrays) -> Arrays:
+    packed = storage.pack_texts([json.dumps(settings)])
+    return {"settings": packed} | storage.with_prefix("weights", weights)
+
+
+def _unpacked(arrays: Arrays) -> tuple[dict[str, Any], Arrays]:
+    settings = json.loads(storage.unpack_texts(arrays["settings"])[0])
+    return settings, storage.under_prefix("weights", arrays)
