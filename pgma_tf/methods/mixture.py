@@ -27,6 +27,11 @@ class CodeMixture:
             "labels": growing(dtype=tf.int32),
         }
 
+    @property
+    def groups(self) -> int:
+        """The number of classes added; one that came in several tasks counts for each."""
+        return round(float(self.variables["weights"].numpy().sum()))
+
     def add(self, codes: np.ndarray, label: int, most: int, rng: np.random.Generator) -> None:
         """Fits up to `most` Gaussians to one class's codes."""
         weights, means, covariances = _fit(codes.astype(np.float64), most, rng)

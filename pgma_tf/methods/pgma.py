@@ -128,4 +128,8 @@ class PGMA(ReplayMethod):
     def _replay_loss(self, constraints: Losses, step: Step) -> tf.Tensor:
         """Weights each term by its namesake in `config.loss`, and more as tasks accumulate."""
         loss = self.config.loss
-        return step.finished_tasks**loss.growth * weighted_sum(constraints, loss.to_dict())
+        return self.past(step) ** loss.growth * weighted_sum(constraints, loss.to_dict())
+
+    def past(self, step: Step) -> tf.Tensor:
+        """Returns how much the replayed rows stand for, in tasks like the present one."""
+        return step.finished_tasks

@@ -21,6 +21,7 @@ class PGMAPlus(PGMA):
         self.mixture = CodeMixture(config.wae.latent_size)
         # The reconstruction error's second moments, as a mean over finished tasks.
         self.error = tf.Variable(tf.zeros((inputs.width,) * (1 + config.plus.correlated_noise)))
+        self._past = tf.Variable(0.0)
 
     def variables(self) -> dict[str, tf.Variable]:
         """Adds the Gaussians and the reconstruction error."""
@@ -29,6 +30,7 @@ class PGMAPlus(PGMA):
 
     def begin_task(self, task: TaskData) -> Rows:
         """Draws the bank."""
+        self._past.assign(self.mixture.groups / len(np.unique(task.y)))
         if self.config.plus.correlated_noise:
             values, vectors = np.linalg.eigh(self.error.numpy())
             self._error_factor = (vectors * np.sqrt(values.clip(0))).T
@@ -63,6 +65,10 @@ class PGMAPlus(PGMA):
             else:
                 x += noise * tf.sqrt(self.error)
         return self.old_outputs(tf.constant(z), x) | known
+
+    def past(self, step: Step) -> tf.Tensor:
+        """Counts classes where they are known, so that tasks may differ in size."""
+        return self._past.value() if self.config.plus.gaussians else super().past(step)
 
     def codes_to_decode(self, codes: tf.Tensor, step: Step) -> tf.Tensor:
         """Change 2: noise on the codes, so that the decoder is smooth between them."""
