@@ -1,0 +1,53 @@
+"""What the readers of users' files take and return."""
+
+import dataclasses
+from collections.abc import Iterable
+
+import numpy as np
+
+
+@dataclasses.dataclass(frozen=True)
+class Columns:
+    """The columns of a table that a model reads. A model stores them with its first task."""
+
+    names: tuple[str, ...]
+    label: str | None = None
+    # Set if the table had no header. Names are then positions from "1", the label's included.
+    width: int | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Request:
+    """How to read a file: what the user said, and what a model already expects."""
+
+    labelled: bool = True
+    label_column: str | None = None
+    columns: tuple[str, ...] = ()
+    encoding: str | None = None
+    decimal: str | None = None
+    split: str = "train"  # Which part to take of a source that has a train and a test part.
+    known_columns: Columns | None = None
+    known_shape: tuple[int, ...] | None = None  # Of one example; () for a text.
+
+
+@dataclasses.dataclass(frozen=True)
+class Records:
+    """Some examples from a user's file."""
+
+    x: np.ndarray
+    y: np.ndarray  # Ints, or strings as the file spells them; empty if none were asked for.
+    places: np.ndarray  # Where each is in the source: a row's number, or a file's name.
+    columns: Columns | None = None
+    has_typed_labels: bool = False  # The source tells the number 1 from the text "1".
+
+    @staticmethod
+    def join(blocks: Iterable["Records"]) -> "Records":
+        """Returns the blocks of one file as one."""
+        first, *rest = blocks
+        if not rest:
+            return first
+        x, y, places = (
+            np.concatenate([getattr(block, name) for block in (first, *rest)])
+            for name in ("x", "y", "places")
+        )
+        return Records(x, y, places, first.columns, first.has_typed_labels)

@@ -1,0 +1,105 @@
+"""Folders of images and .npz files."""
+
+import io
+import zipfile
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from PIL import Image
+
+from pgma_tf import UserError
+from pgma_tf.data import limits, own
+from pgma_tf.data.own import Request
+
+RGB = np.random.default_rng(0).integers(0, 256, (6, 8, 3), np.uint8)
+GREY = RGB[..., 0]
+
+
+@pytest.fixture
+def folder(tmp_path):
+    for name in ("007", "cat"):
+        (tmp_path / name).mkdir()
+        Image.fromarray(RGB).save(tmp_path / name / "a.png")
+    return tmp_path
+
+
+def test_images_as_people_save_them(folder):
+    image, exif = Image.fromarray(RGB), Image.Exif()
+    exif[0x0112] = 6
+    image.convert("RGBA").save(folder / "cat/b.PNG")
+    image.transpose(Image.Transpose.ROTATE_90).save(folder / "cat/c.png", exif=exif)
+    Image.fromarray(GREY).save(folder / "cat/d.png")
+    Image.fromarray(GREY.astype(np.uint16) * 257).save(folder / "cat/e.png")
+    Image.new("RGBA", (30, 30), (0, 0, 0, 0)).save(folder / "cat/f.png")
+    for clutter in (".DS_Store", "cat/.DS_Store", "cat/._a.png", "cat/Thumbs.db", "notes.txt"):
+        (folder / clutter).write_text("clutter")
+    (folder / "__MACOSX").mkdir()
+    records = own.read(folder, Request())
+    grey = np.dstack([GREY] * 3)
+    assert_array_equal(records.x, [RGB, RGB, RGB, RGB, grey, grey, np.full_like(RGB, 255)])
+    assert records.y.tolist() == ["007", *["cat"] * 6]
+    assert records.places[1] == "cat/a.png"
+
+
+def test_the_shape_is_the_models_or_follows_the_images(folder):
+    assert own.read(folder, Request(known_shape=(4, 4))).x.shape == (2, 4, 4)
+    for path in folder.rglob("*.png"):
+        Image.fromarray(GREY).convert("RGB").resize((896, 448)).save(path)
+    assert own.read(folder, Request()).x.shape == (2, 112, 224, 1)
+    assert len(own.read(folder / "cat/a.png", Request(labelled=False)).x) == 1
+
+
+def test_faults_in_a_folder_are_named(folder, monkeypatch):
+    (folder / "dog").mkdir()
+    with pytest.raises(UserError, match="dog has no images"):
+        own.read(folder, Request())
+    (folder / "dog/cut.png").write_bytes((folder / "cat/a.png").read_bytes()[:90])
+    with pytest.raises(UserError, match=r"cut.png is not a readable image"):
+        own.read(folder, Request())
+    with pytest.raises(UserError, match=r"a.png has no class"):
+        own.read(folder / "cat", Request())
+    monkeypatch.setattr(limits, "IMAGE_PIXELS", 40)
+    with pytest.raises(UserError, match=r"a.png has over 40 pixels"):
+        own.read(folder, Request())
+
+
+def test_npz_gives_the_part_asked_for(tmp_path):
+    path = tmp_path / "data.npz"
+    np.savez(path, X_train=RGB, y_train=np.arange(6.0), x_test=RGB[:1], y_test=[b"007"])
+    assert own.read(path, Request()).y.tolist() == [0, 1, 2, 3, 4, 5]
+    assert own.read(path, Request(split="test")).y.tolist() == ["007"]
+
+
+@pytest.mark.parametrize(
+    ("arrays", "message"),
+    [
+        ({"x": [[1.0], [np.nan]], "y": [0, 1]}, r"data.npz: x\[1\] holds a NaN"),
+        ({"x": [[1], [2]], "y": [0, 0.5]}, r"y\[1\] is 0.5"),
+        ({"x": [[1], [2]], "y": [0]}, "one label for each example"),
+        ({"x": np.array([{}]), "y": [0]}, "pickle"),
+        ({"inputs": [[1]]}, "holds inputs, but needs"),
+    ],
+)
+def test_faults_in_npz_are_named(tmp_path, arrays, message):
+    np.savez(tmp_path / "data.npz", **arrays)
+    with pytest.raises(UserError, match=message):
+        own.read(tmp_path / "data.npz", Request())
+
+
+def test_a_huge_array_is_refused_from_its_header(tmp_path):
+    header = io.BytesIO()
+    fields = {"descr": "<f4", "fortran_order": False, "shape": (10**7, 10**5)}
+    np.lib.format.write_array_header_1_0(header, fields)
+    with zipfile.ZipFile(tmp_path / "data.npz", "w") as archive:
+        archive.writestr("x.npy", header.getvalue())
+        archive.writestr("../y.npy", b"")
+    with pytest.raises(UserError, match="the limit is 16 GiB"):
+        own.read(tmp_path / "data.npz", Request(labelled=False))
+
+
+@pytest.mark.parametrize(("name", "message"), [("a.xlsx", "as CSV"), ("a.npz", "corrupt")])
+def test_other_files(tmp_path, name, message):
+    (tmp_path / name).write_text("something else")
+    with pytest.raises(UserError, match=message):
+        own.read(tmp_path / name, Request())

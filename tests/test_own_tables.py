@@ -1,0 +1,175 @@
+"""CSV and TSV files as people save them."""
+
+import csv
+import gzip
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+
+from pgma_tf import UserError
+from pgma_tf.data import limits, own
+from pgma_tf.data.own import Columns, Request
+from pgma_tf.data.own.labels import lookalikes, typed_labels
+
+CLEAN = "größe,mass,label\n1.5,1200,007\n-2.25,3e-4,café crème\n0.5,7,007\n"
+X = np.array([[1.5, 1200], [-2.25, 3e-4], [0.5, 7]], np.float32)
+Y = ["007", "café crème", "007"]
+KNOWN = {"known_columns": Columns(("größe", "mass"), "label"), "known_shape": (2,)}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, name="data.csv", **request):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return own.read(tmp_path / name, Request(**request))
+
+    return read
+
+
+SAVED = {
+    "clean": CLEAN,
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "spaces": CLEAN.replace(",", ", "),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "quoted decimal commas": CLEAN.replace("1.5", '"1,5"')
+    .replace("-2.25", '"-2,25"')
+    .replace("0.5", '"0,5"'),
+    "bom": CLEAN.encode("utf-8-sig"),
+    "utf-16": CLEAN.encode("utf-16"),
+    "cp1252": CLEAN.encode("cp1252"),
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "blank rows": "\n" + CLEAN.replace("\n", "\n,,\n \n"),
+    "title": "Samples, spring 2026\nBy the lab,,\n\n" + CLEAN,
+    "sep line": "sep=;\n" + CLEAN.replace(",", ";"),
+    "header case": CLEAN.replace("mass,label", " Mass ,LABEL"),
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "index column": "".join(f"{i or ''},{row}\n" for i, row in enumerate(CLEAN.splitlines())),
+    "no last newline": CLEAN.rstrip(),
+}
+
+
+@pytest.mark.parametrize("known", [{}, KNOWN], ids=["first", "later"])
+@pytest.mark.parametrize("form", SAVED)
+def test_every_way_to_save_a_table_gives_the_same_examples(read, form, known):
+    records = read(SAVED[form], **known)
+    assert_array_equal(records.x, X)
+    assert list(records.y) == Y
+
+
+def test_gzip_and_a_named_encoding(read):
+    assert_array_equal(read(gzip.compress(CLEAN.encode()), "data.csv.gz").x, X)
+    records = read("text,label\n中国队赢了,体育\n".encode("gb18030"), encoding="gb18030")
+    assert (records.x[0], records.y[0]) == ("中国队赢了", "体育")
+
+
+def test_columns_are_matched_by_name(read):
+    records = read("note,MASS,größe\nhello,7,0.5\n", labelled=False, **KNOWN)
+    assert_array_equal(records.x, X[2:])
+    with pytest.raises(UserError, match="no column 'mass'"):
+        read("größe,weight,label\n1,2,a\n", **KNOWN)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("a,b,label\n1,2,x\n\n1,,y\n", r"data.csv, row 4: column 'b' is empty"),
+        ("a,b,label\n1,2,x\n1,NaN,y\n", r"row 3: column 'b' is 'NaN'"),
+        ("a,b,label\n1,2,x\n1,3,x\n1,1e99,y\n", r"row 4: column 'b' is '1e99'"),
+        ("a,b,label\n1,2,x\n1,3,x\n1,oops,y\n", r"row 4: column 'b' is 'oops'"),
+        ("a,b,label\n1,2%,x\n", r"row 2: column 'b' is '2%'"),
+        ("a,b,label\n1,2,x\n1,2\n", "row 3: it has 2 cells, not 3"),
+        ("a,b,label\n1,2,x\n1,2,3,x\n", "row 3: it has 4 cells, not 3"),
+        ("a,b,label\n1,2,\n", "row 2: the label is empty"),
+        ("a,b,label\n1,2,x\na,b,label\n", "row 3: it repeats the header"),
+        ("a;label\n1,234;x\n12;y\n", r"row 2: the comma in '1,234' may mark"),
+        ("a;label\n1,5;x\n1.234;y\n", "row 3: '1.234' has a '.'"),
+        ('text,label\n"open,x\nnext,y\n', "row 2: unexpected end of data"),
+        ("text,label\nhello,x\n ,y\n", "row 3: the text is empty"),
+        ("a,colour,label\n1,red,x\n", "row 2: column 'colour' holds text"),
+        ("a,a,label\n1,2,x\n", "2 columns named 'a'"),
+        ("a,b,kind\n1,2,x\n", "no column 'label'.*--label_column"),
+        ("1,2,0\n3,4,1\n", "no column 'label'.*no header"),
+        ("a,label\n", "a header and no rows"),
+        ("label\nx\n", "at least one column of inputs"),
+        ("", "no rows"),
+        (bytes(range(256)) * 9, "not text"),
+    ],
+)
+def test_a_fault_is_named(read, content, message):
+    with pytest.raises(UserError, match=message):
+        read(content)
+
+
+def test_the_decimal_mark_can_be_named(read):
+    assert read("a;label\n1,234;x\n", decimal=",").x[0, 0] == np.float32(1.234)
+
+
+def test_texts_with_no_header_as_in_dbpedia(read):
+    rows = "".join(f'{i % 2 + 1},""," Text {i}, ""quoted"""\n' for i in range(8))
+    records = read(rows)
+    assert (records.x[3], records.y[3]) == ('Text 3, "quoted"', "2")
+    known = {"known_columns": records.columns, "known_shape": ()}
+    assert read('1,"A title"," Later"\n', **known).x.tolist() == ["Later"]
+    for unlabelled in ('"A title"," Later"\n', "Later\n", "text\nLater\n"):
+        assert read(unlabelled, labelled=False, **known).x.tolist() == ["Later"]
+
+
+def test_numbers_with_no_header(read):
+    records = read("a,1,2\nb,3,4\n", label_column="1")
+    known = {"known_columns": records.columns, "known_shape": (2,)}
+    assert read("5,6\n", labelled=False, **known).x.tolist() == [[5, 6]]
+    assert read("c,5,6\n", **known).y.tolist() == ["c"]
+    with pytest.raises(UserError, match="row 1: it looks like a header"):
+        read("kind,words\n" + "a,some text\n" * 12, label_column="1")
+
+
+def test_a_model_taught_from_arrays_takes_columns_in_order(read):
+    for content in ("a,b\n5,6\n", "5,6\n", "b,label,a\n5,x,6\n"):
+        assert read(content, labelled=False, known_shape=(2,)).x.tolist() == [[5, 6]]
+
+
+def test_tab_separated_text_may_have_bare_quotes(read):
+    records = read('label\ttext\na\t"Yes, he said\nb\t"No" was the answer\n')
+    assert records.x.tolist() == ['"Yes, he said', '"No" was the answer']
+
+
+@given(
+    st.lists(st.text(st.sampled_from('ab ,;"|\t\né中'), min_size=1).filter(str.strip), min_size=1),
+    st.sampled_from(",;\t|"),
+)
+def test_texts_survive_a_round_trip(tmp_path_factory, texts, separator):
+    path = tmp_path_factory.mktemp("table") / "data.csv"
+    with path.open("w", encoding="utf-8", newline="") as file:
+        rows = [("text", "label"), *((f"w{text}", "x") for text in texts)]
+        csv.writer(file, delimiter=separator).writerows(rows)
+    assert own.read(path, Request()).x.tolist() == [" ".join(f"w{t}".split()) for t in texts]
+
+
+@pytest.mark.parametrize("limit", ["ROWS", "COLUMNS", "CLASSES", "BYTES"])
+def test_limits(read, monkeypatch, limit):
+    monkeypatch.setattr(limits, limit, 1)
+    with pytest.raises(UserError, match="limit"):
+        read(CLEAN)
+
+
+@pytest.mark.parametrize(
+    ("cells", "classes", "expected"),
+    [
+        ("1 -2", [], [1, -2]),
+        ("007 7", [], ["007", "7"]),
+        ("1 2", ["cat"], ["1", "2"]),
+        ("1 cat", [0], ["1", "cat"]),
+    ],
+)
+def test_labels_become_ints_only_if_nothing_is_lost(read, cells, classes, expected):
+    records = read("a,label\n" + "".join(f"1,{cell}\n" for cell in cells.split()))
+    assert typed_labels(records, classes).tolist() == expected
+
+
+def test_lookalike_labels():
+    assert lookalikes(["Cat", 1, "cat", "1.0", "007", "7", "10"]) == [("Cat", "cat"), (1, "1.0")]
