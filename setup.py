@@ -16,13 +16,14 @@ setup(
     package_dir={"pgma_tf.experiments": "experiments"},
     install_requires=[
         "absl-py>=2.1",
-        "filelock>=3.12",
+        "charset-normalizer>=3",
+        "filelock>=3.15",
         "importlib_resources",  # tensorflow-datasets needs it and does not say so.
         "keras>=3.15",
         "matplotlib>=3.8",
         "ml-collections>=1.1",
         "numpy>=2.2",
-        "pillow>=10",
+        "pillow>=10.1",
         "platformdirs>=4",
         "requests>=2.31",
         "scikit-learn>=1.4",
@@ -34,7 +35,7 @@ setup(
     ],
     extras_require={
         "pretrained": ["huggingface-hub>=1", "safetensors>=0.4", "tokenizers>=1"],
-        "dev": ["hypothesis", "mypy", "pytest", "ruff"],
+        "dev": ["hypothesis", "mypy", "pandas", "pytest", "pytest-xdist", "ruff"],
     },
     entry_points={"console_scripts": ["pgma = pgma_tf.cli:run"]},
 )

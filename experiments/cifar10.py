@@ -73,9 +73,14 @@ def plus(method: str, num_tasks: int) -> Settings:
 
 def pretrained(method: str, num_tasks: int) -> Settings:
     """Plus."""
-    return plus(method, num_tasks) | {"features.model": "timm/resnet18.a1_in1k", "features.image_size": 128}
+    return plus(method, num_tasks) | {
+        "features.model": "timm/resnet18.a1_in1k",
+        "features.image_size": 128,
+    }
 
 
 def get_config(preset: str = "compact") -> Config:
     """Returns the config of a preset."""
-    return build_config(preset, COMMON, {"compact": compact, "plus": plus, "pretrained": pretrained, "paper": paper})
+    return build_config(
+        preset, COMMON, {"compact": compact, "plus": plus, "pretrained": pretrained, "paper": paper}
+    )

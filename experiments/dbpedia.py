@@ -63,4 +63,6 @@ def pretrained(method: str, num_tasks: int) -> Settings:
 
 def get_config(preset: str = "compact") -> Config:
     """Returns the config of a preset."""
-    return build_config(preset, COMMON, {"compact": compact, "plus": plus, "pretrained": pretrained, "paper": paper})
+    return build_config(
+        preset, COMMON, {"compact": compact, "plus": plus, "pretrained": pretrained, "paper": paper}
+    )

@@ -56,5 +56,10 @@ def get_config(preset: str = "compact") -> Config:
     return build_config(
         preset,
         COMMON,
-        {"compact": compact, "plus": plus, "paper": presets.paper_mnist, "released": presets.released},
+        {
+            "compact": compact,
+            "plus": plus,
+            "paper": presets.paper_mnist,
+            "released": presets.released,
+        },
     )

@@ -63,9 +63,13 @@ def plus(method: str, num_tasks: int) -> Settings:
 
 def pretrained(method: str, num_tasks: int) -> Settings:
     """Plus."""
-    return plus(method, num_tasks) | {"features.model": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"}
+    return plus(method, num_tasks) | {
+        "features.model": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+    }
 
 
 def get_config(preset: str = "compact") -> Config:
     """Returns the config of a preset."""
-    return build_config(preset, COMMON, {"compact": compact, "plus": plus, "pretrained": pretrained, "paper": paper})
+    return build_config(
+        preset, COMMON, {"compact": compact, "plus": plus, "pretrained": pretrained, "paper": paper}
+    )

@@ -1,32 +1,42 @@
 """The public object: a classifier that learns one task at a time."""
 
+import dataclasses
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import scipy.special
-from numpy.typing import ArrayLike
+import tensorflow as tf
 
-from pgma_tf import storage
+from pgma_tf import defaults, storage
 from pgma_tf.config import Config, freeze, get_config, portable
+from pgma_tf.data import frames, limits
 from pgma_tf.data.checks import Label, as_inputs, as_labels
 from pgma_tf.data.dataset import Examples
+from pgma_tf.data.own import Columns
 from pgma_tf.errors import UserError
+from pgma_tf.export import export
 from pgma_tf.features.pipeline import Features
 from pgma_tf.methods import check_method, configured_class
 from pgma_tf.methods.base import Method, TaskData
+from pgma_tf.saved import MANIFEST, Manifest, manifest_path
 from pgma_tf.training.loop import Progress, Snapshot, TaskLoop
 
-MANIFEST = "model.json"
+Data = Any  # An array or list, a DataFrame, or a `tf.data.Dataset`.
+
 _PREDICTION_BLOCK = 16384  # Examples whose features are in memory at a time.
+_NOTHING_LEARNED = "This learner has learned nothing yet. Call learn(x, y) first."
 
 
 class Learner:
     """Learns tasks one after another, keeps no example, and predicts with no task identity.
 
     Attributes:
-        config: A frozen copy of the config.
+        config: A frozen copy of the config, with what the first task has decided.
+        columns: The names of the inputs, if the first task was a table.
+        last_task: A hash of the last task's data, if the learn command taught it.
         tasks_learned: The number of finished `learn` calls.
         features: The frozen extractor and scaling, once fitted.
         training_seconds: The time that the last task's training took.
@@ -41,14 +51,18 @@ class Learner:
         """Creates a learner. Its networks are built when the first task shows their sizes.
 
         Args:
-            config: From `pgma_tf.get_config`, or a name for it; None gives the defaults.
+            config: From `pgma_tf.get_config`, or a name for it; None gives "custom",
+                whose settings follow the data.
             classes: Labels to give the output layer from the start. Others are added on arrival.
             cache: A folder for costly features. They derive from the examples, so by default
                 none are kept.
         """
-        self.config = freeze(get_config(config) if isinstance(config, str) else config or {})
+        config = "custom" if config is None else config
+        self.config = freeze(get_config(config) if isinstance(config, str) else config)
         check_method(self.config.method)
         self.tasks_learned = 0
+        self.columns: Columns | None = None
+        self.last_task: str | None = None
         self.features: Features | None = None
         self.training_seconds = 0.0
         self._classes = [] if classes is None else list(dict.fromkeys(as_labels(classes)))
@@ -64,15 +78,15 @@ class Learner:
     def method(self) -> Method:
         """The method that `config.method` names, with its models."""
         if self._loop is None:
-            raise UserError("This learner has learned nothing yet. Call learn(x, y) first.")
+            raise UserError(_NOTHING_LEARNED)
         return self._loop.method
 
     def learn(
         self,
-        x: ArrayLike,
-        y: ArrayLike,
+        x: Data,
+        y: Data = None,
         *,
-        validation: tuple[ArrayLike, ArrayLike] | None = None,
+        validation: tuple[Data, Data] | None = None,
         on_progress: Callable[[Progress], None] | None = None,
         resume: Snapshot | None = None,
     ) -> "Learner":
@@ -80,24 +94,27 @@ class Learner:
 
         Args:
             x: Raw inputs, one example a row: images as they are on disk, numbers, or texts.
-            y: Their labels, ints or strings. They may be new, old or both.
+                A DataFrame's columns are matched by name. A `tf.data.Dataset` yields (x, y).
+            y: Their labels, ints or strings, which may be new, old or both; or the name of the
+                DataFrame's column that holds them.
             validation: Inputs and labels of the tasks so far. Only IMM is given them.
             on_progress: Called after every few steps.
             resume: A point within this same task to continue from.
         """
-        inputs, labels = _checked_task(x, y)
+        inputs, labels, columns = self._checked_task(x, y)
         if self.tasks_learned and self.method.learns_all_tasks_at_once:
             raise UserError(f"'{self.config.method}' takes all of its data in one learn call.")
         before = vars(self).copy()
         weights = self.method.state() if self._loop else None
         try:
             if self.features is None:
+                self.columns = self.columns or columns
                 self.fit_features(inputs, labels)
             rows = self.extract(inputs)
             self._add_classes(labels)
             held_out = None
             if validation and self.method.tunes_on_validation:
-                held_x, held_y = _checked_task(*validation)
+                held_x, held_y, _ = self._checked_task(*validation)
                 held_out = Examples(self.extract(held_x), self._positions(held_y))
             task = TaskData(self.tasks_learned, rows, self._positions(labels), held_out)
             assert self._loop is not None
@@ -108,34 +125,39 @@ class Learner:
                 self.method.restore(weights)
             raise
         self.tasks_learned += 1
+        self.last_task = None
         return self
 
-    def fit_features(self, x: ArrayLike, y: ArrayLike) -> None:
+    def fit_features(self, x: Data, y: Data = None) -> None:
         """Fits the extractor and scaling for good. The first `learn` does so if nobody has."""
         if self.features is not None:
             raise UserError("The features are fitted already. Use a new Learner for other ones.")
-        inputs, labels = _checked_task(x, y)
+        inputs, labels, columns = self._checked_task(x, y)
         targets = np.unique(labels, return_inverse=True)[1]
-        self.features = Features.fit(self.config, inputs, targets, self._cache)
+        config = defaults.with_features_for(self.config, inputs)
+        self.features = Features.fit(config, inputs, targets, self._cache)
+        spec = self.features.spec
+        self.config = defaults.with_networks_for(config, spec.width, spec.is_pixels)
+        self.columns = self.columns or columns
 
-    def extract(self, x: ArrayLike) -> np.ndarray:
+    def extract(self, x: Data) -> np.ndarray:
         """Returns the features of raw inputs: the rows that the method sees."""
-        return self._fitted_features()(as_inputs(x))
+        return self._fitted_features()(self._checked_inputs(x)[0])
 
-    def decision_function(self, x: ArrayLike) -> np.ndarray:
+    def decision_function(self, x: Data) -> np.ndarray:
         """Returns the logits, with one column for each of `classes_`."""
-        inputs = as_inputs(x)
+        inputs = self._checked_inputs(x)[0]
         blocks = [
             self.method.predict(self.extract(inputs[start : start + _PREDICTION_BLOCK]))
             for start in range(0, max(len(inputs), 1), _PREDICTION_BLOCK)
         ]
         return np.concatenate(blocks)[:, : len(self._classes)]
 
-    def predict_proba(self, x: ArrayLike) -> np.ndarray:
+    def predict_proba(self, x: Data) -> np.ndarray:
         """Returns probabilities, with one column for each of `classes_`."""
         return scipy.special.softmax(self.decision_function(x), axis=1)
 
-    def predict(self, x: ArrayLike) -> np.ndarray:
+    def predict(self, x: Data) -> np.ndarray:
         """Returns a label for each example."""
         return self.classes_[self.decision_function(x).argmax(axis=1)]
 
@@ -149,34 +171,68 @@ class Learner:
             "outputs": self.method.outputs,
             "tasks_learned": self.tasks_learned,
             "features": features.description,
+            "columns": self.columns and dataclasses.asdict(self.columns),
+            "last_task": self.last_task,
             "config": portable(self.config),
         }
-        storage.write_bundle(Path(path) / MANIFEST, content, arrays)
+        with storage.locked(Path(path), "model"):
+            storage.write_bundle(Path(path) / MANIFEST, content, arrays)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], cache: Path | None = None) -> "Learner":
         """Opens a saved model, ready to predict and to learn on."""
-        manifest = Path(path) / MANIFEST
-        if not manifest.is_file():
-            raise UserError(
-                f"{path} has no {MANIFEST}. Give a folder that Learner.save wrote, such as a "
-                "workdir's model/."
-            )
-        content, arrays = storage.read_bundle(manifest)
+        file = manifest_path(path)
+        content, arrays = storage.read_bundle(file)
+        manifest = Manifest.parse(file, content)
         try:
-            learner = cls(content["config"], content["classes"], cache)
-            learner.tasks_learned = content["tasks_learned"]
+            learner = cls(manifest.config, manifest.classes, cache)
+            learner.tasks_learned = manifest.tasks_learned
+            learner.columns, learner.last_task = manifest.columns, manifest.last_task
             fitted = storage.under_prefix("features", arrays)
-            learner.features = Features(learner.config, content["features"], fitted, cache)
-            learner._build(content["outputs"])
+            learner.features = Features(learner.config, manifest.features, fitted, cache)
+            learner._build(manifest.outputs)
             learner.method.restore(storage.under_prefix("method", arrays))
         except (KeyError, TypeError, ValueError) as error:
-            raise storage.damaged(manifest, error) from error
+            raise storage.damaged(file, error) from error
         return learner
+
+    def export(self, path: str | os.PathLike[str]) -> None:
+        """Writes a SavedModel that maps raw inputs to labels without this package."""
+        export(self, path)
+
+    def use_text_labels(self) -> None:
+        """Turns int labels into strings, so that later tasks may bring strings."""
+        self._classes = [str(label) for label in self._classes]
+
+    def reconfigure(self, config: Config) -> None:
+        """Takes a config for the tasks to come. It must describe the same networks."""
+        self.config = self.method.config = freeze(config)
+
+    def _checked_inputs(self, x: Data) -> tuple[np.ndarray, Columns | None]:
+        columns = None
+        if frames.is_frame(x):
+            x, columns = frames.from_frame(x, self.columns)
+        elif isinstance(x, tf.data.Dataset):
+            x, _ = frames.from_dataset(x, len(self._fitted_features().extractor.example_shape))
+        return as_inputs(x), columns
+
+    def _checked_task(self, x: Data, y: Data) -> tuple[np.ndarray, list[Label], Columns | None]:
+        if frames.is_frame(x):
+            x, y = frames.split_label(x, y)
+        elif isinstance(x, tf.data.Dataset) and y is None:
+            x, y = frames.from_dataset(x)
+        if y is None:
+            raise UserError("The labels are missing. Call learn(x, y).")
+        inputs, columns = self._checked_inputs(x)
+        if not len(inputs):
+            raise UserError("The task has no examples.")
+        labels = as_labels(y, len(inputs))
+        limits.check_classes(len({*self._classes, *labels}))
+        return inputs, labels, columns
 
     def _fitted_features(self) -> Features:
         if self.features is None:
-            raise UserError("This learner has learned nothing yet. Call learn(x, y) first.")
+            raise UserError(_NOTHING_LEARNED)
         return self.features
 
     def _build(self, outputs: int) -> None:
@@ -209,10 +265,3 @@ class Learner:
             old = self.method
             self._build(len(self._classes) + 1)
             self.method.inherit(old, has_spare=old.outputs > known)
-
-
-def _checked_task(x: ArrayLike, y: ArrayLike) -> tuple[np.ndarray, list[Label]]:
-    inputs = as_inputs(x)
-    if not len(inputs):
-        raise UserError("The task has no examples.")
-    return inputs, as_labels(y, len(inputs))

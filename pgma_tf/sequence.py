@@ -9,7 +9,7 @@ from pgma_tf import console, storage
 from pgma_tf.config import Config
 from pgma_tf.data.dataset import Dataset, Examples
 from pgma_tf.data.tasks import Task
-from pgma_tf.learner import MANIFEST, Learner
+from pgma_tf.learner import Learner
 from pgma_tf.methods import method_class
 from pgma_tf.reporting.results import SPLITS, assemble
 from pgma_tf.reporting.tensorboard import Board
@@ -32,11 +32,13 @@ class TaskSequence:
         """Opens or creates the learner, and extracts the features of the held-out data."""
         self._config, self._dataset, self._tasks = config, dataset, tasks
         self._workdir = workdir
+        self._labels = np.array(dataset.labels or range(len(dataset.class_names)), dtype=object)
         cache = storage.cache_dir() / "features"
-        if (workdir.model / MANIFEST).exists():
+        if workdir.has_model:
             self._learner = Learner.load(workdir.model, cache)
         else:
-            self._learner = Learner(config, range(len(dataset.class_names)), cache)
+            self._learner = Learner(config, self._labels.tolist(), cache)
+            self._learner.columns = dataset.columns
             self._learner.fit_features(tasks[0].train.x, tasks[0].train.y)
         features = self._learner.features
         assert features is not None
@@ -80,11 +82,11 @@ class TaskSequence:
         validation = None
         if self._method_class.tunes_on_validation:
             seen = Examples.join([task.validation for task in self._tasks[: stage.stop]])
-            validation = seen.x, seen.y
+            validation = seen.x, self._labels[seen.y]
         self._bar.set_description_str(self._stage_name())
         self._learner.learn(
             train.x,
-            train.y,
+            self._labels[train.y],
             validation=validation,
             on_progress=self._on_progress,
             resume=self._snapshot,

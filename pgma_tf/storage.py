@@ -10,14 +10,16 @@ import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Literal
 
+import filelock
 import numpy as np
 import platformdirs
 
 from pgma_tf.errors import UserError
 
 FORMAT_VERSION = 1
+LOCK = ".lock"
 
 Arrays = dict[str, np.ndarray]
 
@@ -33,6 +35,24 @@ def user_path(text: str) -> Path:
 def cache_dir() -> Path:
     """Returns the folder for downloads, prepared data and features. All of it can be deleted."""
     return user_path(os.environ.get("PGMA_CACHE_DIR") or platformdirs.user_cache_dir("pgma_tf"))
+
+
+@contextlib.contextmanager
+def locked(folder: Path, kind: Literal["model", "workdir"]) -> Iterator[None]:
+    """Makes this the one writer to a folder. The lock ends with the process, even a killed one."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        # Whoever holds a model may still call `Learner.save` on it.
+        lock = filelock.FileLock(folder.resolve() / LOCK, is_singleton=kind == "model")
+        held = lock.acquire(timeout=0)
+    except filelock.Timeout as error:
+        raise UserError(
+            f"Another run is writing to {folder}. Wait, or choose another --{kind}."
+        ) from error
+    except OSError as error:
+        raise UserError(f"Cannot use {folder} as a {kind}: {error.strerror}.") from error
+    with held:
+        yield
 
 
 @contextlib.contextmanager
@@ -114,7 +134,11 @@ def write_bundle(manifest: Path, content: Mapping[str, Any], arrays: Arrays) -> 
     """
     name = f"{manifest.stem}-{uuid.uuid4().hex[:8]}.npz"
     write_arrays(manifest.with_name(name), arrays)
-    write_json(manifest, {**content, "arrays": name})
+    try:
+        write_json(manifest, {**content, "arrays": name})
+    except UserError:  # The disk is full, say: give back the room.
+        manifest.with_name(name).unlink(missing_ok=True)
+        raise
     ours = f"{manifest.stem}-{'[0-9a-f]' * 8}.npz"
     for stale in [*manifest.parent.glob(ours), *manifest.parent.glob(f".{ours}.*.partial")]:
         if stale.name != name:
@@ -123,8 +147,13 @@ def write_bundle(manifest: Path, content: Mapping[str, Any], arrays: Arrays) -> 
 
 def read_bundle(manifest: Path) -> tuple[dict[str, Any], Arrays]:
     """Reads what `write_bundle` wrote."""
-    content = read_json(manifest)
-    return content, read_arrays(manifest.with_name(Path(str(content.get("arrays"))).name))
+    while True:
+        content = read_json(manifest)
+        try:
+            return content, read_arrays(manifest.with_name(Path(str(content.get("arrays"))).name))
+        except UserError:
+            if read_json(manifest) == content:  # Otherwise a writer has just replaced the pair.
+                raise
 
 
 def with_prefix(prefix: str, arrays: Mapping[str, Any]) -> dict[str, Any]:

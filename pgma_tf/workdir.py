@@ -7,17 +7,17 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import filelock
-
 from pgma_tf import storage
 from pgma_tf.config import Config, flatten, freeze, portable
 from pgma_tf.data.sources import checksums_on_disk
 from pgma_tf.errors import UserError
+from pgma_tf.saved import MANIFEST
 
 if TYPE_CHECKING:
     from pgma_tf.training.loop import Snapshot
 
-_FREE_KEYS = ("data.dir", "train.checkpoint_seconds")  # These change nothing that is stored.
+# These change nothing that is stored; the data is known by its checksums.
+_FREE_KEYS = ("data.dir", "data.path", "train.checkpoint_seconds")
 _WAYS_OUT = "Go back to what that run used, choose another --workdir, or delete that folder."
 
 
@@ -48,12 +48,17 @@ class Workdir:
         self._config = path / "config.json"
         self._checkpoint = path / "checkpoints" / "checkpoint.json"
 
+    @property
+    def has_model(self) -> bool:
+        """Whether a task has been learned and saved."""
+        return (self.model / MANIFEST).exists()
+
     def check(self, config: Config) -> None:
         """Refuses a folder that holds work done with another config or on other files."""
         if self.results.exists():
             results = storage.read_json(self.results)
             stored, checksums = results["config"], results["data"].get("sha256")
-        elif self._config.exists() and (self._checkpoint.exists() or self.model.exists()):
+        elif self._config.exists() and (self._checkpoint.exists() or self.has_model):
             stored, checksums = storage.read_json(self._config), None
             del stored["format_version"]
         else:
@@ -71,16 +76,7 @@ class Workdir:
     @contextlib.contextmanager
     def claim(self, config: Config) -> Iterator[None]:
         """Holds the folder for this process and this config."""
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            lock = filelock.FileLock(self.path / ".lock").acquire(timeout=0)
-        except filelock.Timeout as error:
-            raise UserError(
-                f"Another run is writing to {self.path}. Wait, or choose another --workdir."
-            ) from error
-        except OSError as error:
-            raise UserError(f"Cannot use {self.path} as a workdir: {error.strerror}.") from error
-        with lock:
+        with storage.locked(self.path, "workdir"), storage.locked(self.model, "model"):
             self.check(config)
             storage.write_json(self._config, portable(config))
             yield
@@ -101,7 +97,7 @@ class Workdir:
         if not tasks_learned and not self._checkpoint.exists():
             return History(data), None
         content, arrays = storage.read_bundle(self._checkpoint)
-        if content["data"] != data:
+        if content["data"] | {"copy": data["copy"]} != data:  # A user's file may be renamed.
             raise self._other_data()
         is_mid_task = "snapshot" in content and len(content["stages"]) == tasks_learned
         points = [p for p in content["points"] if p["stage"] < tasks_learned + is_mid_task]
@@ -118,4 +114,6 @@ class Workdir:
 def changed_keys(stored: dict[str, Any], config: Config) -> list[str]:
     """Returns the settings in which a stored config differs from `config`."""
     old, new = flatten(freeze(stored)), flatten(config)
-    return [key for key in new if old[key] != new[key] and key not in _FREE_KEYS]
+    free = {*_FREE_KEYS, *set(old["follow_data"]).intersection(new["follow_data"])}
+    keys = [key for key in new if old[key] != new[key] and key not in free]
+    return [key for key in keys if key != "follow_data"] or keys

@@ -4,6 +4,8 @@ import functools
 import http.server
 import os
 import socket
+import subprocess
+import sys
 import threading
 from pathlib import Path
 
@@ -13,6 +15,7 @@ from hypothesis import settings
 import pgma_tf  # noqa: F401 (sets TensorFlow's environment before a test imports it)
 
 REAL_DATA = os.environ.get("PGMA_DATA_DIR")
+OWN_ENVIRONMENT = dict(os.environ)
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
@@ -48,6 +51,26 @@ def real_data(monkeypatch):
             (pytest.fail if os.environ.get("PGMA_REQUIRE_DATA") else pytest.skip)(reason)
         monkeypatch.setenv("PGMA_DATA_DIR", REAL_DATA)
         return Path(REAL_DATA)
+
+    return need
+
+
+@pytest.fixture(scope="session")
+def pretrained():
+    """Returns a function that downloads a model and gives its folder, or skips.
+
+    These are the only requests that leave the machine, so they get a process of their own.
+    """
+
+    @functools.cache
+    def need(name):
+        script = "import sys; from pgma_tf.features import hub; print(hub.locate(sys.argv[1]))"
+        options = {"env": OWN_ENVIRONMENT, "cwd": Path(__file__).parents[1], "text": True}
+        done = subprocess.run([sys.executable, "-c", script, name], capture_output=True, **options)
+        if done.returncode:
+            reason = done.stderr.strip().splitlines()[-1]
+            (pytest.fail if os.environ.get("PGMA_REQUIRE_DATA") else pytest.skip)(reason)
+        return Path(done.stdout.strip())
 
     return need
 

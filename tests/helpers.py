@@ -9,7 +9,7 @@ import tensorflow as tf
 
 import pgma_tf
 from pgma_tf.config import apply_overrides, freeze, from_settings
-from pgma_tf.methods import method_class
+from pgma_tf.methods import configured_class
 from pgma_tf.methods.base import InputSpec, Step
 from pgma_tf.training.randomness import Noise
 
@@ -44,7 +44,7 @@ def short_digits(**changes):
 
 
 def build_method(config, width=6, outputs=4):
-    return method_class(config.method)(freeze(config), InputSpec((width,), False), outputs)
+    return configured_class(config)(freeze(config), InputSpec((width,), False), outputs)
 
 
 def a_step(finished_tasks=1.0):

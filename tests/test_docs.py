@@ -32,7 +32,7 @@ def test_the_python_examples_run(tmp_path, monkeypatch):
 def test_the_method_in_the_workspace_guide_trains(monkeypatch):
     names, terms = {}, set()
     exec(python_blocks("WORKSPACE.md")[0], names)
-    monkeypatch.setattr(learner, "method_class", lambda _: names["WeightDecay"])
+    monkeypatch.setattr(learner, "configured_class", lambda _: names["WeightDecay"])
     Learner(tiny()).learn(
         *blobs([0, 1]), on_progress=lambda progress: terms.update(progress.losses)
     )

@@ -11,7 +11,7 @@ from absl import app, flags, logging
 from pgma_tf.cli.arguments import parse, split_overrides
 from pgma_tf.errors import UserError, unknown
 
-COMMANDS = ("train", "tables", "search", "config")
+COMMANDS = ("train", "tables", "search", "config", "learn", "evaluate", "predict", "export")
 
 _HELP = {"--help", "-h", "-help", "--helpshort", "--helpfull"}
 
@@ -39,11 +39,17 @@ def main(arguments: list[str]) -> int:
     except UserError as error:
         print(f"Error: {error}", file=sys.stderr)
         return 2
+    except MemoryError:
+        print("Error: The data does not fit in memory. Split it into tasks.", file=sys.stderr)
+        return 2
     except BrokenPipeError:  # A reader such as `head` has seen enough.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except KeyboardInterrupt:
-        print("\nStopped. Run it again with the same --workdir to continue.", file=sys.stderr)
+        print(
+            "\nStopped. To continue, run it again on the same --workdir or --model.",
+            file=sys.stderr,
+        )
         return 130
 
 
@@ -64,8 +70,8 @@ def _help(command: ModuleType, values: flags.FlagValues) -> str:
         flag = values[name]
         text = flag.help.split(";\n")[0]
         default = f" Default: {flag.default}." if flag.default else ""
-        options.append(flags.text_wrap(text + default, 100, " " * 14, f"  --{name:<10}"))
-    commands = [f"  {name:<12}{str(_command(name).__doc__).splitlines()[0]}" for name in COMMANDS]
+        options.append(flags.text_wrap(text + default, 100, " " * 18, f"  --{name:<14}"))
+    commands = [f"  {name:<16}{str(_command(name).__doc__).splitlines()[0]}" for name in COMMANDS]
     return "\n".join(
         [
             f"{inspect.getdoc(command)}\n\nFlags:",

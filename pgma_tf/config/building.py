@@ -25,6 +25,10 @@ class _Recommended(FieldReference):
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)  # The base class would copy only its own attributes.
 
+    @property
+    def is_set(self) -> bool:
+        return self._recipe is None
+
     def set(self, value: Any, type_safe: bool = True) -> None:
         self._recipe = None
         super().set(value, type_safe)
@@ -98,7 +102,10 @@ def flatten(config: Config | Mapping[str, Any]) -> Settings:
 
 def freeze(config: Config | Mapping[str, Any]) -> Config:
     """Returns a checked copy, complete with defaults, that later changes do not reach."""
-    frozen = FrozenConfigDict(from_settings(flatten(config)).to_dict())
+    settings = flatten(config)
+    following = checked("follow_data", settings.get("follow_data", ()))
+    settings["follow_data"] = tuple(key for key in following if not _is_set(config, key))
+    frozen = FrozenConfigDict(from_settings(settings).to_dict())
     shares, layers = frozen.solver.generated, len(frozen.solver.hidden) + 1
     if frozen.method == "pgma" and len(shares) != layers:
         raise UserError(
@@ -115,6 +122,17 @@ def portable(config: Config) -> dict[str, Any]:
     values = config.to_dict()
     values["data"]["dir"] = None
     return values
+
+
+def _is_set(config: Config | Mapping[str, Any], key: str) -> bool:
+    """Tells whether the user has given a value of their own to a field that had a recipe."""
+    if key not in SCHEMA:
+        raise _unknown_key(key)
+    if not isinstance(config, ConfigDict) or isinstance(config, FrozenConfigDict):
+        return False
+    section, _, name = key.rpartition(".")
+    field = config[section].get_ref(name) if section else None
+    return isinstance(field, _Recommended) and field.is_set
 
 
 def _unknown_key(key: str) -> UserError:

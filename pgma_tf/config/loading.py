@@ -73,6 +73,8 @@ def parse_value(key: str, text: str) -> Any:
     value: Any = {"none": None, "true": True, "false": False}.get(text.lower(), text)
     if kind is str:
         return checked(key, None if value is None else text)
+    if kind is tuple and SCHEMA[key].rule.allows(("text",)) and not text.startswith(("(", "[")):
+        return checked(key, tuple(name.strip() for name in text.split(",") if name.strip()))
     try:
         value = ast.literal_eval(text)
     except (ValueError, SyntaxError):

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from pgma_tf.data import limits
 from pgma_tf.errors import UserError
 
 Label = int | str
@@ -32,8 +33,10 @@ def as_inputs(x: ArrayLike) -> np.ndarray:
             f"x has shape {array.shape}, but needs one example a row. For one example use "
             "x[None]; for one feature use x[:, None]."
         )
+    limits.check_size("x", array.shape, array.itemsize)
     if array.dtype.kind == "f":
-        finite = (np.abs(array) <= _LARGEST).all(axis=tuple(range(1, array.ndim)))
+        within = tuple(range(1, array.ndim))
+        finite = (array.max(within) <= _LARGEST) & (array.min(within) >= -_LARGEST)
         if not finite.all():
             raise UserError(f"x[{finite.argmin()}] holds a NaN or an infinity. Fill or drop it.")
     return array

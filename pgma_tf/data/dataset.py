@@ -5,6 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from pgma_tf.data.checks import Label
+from pgma_tf.data.own import Columns
+
 
 @dataclasses.dataclass(frozen=True)
 class Examples:
@@ -32,13 +35,15 @@ class Dataset:
     test: Examples
     class_names: tuple[str, ...]
     origin: dict[str, Any]  # Which copy of the data this is, as results.json records it.
+    labels: tuple[Label, ...] = ()  # What the model should call the classes, if not 0, 1, 2, ...
+    columns: Columns | None = None
 
 
-def hold_out(examples: Examples, share: float) -> tuple[Examples, Examples]:
+def hold_out(examples: Examples, share: float, at_least: int = 0) -> tuple[Examples, Examples]:
     """Returns a fixed `share` of each class, and the rest. No config's seed changes it."""
     rng = np.random.default_rng(0)
     held = np.zeros(len(examples.y), bool)
     for label in np.unique(examples.y):
         rows = rng.permutation(np.flatnonzero(examples.y == label))
-        held[rows[: round(share * len(rows))]] = True
+        held[rows[: max(round(share * len(rows)), at_least)]] = True
     return examples.select(held), examples.select(~held)

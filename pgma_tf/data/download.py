@@ -34,7 +34,7 @@ class Download:
 
 def fetch(downloads: Sequence[Download], folder: Path, advice: str) -> None:
     """Puts files into `folder`. `advice` tells a user with no network what to put where."""
-    if not _answers(downloads[0].url):
+    if not answers(downloads[0].url):
         raise UserError(f"Cannot reach {downloads[0].url}.\n{advice}")
     runtime.start_tensorflow()
     import tensorflow_datasets as tfds
@@ -57,7 +57,7 @@ def fetch(downloads: Sequence[Download], folder: Path, advice: str) -> None:
                 raise UserError(f"{download.url} is not the archive expected.\n{advice}") from error
 
 
-def _answers(url: str) -> bool:
+def answers(url: str) -> bool:
     """Probes a server. TFDS alone would retry for minutes, and a name look-up has no time-out."""
     import requests
 

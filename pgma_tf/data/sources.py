@@ -8,7 +8,7 @@ import numpy as np
 
 from pgma_tf import console, runtime, storage
 from pgma_tf.config import Config
-from pgma_tf.data import files
+from pgma_tf.data import custom, files
 from pgma_tf.data.catalog import CATALOG, DIGITS, Copy
 from pgma_tf.data.dataset import Dataset, Examples, hold_out
 from pgma_tf.data.download import fetch
@@ -47,6 +47,7 @@ def _from_files(data: Config) -> Dataset:
 
 LOADERS: dict[str, Callable[[Config], Dataset]] = {
     "digits": _digits,
+    "custom": custom.load_custom,
     **dict.fromkeys(CATALOG, _from_files),
 }
 
@@ -55,6 +56,8 @@ def load_dataset(data: Config) -> Dataset:
     """Returns the data set that `config.data` names."""
     if data.name not in LOADERS:
         raise unknown("data set", str(data.name), LOADERS)
+    if (data.path or data.tfds) and data.name != "custom":
+        raise UserError("config.data.path and config.data.tfds go with --config=custom.")
     return LOADERS[data.name](data)
 
 
@@ -74,7 +77,7 @@ def locate(data: Config) -> tuple[Copy, list[Path]]:
 def checksums_on_disk(data: Config) -> dict[str, str] | None:
     """Returns the checksums of the files that a run would read, or None if there are none."""
     if data.name not in CATALOG:
-        return None
+        return custom.checksums_on_disk(data)
     found = _largest_on_disk(_allowed_copies(data), files.data_roots(data))
     return _checksums(found[1]) if found else None
 

@@ -1,13 +1,28 @@
-"""What a feature extractor is, and the two that need no model."""
+"""What a feature extractor is, and those that need no model."""
 
 import abc
+import dataclasses
 import math
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
+import tensorflow as tf
 
 from pgma_tf.config import Config
 from pgma_tf.errors import UserError
 from pgma_tf.storage import Arrays
+
+_LINEAR_RANGE = 3.0  # In standard deviations.
+
+
+@dataclasses.dataclass(frozen=True)
+class Graph:
+    """An extractor in TensorFlow operations alone, for export."""
+
+    input: tf.TensorSpec
+    function: Callable[[tf.Tensor], tf.Tensor]
+    resources: Sequence[object] = ()  # What `function` uses besides variables, such as a table.
+    files: Mapping[str, str] = dataclasses.field(default_factory=dict)  # To put beside the model.
 
 
 class Extractor(abc.ABC):
@@ -35,6 +50,14 @@ class Extractor(abc.ABC):
     def transform(self, x: np.ndarray) -> np.ndarray:
         """Returns one row for each example, which depends on that example alone."""
 
+    def graph(self) -> Graph:
+        """Returns `transform` for export."""
+        raise UserError(f"A model with {type(self).__name__} features cannot be exported.")
+
+    def on_numbers(self, function: Callable[[tf.Tensor], tf.Tensor]) -> Graph:
+        """Returns the graph that gives `function` raw examples as float32."""
+        return Graph(tf.TensorSpec((None, *self.example_shape), name="x"), function)
+
 
 class Numbers(Extractor):
     """The inputs themselves."""
@@ -43,13 +66,71 @@ class Numbers(Extractor):
         """Flattens."""
         return x.reshape(len(x), math.prod(self.example_shape)).astype(np.float32)
 
+    def graph(self) -> Graph:
+        """Flattens."""
+        return self.on_numbers(lambda x: tf.reshape(x, (-1, math.prod(self.example_shape))))
+
+
+class ScaledColumns(Numbers):
+    """Numbers in unlike units. Each column is standardised by the first task.
+
+    Far-out values grow only logarithmically, since later classes may lie far from the first.
+    """
+
+    def fit(self, x: np.ndarray, y: np.ndarray) -> Arrays:
+        """Returns each column's mean and deviation; a constant column gets its size instead."""
+        rows = super().transform(x)
+        mean = rows.mean(axis=0, dtype=np.float64)
+        blocks = np.array_split(rows, rows.size // 2**22 + 1)
+        deviation = np.sqrt(sum(np.square(block - mean).sum(axis=0) for block in blocks) / len(x))
+        is_constant = rows.min(axis=0) == rows.max(axis=0)
+        return {"mean": mean, "scale": np.where(is_constant, np.abs(mean) + (mean == 0), deviation)}
+
+    def restore(self, arrays: Arrays) -> None:
+        """Keeps the statistics."""
+        self._mean, self._unit = arrays["mean"], _LINEAR_RANGE * arrays["scale"]
+
+    def transform(self, x: np.ndarray) -> np.ndarray:
+        """Flattens and scales."""
+        scaled = (super().transform(x) - self._mean) / self._unit
+        return np.arcsinh(scaled).astype(np.float32)
+
+    def graph(self) -> Graph:
+        """Flattens and scales."""
+        flat = super().graph().function
+
+        def function(x: tf.Tensor) -> tf.Tensor:
+            scaled = (tf.cast(flat(x), tf.float64) - self._mean) / self._unit
+            return tf.cast(tf.asinh(scaled), tf.float32)
+
+        return self.on_numbers(function)
+
 
 class Pixels(Numbers):
     """Pixels in [0, 1]. Unlike other features, they are not standardised."""
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """An image's shape, once it has shrunk to `features.max_side`."""
+        shape, side = self.example_shape, self.config.features.max_side
+        if not side or len(shape) not in (2, 3) or max(shape[:2]) <= side:
+            return shape
+        return (*(max(round(size * side / max(shape[:2])), 1) for size in shape[:2]), *shape[2:])
+
     def transform(self, x: np.ndarray) -> np.ndarray:
-        """Flattens and scales."""
-        return scaled_pixels(super().transform(x), self.config.features.pixel_max)
+        """Flattens, scales and shrinks."""
+        rows = scaled_pixels(super().transform(x), self.config.features.pixel_max)
+        return rows if self.shape == self.example_shape else self._shrunk(rows).numpy()
+
+    def graph(self) -> Graph:
+        """Flattens, scales and shrinks."""
+        return self.on_numbers(lambda x: self._shrunk(x / self.config.features.pixel_max))
+
+    def _shrunk(self, x: tf.Tensor) -> tf.Tensor:
+        if self.shape != self.example_shape:
+            images = tf.reshape(x, (-1, *(*self.example_shape, 1)[:3]))
+            x = tf.image.resize(images, self.shape[:2], "area")
+        return tf.reshape(x, (-1, math.prod(self.shape)))
 
 
 def scaled_pixels(x: np.ndarray, white: float) -> np.ndarray:

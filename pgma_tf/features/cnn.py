@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from pgma_tf import console
 from pgma_tf.errors import DivergedError, UserError
-from pgma_tf.features.base import Extractor, scaled_pixels
+from pgma_tf.features.base import Extractor, Graph, scaled_pixels
 from pgma_tf.methods.base import in_chunks
 from pgma_tf.methods.losses import cross_entropy
 from pgma_tf.models.cnn import FeatureCNN
@@ -84,6 +84,10 @@ class TrainedCNN(Extractor):
     def transform(self, x: np.ndarray) -> np.ndarray:
         """Runs the CNN, with the first task's batch-norm statistics."""
         return in_chunks(self._cnn, self._scaled(x))
+
+    def graph(self) -> Graph:
+        """Scales, and runs the CNN."""
+        return self.on_numbers(lambda x: self._cnn(x / self.config.features.pixel_max))
 
     def _scaled(self, x: np.ndarray) -> np.ndarray:
         return scaled_pixels(x, self.config.features.pixel_max)

@@ -1,5 +1,6 @@
 """An extractor, the scaling of its output, and their cache."""
 
+import dataclasses
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 from pgma_tf import storage
 from pgma_tf.config import Config
 from pgma_tf.errors import UserError
-from pgma_tf.features.base import Extractor, Numbers, Pixels
+from pgma_tf.features.base import Extractor, Graph, Numbers, Pixels, ScaledColumns
 from pgma_tf.features.cache import cached, extract
 from pgma_tf.features.cnn import TrainedCNN
 from pgma_tf.features.pretrained import ImageModel, KerasModel, SentenceModel
@@ -19,6 +20,7 @@ from pgma_tf.storage import Arrays
 EXTRACTORS: dict[str, type[Extractor]] = {
     "pixels": Pixels,
     "numbers": Numbers,
+    "columns": ScaledColumns,
     "cnn": TrainedCNN,
     "word_vectors": MeanWordVector,
     "image_model": ImageModel,
@@ -78,7 +80,14 @@ class Features:
         """What the rows are."""
         if "mean" in self.arrays:
             return InputSpec(self.arrays["mean"].shape, is_pixels=False)
-        return InputSpec(self._shape, is_pixels=True)
+        assert isinstance(self.extractor, Pixels)
+        return InputSpec(self.extractor.shape, is_pixels=True)
+
+    def graph(self) -> Graph:
+        """Returns the same map in TensorFlow operations alone."""
+        graph = self.extractor.graph()
+        mean, scale = self.arrays.get("mean", 0.0), self.arrays.get("scale", 1.0)
+        return dataclasses.replace(graph, function=lambda x: (graph.function(x) - mean) / scale)
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         """Returns the features of raw inputs."""

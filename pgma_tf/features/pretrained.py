@@ -16,7 +16,7 @@ import tensorflow as tf
 from pgma_tf import storage
 from pgma_tf.errors import UserError
 from pgma_tf.features import hub
-from pgma_tf.features.base import Extractor, scaled_pixels
+from pgma_tf.features.base import Extractor, Graph, scaled_pixels
 from pgma_tf.methods.base import in_chunks
 from pgma_tf.models.pretrained import DINOv2, ResNet, SentenceBERT
 from pgma_tf.storage import Arrays
@@ -54,7 +54,9 @@ class ImageModel(Pretrained):
         if not (is_resnet or is_dino):
             raise self.unsupported("a model for images: a plain timm ResNet or a DINOv2")
         if self.config.features.image_size < settings.get("patch_size", 1):
-            raise UserError(f"config.features.image_size must be at least {settings['patch_size']}.")
+            raise UserError(
+                f"config.features.image_size must be at least {settings['patch_size']}."
+            )
         return _packed(settings, hub.read_weights(folder))
 
     def restore(self, arrays: Arrays) -> None:
@@ -68,6 +70,10 @@ class ImageModel(Pretrained):
         """Runs the network."""
         pixels = scaled_pixels(x, self.config.features.pixel_max)
         return in_chunks(self._compiled, pixels, _IMAGES_AT_ONCE)
+
+    def graph(self) -> Graph:
+        """Scales, resizes and runs the network."""
+        return self.on_numbers(lambda x: self._from_pixels(x / self.config.features.pixel_max))
 
     def _from_pixels(self, pixels: tf.Tensor) -> tf.Tensor:
         side = self.config.features.image_size
@@ -130,6 +136,19 @@ class SentenceModel(Pretrained):
             features[rows] = in_chunks(self._compiled, batch, _TOKENS_AT_ONCE // length + 1)
         return features
 
+    def graph(self) -> Graph:
+        """TensorFlow has no such tokenizer, so this takes rows of token ids, padded with -1."""
+
+        def one(ids: tf.Tensor) -> tf.Tensor:
+            return self.network(tf.boolean_mask(ids, ids >= 0)[None])[0]
+
+        row = tf.TensorSpec((self.network.width,))
+        return Graph(
+            tf.TensorSpec((None, None), tf.int32, name="x"),
+            lambda x: tf.map_fn(one, x, fn_output_signature=row),
+            files={"tokenizer.json": self.tokenizer_json},
+        )
+
 
 class KerasModel(Pretrained):
     """A user's `.keras` file. It gets the raw inputs as float32, and does its own scaling."""
@@ -161,6 +180,10 @@ class KerasModel(Pretrained):
     def transform(self, x: np.ndarray) -> np.ndarray:
         """Runs the model and flattens its output."""
         return in_chunks(self._compiled, x.astype(np.float32), _IMAGES_AT_ONCE)
+
+    def graph(self) -> Graph:
+        """Runs the model and flattens its output."""
+        return self.on_numbers(self._rows)
 
     def _rows(self, x: tf.Tensor) -> tf.Tensor:
         output = tf.cast(self.network(x, training=False), tf.float32)

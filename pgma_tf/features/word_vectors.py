@@ -3,10 +3,11 @@
 import re
 
 import numpy as np
+import tensorflow as tf
 
 from pgma_tf.data.vectors import locate_vectors, read_vectors
 from pgma_tf.errors import UserError
-from pgma_tf.features.base import Extractor
+from pgma_tf.features.base import Extractor, Graph
 from pgma_tf.storage import Arrays, pack_texts, unpack_texts
 
 _FULL_VOCABULARY = 100_000  # A smaller file is an excerpt, or of characters alone.
@@ -43,6 +44,25 @@ class MeanWordVector(Extractor):
             if rows := [self._rows[token] for token in self._tokens(text) if token in self._rows]:
                 mean[:] = self._vectors[rows].mean(axis=0)
         return means
+
+    def graph(self) -> Graph:
+        """Tokenises in TensorFlow, and averages."""
+        rows = {word: row for word, row in self._rows.items() if self._tokens(word) == [word]}
+        pairs = tf.lookup.KeyValueTensorInitializer(list(rows), list(rows.values()))
+        table, vectors = tf.lookup.StaticHashTable(pairs, -1), tf.Variable(self._vectors)
+
+        def function(x: tf.Tensor) -> tf.Tensor:
+            x = tf.strings.lower(x, "utf-8")
+            if self.config.features.tokens == "words":
+                tokens = tf.strings.split(tf.strings.regex_replace(x, r"[^\pL\pN_]+", " "))
+            else:
+                tokens = tf.strings.unicode_split(x, "UTF-8")
+            found = table.lookup(tokens.values)
+            texts = tf.boolean_mask(tokens.value_rowids(), found >= 0)
+            known = tf.gather(vectors, tf.boolean_mask(found, found >= 0))
+            return tf.math.unsorted_segment_mean(known, texts, tf.size(x, tf.int64))
+
+        return Graph(tf.TensorSpec((None,), tf.string, name="x"), function, [table, vectors])
 
     def _tokens(self, text: str) -> list[str]:
         return _TOKENS[self.config.features.tokens].findall(text.lower())

@@ -11,9 +11,11 @@ import tensorflow as tf
 
 from pgma_tf.config import Config
 from pgma_tf.data.dataset import Examples
+from pgma_tf.errors import UserError
 from pgma_tf.storage import Arrays, with_prefix
 from pgma_tf.training.adam import Adam
 from pgma_tf.training.randomness import Noise
+from pgma_tf.training.warping import warp
 
 Losses = dict[str, tf.Tensor]
 Rows = dict[str, tf.Tensor]  # Tensors with one row for each replayed sample.
@@ -66,6 +68,8 @@ class Method(abc.ABC):
 
     def __init__(self, config: Config, inputs: InputSpec, outputs: int) -> None:
         """Builds the method's models for `outputs` classes."""
+        if config.train.warp and not (inputs.is_pixels and len(inputs.shape) in (2, 3)):
+            raise UserError("config.train.warp needs images as pixels. Set it to 0 for features.")
         self.config = config
         self.inputs = inputs
         self.outputs = outputs
@@ -90,11 +94,17 @@ class Method(abc.ABC):
             return train.steps_per_task
         is_last = task_index == self.config.data.num_tasks - 1
         epochs = (is_last and train.last_task_epochs) or train.epochs
-        return math.ceil(epochs * examples / train.batch_size)
+        steps = max(math.ceil(epochs * examples / train.batch_size), train.min_steps)
+        return min(steps, train.max_steps or steps)
 
     def begin_task(self, task: TaskData) -> Rows:
         """Prepares for a task, and returns the bank that each of its steps receives."""
         return {}
+
+    def augmented(self, x: tf.Tensor, noise: Noise) -> tf.Tensor:
+        """Returns rows as training sees them: warped, if the config says so."""
+        pixels = self.config.train.warp
+        return warp(x, self.inputs.shape, pixels, noise) if pixels else x
 
     def step(self, x: tf.Tensor, y: tf.Tensor, bank: Rows, step: Step) -> Losses:
         """Updates the models on one batch, and returns each loss term before its weight."""

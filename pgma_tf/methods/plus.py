@@ -9,7 +9,7 @@ from pgma_tf.methods.base import CHUNK, InputSpec, Losses, Rows, Step, TaskData,
 from pgma_tf.methods.mixture import CodeMixture
 from pgma_tf.methods.pgma import PGMA
 from pgma_tf.storage import with_prefix
-from pgma_tf.training.randomness import stream
+from pgma_tf.training.randomness import Noise, stream
 
 
 class PGMAPlus(PGMA):
@@ -56,9 +56,9 @@ class PGMAPlus(PGMA):
             z, known["y"] = self.mixture.draw(count, plus.temperature, rng)
         else:
             z = self.draw_codes(count, rng)
-        x = self.wae.decode(z)
+        known["decoded"] = self.wae.decode(z)
+        x = self.augmented(known["decoded"], Noise(rng.integers(2**62), 0))
         if plus.feature_noise:
-            known["decoded"] = x
             noise = plus.feature_noise * rng.standard_normal(x.shape, np.float32)
             if plus.correlated_noise:
                 x += tf.matmul(noise, self._error_factor)

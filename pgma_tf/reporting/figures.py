@@ -19,7 +19,8 @@ def save_curves(results: Results, path: Path) -> None:
     figure = Figure(figsize=(9, 4.2), layout="constrained")
     axes = figure.subplots()
     for task in range(len(results["tasks"])):
-        _plot(axes, results, task, label=task_name(results, task), marker="o", markersize=3)
+        name = task_name(results, task).replace("$", r"\$")  # A label is text, not mathematics.
+        _plot(axes, results, task, label=name, marker="o", markersize=3)
     _decorate(axes, results)
     axes.set(title=title(results), xlabel="Training step", ylabel="Test accuracy (%)")
     figure.legend(loc="outside right upper", frameon=False)

@@ -6,6 +6,7 @@ from pgma_tf import runtime
 from pgma_tf.config import portable
 from pgma_tf.data.dataset import Dataset
 from pgma_tf.data.tasks import Task
+from pgma_tf.methods import is_plus
 from pgma_tf.reporting.metrics import summarize
 from pgma_tf.workdir import History
 
@@ -73,11 +74,16 @@ def task_name(results: Results, index: int) -> str:
     return f"Task {index + 1} ({listed if len(listed) <= 24 else f'{names[0]} to {names[-1]}'})"
 
 
+def method_name(results: Results) -> str:
+    """Returns the method's name. With any of our changes it is not the paper's "pgma"."""
+    return "pgma-plus" if is_plus(results["config"]) else results["config"]["method"]
+
+
 def title(results: Results) -> str:
     """Returns a line such as "mnist, 5 tasks: pgma (compact), seed 0"."""
     config = results["config"]
     count = config["data"]["num_tasks"]
     return (
         f"{config['name']}, {count} task{'s' * (count > 1)}: "
-        f"{config['method']} ({config['preset']}), seed {config['seed']}"
+        f"{method_name(results)} ({config['preset']}), seed {config['seed']}"
     )

@@ -6,13 +6,8 @@ import io
 import textwrap
 from pathlib import Path
 
+from pgma_tf.reporting.escaping import for_latex
 from pgma_tf.storage import atomic_file, write_text
-
-_LATEX = str.maketrans(
-    {character: f"\\{character}" for character in "&%$#_{}"}
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-    | {"±": r"$\pm$", "†": r"$^\dagger$"}
-)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -90,13 +85,13 @@ def latex(table: Table) -> str:
     is_wide = len(table.columns) > 2
 
     def cell(parts: tuple[str, str]) -> str:
-        top, bottom = (part.translate(_LATEX) for part in parts)
+        top, bottom = map(for_latex, parts)
         if is_wide and bottom:
             return rf"\begin{{tabular}}[t]{{@{{}}r@{{}}}}{top}\\{bottom}\end{{tabular}}"
         return f"{top} {bottom}".strip()
 
     header, *body = (" & ".join(map(cell, row)) + r" \\" for row in table.texts())
-    caption = f"{table.title.partition(': ')[2]}. {table.legend()}".translate(_LATEX)
+    caption = for_latex(f"{table.title.partition(': ')[2]}. {table.legend()}")
     lines = [
         r"% Needs \usepackage{booktabs,graphicx}.",
         r"\begin{table}[htbp]",

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from pgma_tf.reporting import published
-from pgma_tf.reporting.results import Results, title
+from pgma_tf.reporting.results import Results, method_name, title
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> str:
@@ -32,12 +32,13 @@ def summary(results: Results) -> str:
     facts = {"Average accuracy": f"{test['average_accuracy']:.2%}"}
     prefix = "shuffled_" if config["data"]["scenario"] == "shuffled" else ""
     setting = (prefix + data["name"], config["data"]["num_tasks"])
-    if figure := published.average_accuracy(setting, config["method"]):
+    if figure := published.average_accuracy(setting, method_name(results)):
         caveat = "" if data["same_as_paper"] else ", on other data than this copy"
         facts["Published"] = f"{figure:.2f}% (Hu et al., 2019{caveat})"
     if test["forgetting"] is not None:
         facts["Forgetting"] = f"{100 * test['forgetting']:.2f} points"
-    facts["Data"] = f"{data['name']}, {data['copy']} copy, {data['examples']['train']:,} examples"
+    source = data["copy"] if data["name"] == "custom" else f"{data['name']}, {data['copy']} copy"
+    facts["Data"] = f"{source}, {data['examples']['train']:,} examples"
     seconds = results["seconds"]
     facts["Time"] = f"{duration(seconds['total'])}, of which {duration(seconds['train'])} training"
     lines = "\n".join(f"{name:<18}{value}" for name, value in facts.items())

@@ -95,7 +95,7 @@ class TaskLoop:
                 progress=tf.cast(number / steps, tf.float32),
                 finished_tasks=tf.cast(finished_tasks, tf.float32),
             )
-            losses = self.method.step(x[i], y[i], bank, step)
+            losses = self.method.step(self.method.augmented(x[i], step.noise), y[i], bank, step)
             names[:] = losses
             return i + 1, history.write(i, tf.stack(list(losses.values())))
 

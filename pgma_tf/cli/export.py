@@ -1,0 +1,26 @@
+"""Writes a model as a SavedModel that runs without this package.
+
+pgma export --model=birds --output=birds_savedmodel
+"""
+
+from absl import flags
+
+import pgma_tf
+from pgma_tf.cli import own_data
+from pgma_tf.cli.arguments import Overrides
+from pgma_tf.saved import Manifest
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    """Adds the command's flags."""
+    own_data.define_model(values)
+    flags.DEFINE_string("output", None, "The folder to write.", flag_values=values)
+
+
+def run(values: flags.FlagValues, overrides: Overrides) -> None:
+    """Writes the folder, and says how to call it."""
+    own_data.refuse_overrides(overrides)
+    model, output = (own_data.required_path(values, name) for name in ("model", "output"))
+    Manifest.read(model)  # A wrong folder is refused before TensorFlow starts.
+    pgma_tf.Learner.load(model).export(output)
+    print(f'Wrote {output}. Use it as tf.saved_model.load("{output}")(x)["prediction"].')

@@ -1,0 +1,30 @@
+"""Teaches a model one more task from your own data. The first task creates the model.
+
+  pgma learn --model=birds --data=spring.csv --label_column=species
+  pgma learn --model=birds --data=autumn.csv
+
+If it is interrupted, the model is as it was, and the same command continues the task.
+"""
+
+from absl import flags
+
+from pgma_tf.cli import own_data
+from pgma_tf.cli.arguments import Overrides, define_config, read_config
+from pgma_tf.config.loading import parse_value
+from pgma_tf.teaching import teach
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    """Adds the command's flags."""
+    own_data.define_model(values)
+    own_data.define_data(values)
+    define_config(values)
+
+
+def run(values: flags.FlagValues, overrides: Overrides) -> None:
+    """Learns the task and saves the model."""
+    model, data = (own_data.required_path(values, name) for name in ("model", "data"))
+    request = own_data.read_request(values, labelled=True, split="train")
+    config = read_config(values, overrides) if values.config else None
+    changes = {key: parse_value(key, text) for key, text in overrides.items()}
+    print(teach(model, data, request, config, changes))

@@ -1,0 +1,63 @@
+"""The flags that the commands on users' own models and files share."""
+
+from pathlib import Path
+
+from absl import flags
+
+from pgma_tf.cli.arguments import Overrides
+from pgma_tf.data.own import Request
+from pgma_tf.errors import UserError
+from pgma_tf.storage import user_path
+
+
+def define_model(values: flags.FlagValues) -> None:
+    """Adds `--model`."""
+    flags.DEFINE_string("model", None, "The model's folder.", flag_values=values)
+
+
+def define_data(values: flags.FlagValues) -> None:
+    """Adds `--data`, and the flags that say how to read a table."""
+    text = "An .npz file, a CSV or TSV file, or a folder of images with a subfolder for each class."
+    flags.DEFINE_string("data", None, text, flag_values=values)
+    text = (
+        "The label's column: a name, or with no header a position from 1. Default: the model's, "
+        "or `label`."
+    )
+    flags.DEFINE_string("label_column", None, text, flag_values=values)
+    text = "The input columns. Default: the model's, or all others."
+    flags.DEFINE_list("columns", [], text, flag_values=values)
+    text = "The table's encoding, if not UTF-8, UTF-16 or cp1252."
+    flags.DEFINE_string("encoding", None, text, flag_values=values)
+    text = "The table's decimal mark, if it is unclear."
+    flags.DEFINE_enum("decimal", None, [".", ","], text, flag_values=values)
+
+
+def required_path(values: flags.FlagValues, name: str) -> Path:
+    """Returns the path that a flag must give."""
+    if not values[name].value:
+        raise UserError(f"--{name} is missing. {values[name].help}")
+    return user_path(values[name].value)
+
+
+def output_path(values: flags.FlagValues) -> Path:
+    """Returns `--output`, unless writing it would destroy the data or the model."""
+    output = required_path(values, "output")
+    data = required_path(values, "data").resolve()
+    model = required_path(values, "model").resolve()
+    target = output.resolve()
+    is_of_model = target.parent == model and target.suffix in (".json", ".npz")
+    if target == data or is_of_model or target.is_dir():
+        raise UserError(f"--output={output} is a folder, the data or the model. Name a new file.")
+    return output
+
+
+def read_request(values: flags.FlagValues, labelled: bool, split: str) -> Request:
+    """Returns how the flags say to read `--data`."""
+    columns = tuple(values.columns)
+    return Request(labelled, values.label_column, columns, values.encoding, values.decimal, split)
+
+
+def refuse_overrides(overrides: Overrides) -> None:
+    """Refuses settings, for a command that takes a model as it is."""
+    if overrides:
+        raise UserError(f"--config.{min(overrides)} has no effect here: a model holds its config.")

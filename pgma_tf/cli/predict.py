@@ -1,0 +1,27 @@
+"""Writes a model's prediction for each example to a CSV file.
+
+pgma predict --model=birds --data=sightings.csv --output=out.csv
+"""
+
+from absl import flags
+
+from pgma_tf import predicting
+from pgma_tf.cli import own_data
+from pgma_tf.cli.arguments import Overrides
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    """Adds the command's flags."""
+    own_data.define_model(values)
+    own_data.define_data(values)
+    flags.DEFINE_string("output", None, "The CSV file to write.", flag_values=values)
+
+
+def run(values: flags.FlagValues, overrides: Overrides) -> None:
+    """Writes the file."""
+    own_data.refuse_overrides(overrides)
+    model, data = (own_data.required_path(values, name) for name in ("model", "data"))
+    output = own_data.output_path(values)
+    request = own_data.read_request(values, labelled=False, split="test")
+    count = predicting.write_predictions(model, data, request, output)
+    print(f"Wrote {count:,} prediction{'s' * (count > 1)} to {output}")

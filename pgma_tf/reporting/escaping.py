@@ -1,0 +1,43 @@
+"""Keeps users' labels plain text in each format that we write."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable
+
+_LATEX = str.maketrans(
+    {character: f"\\{character}" for character in "&%$#_{}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
+    | {"±": r"$\pm$", "†": r"$^\dagger$"}
+)
+_NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
+
+
+def for_terminal(text: str) -> str:
+    """Spells out line breaks and other control characters."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def for_latex(text: str) -> str:
+    """Escapes what LaTeX would run."""
+    return for_terminal(text).translate(_LATEX)
+
+
+def for_markdown(text: str) -> str:
+    """Escapes what Markdown would take for emphasis, code, mathematics, a link, a tag or a cell."""
+    return re.sub(r"([\\`*_\[\]<>|~$&])", r"\\\1", for_terminal(text))
+
+
+def for_spreadsheet(text: str) -> str:
+    """Puts an apostrophe before what a spreadsheet would run as a formula. -1 is only a number."""
+    is_formula = text.lstrip(" ").startswith(tuple("=+-@\t\r\n")) and not _NUMBER.fullmatch(text)
+    return f"'{text}" if is_formula else text
+
+
+def csv_lines(rows: Iterable[Iterable[object]]) -> str:
+    """Returns rows as CSV that is safe to open in a spreadsheet."""
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerows([for_spreadsheet(str(cell)) for cell in row] for row in rows)
+    return text.getvalue()

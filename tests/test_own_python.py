@@ -1,0 +1,180 @@
+"""Users' data from Python, the defaults that follow it, and the custom experiment."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+import tensorflow as tf
+import tensorflow_datasets as tfds
+from helpers import blobs, tiny
+from numpy.testing import assert_allclose, assert_array_equal
+
+from pgma_tf import Learner, UserError, defaults, experiment, get_config
+from pgma_tf.config import apply_overrides, freeze
+from pgma_tf.data.sources import load_dataset
+from pgma_tf.features import hub
+
+X, Y = blobs([0, 1, 2])
+FRAME = pd.DataFrame(X, columns=list("abcdef")).assign(kind=np.array(["007", "b", "c"])[Y])
+RNG = np.random.default_rng(0)
+
+
+def custom(**changes):
+    settings = {key.replace("__", "."): value for key, value in changes.items()}
+    return apply_overrides(get_config("custom"), settings)
+
+
+def test_a_frames_columns_are_matched_by_name(tmp_path):
+    Learner(tiny(method="lda")).learn(FRAME, "kind").save(tmp_path)
+    learner = Learner.load(tmp_path)
+    assert_array_equal(learner.predict(FRAME.iloc[:, ::-1].rename(columns=str.upper)), FRAME.kind)
+    assert_array_equal(learner.predict(X), FRAME.kind)
+    with pytest.raises(UserError, match="one column named 'c'"):
+        learner.predict(FRAME.drop(columns="c"))
+    with pytest.raises(UserError, match="'b' has no value at index 4"):
+        learner.predict(FRAME.assign(b=FRAME.b.mask(FRAME.index == 4)))
+    assert Learner(tiny(method="lda")).learn(FRAME, FRAME.kind).columns == learner.columns
+    with pytest.raises(UserError, match="'kind' differs"):
+        Learner(tiny()).learn(FRAME, Y)
+
+
+@pytest.mark.parametrize("batch", [None, 7])
+def test_tf_data(batch):
+    pairs = tf.data.Dataset.from_tensor_slices((X, FRAME.kind.tolist()))
+    pairs = pairs.batch(batch) if batch else pairs
+    learner = Learner(tiny(method="lda")).learn(pairs)
+    assert_array_equal(learner.predict(pairs), FRAME.kind)
+    assert_array_equal(learner.predict(pairs.map(lambda x, _: x)), FRAME.kind)
+    with pytest.raises(UserError, match="never ends"):
+        learner.learn(pairs.repeat())
+
+
+def test_columns_in_any_unit_give_the_same_features():
+    features = []
+    for units in (1, np.array([1e-20, 1e-3, 1, 10, 1e6, 1e25])):
+        learner = Learner()
+        learner.fit_features(X * units, Y)
+        features.append(learner.extract(X * units))
+    assert_allclose(*features, atol=1e-4)
+    squashed = np.arcsinh((X - X.mean(0)) / X.std(0) / 3)
+    squashed -= squashed.mean(0)
+    assert_allclose(features[0], squashed / squashed.std(), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("x", "key", "value"),
+    [
+        (RNG.random((9, 100)), "kind", "numbers"),
+        (RNG.random((9, 100)) * np.geomspace(1, 1e4, 100), "kind", "columns"),
+        (np.zeros((2, 28, 28), np.uint8), "model", None),
+        (np.zeros((2, 32, 32, 3), np.uint8), "model", defaults.IMAGE_MODEL),
+        (np.array(["plain words"], object), "model", defaults.ENGLISH_MODEL),
+        (np.array(["中文"], object), "model", defaults.MULTILINGUAL_MODEL),
+    ],
+)
+def test_features_follow_the_kind_of_data(monkeypatch, x, key, value):
+    monkeypatch.setattr(hub, "has_extra", lambda: True)
+    assert defaults.with_features_for(freeze(custom()), x).features[key] == value
+
+
+def test_large_images_shrink_without_the_extra(monkeypatch):
+    monkeypatch.setattr(hub, "has_extra", lambda: False)
+    learner, x = Learner(), RNG.integers(0, 256, (2, 128, 64, 3), np.uint8)
+    learner.fit_features(x, [0, 1])
+    means = x.reshape(2, 32, 4, 16, 4, 3).mean(axis=(2, 4)).reshape(2, -1)
+    assert_allclose(learner.extract(x), means / 255, atol=1e-6)
+
+
+def test_a_setting_of_the_users_does_not_follow_the_data():
+    config = get_config("custom")
+    config.wae.latent_size = config.wae.latent_size
+    learners = Learner(config), Learner()
+    for learner in learners:
+        learner.fit_features(X, Y)
+    assert [learner.config.wae.latent_size for learner in learners] == [64, 6]
+
+
+def test_the_length_follows_the_rows():
+    method = Learner(custom(method="lda")).learn(X, Y).method
+    steps = [super(type(method), method).num_steps(0, rows) for rows in (100, 128_000, 10**6)]
+    assert steps == [500, 5000, 10000]
+
+
+@pytest.mark.parametrize("kind", ["pixels", "numbers", "cnn", "words", "characters"])
+def test_each_extractor_exports(tmp_path, kind):
+    x = RNG.integers(0, 256, (4, 8, 8, 3), np.uint8)
+    if kind in ("words", "characters"):
+        (tmp_path / "v.txt").write_text("é 1 0\nb 0 1\ncafé 3 1\n中 2 2\n, 9 9\n", "utf-8")
+        settings = {"features__vectors": str(tmp_path / "v.txt"), "features__tokens": kind}
+        x = np.array(["CAFÉ, b", "b\u3000中 é", "zzz", "É-b!"], object)
+    else:
+        settings = {"features__kind": kind, "features__max_side": 4}
+        settings |= {"features__steps": 1, "features__filters": (3,)}
+    learner = Learner(tiny(method="lda", lda__shrinkage=1.0, **settings)).learn(x, [9, 3, 9, -1])
+    learner.export(tmp_path / "out")
+    served = tf.saved_model.load(str(tmp_path / "out")).signatures["serving_default"]
+    out = served(x=tf.constant(x if x.dtype == object else x.astype(np.float32)))
+    assert_array_equal(out["prediction"], learner.predict(x))
+    assert_allclose(out["probabilities"], learner.predict_proba(x), atol=1e-4)
+
+
+def test_the_custom_experiment_keeps_labels_and_columns(tmp_path):
+    FRAME.replace({"b": "$x^$"}).to_csv(tmp_path / "a.csv", index=False)
+    settings = {"data__label_column": "kind", "train__steps_per_task": 40, "replay__bank_size": 500}
+    results = experiment.run(custom(data__path=str(tmp_path / "a.csv"), **settings), tmp_path / "w")
+    assert results["class_names"] == ["$x^$", "007", "c"]
+    assert results["data"]["examples"] == {"train": 129, "validation": 15, "test": 36}
+    assert results["test"]["average_accuracy"] > 0.9
+    assert Learner.load(tmp_path / "w/model").predict(FRAME.iloc[:1, ::-1]).tolist() == ["007"]
+
+    moved = str((tmp_path / "a.csv").rename(tmp_path / "b.csv"))
+    assert experiment.run(custom(data__path=moved, **settings), tmp_path / "w") == results
+    with pytest.raises(UserError, match=r"wae.latent_size: 6 there, 5 now"):
+        experiment.run(custom(data__path=moved, wae__latent_size=5, **settings), tmp_path / "w")
+    FRAME[1:].to_csv(moved, index=False)
+    with pytest.raises(UserError, match="another copy of the data"):
+        experiment.run(custom(data__path=moved, **settings), tmp_path / "w")
+    assert "NaN" not in json.dumps(results)
+
+
+def test_an_npz_files_test_part_stays_whole(tmp_path):
+    path = tmp_path / "my.npz"
+    np.savez(path, x_train=X, y_train=Y * 5, x_test=X[::10], y_test=Y[::10] * 5)
+    dataset = load_dataset(custom(data__path=str(path)).data)
+    assert_array_equal(dataset.test.x, X[::10])
+    assert (dataset.labels, len(dataset.train.y), len(dataset.validation.y)) == (
+        (0, 5, 10),
+        162,
+        18,
+    )
+    np.savez(path, x_train=X, y_train=Y, x_test=X[:9], y_test=Y[:9])
+    with pytest.raises(UserError, match="The class 1 has 0 example"):
+        load_dataset(custom(data__path=str(path)).data)
+
+
+def test_a_tfds_set(tmp_path, monkeypatch):
+    class ToySizes(tfds.core.GeneratorBasedBuilder):
+        VERSION = tfds.core.Version("1.0.0")
+
+        def _info(self):
+            label = tfds.features.ClassLabel(num_classes=2)
+            features = tfds.features.FeaturesDict({"x": tfds.features.Image(), "y": label})
+            return tfds.core.DatasetInfo(
+                builder=self, features=features, supervised_keys=("x", "y")
+            )
+
+        def _split_generators(self, dl_manager):
+            return {"train": self._generate_examples()}
+
+        def _generate_examples(self):
+            for i in range(20):
+                yield i, {"x": np.full((5 + i, 9, 3), i % 2, np.uint8), "y": i % 2}
+
+    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path))
+    dataset = load_dataset(custom(data__tfds="toy_sizes").data)
+    assert dataset.train.x.shape == (14, 128, 128, 3)
+    assert_array_equal(dataset.train.x[:, 0, 0, 0], dataset.train.y)
+    for name, message in [("fashion_mnist", "Cannot reach"), ("fashion_mnis", "Did you mean")]:
+        with pytest.raises(UserError, match=message):
+            load_dataset(custom(data__tfds=name).data)

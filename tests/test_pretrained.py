@@ -1,0 +1,128 @@
+"""Pretrained extractors, against the outputs of their publishers' libraries."""
+
+import shutil
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from helpers import blobs, tiny
+from numpy.testing import assert_allclose, assert_array_equal
+
+from pgma_tf import Learner, UserError
+from pgma_tf.features import cache, hub
+
+IMAGES = np.random.RandomState(0).randint(0, 256, (2, 70, 70, 3)).astype(np.uint8)
+TEXTS = np.array(
+    ["A café in Zürich, opened in 1911.", "中国队赢得了比赛", "", "word " * 400], object
+)
+RESNET, ENGLISH = "timm/resnet18.a1_in1k", "sentence-transformers/all-MiniLM-L6-v2"
+
+# Each example's first three features and its norm, from timm 1.0.32, transformers 5.27.1 and
+# sentence-transformers 6.3.0 on PyTorch 2.14.1.
+REFERENCE = {
+    RESNET: [[0, 0, 0.1665, 4.7231], [0, 0, 0.0872, 4.4741]],
+    "timm/resnet50.a1_in1k": [[0.0631, 0, 0, 5.4388], [0.0358, 0, 0, 5.3863]],
+    "facebook/dinov2-small": [[2.2281, 0.4277, 3.6463, 39.8989], [1.6861, 0.6629, 3.5007, 40.3132]],
+    ENGLISH: [
+        [0.0059, 0.0572, -0.0242, 1],
+        [0.0237, 0.1011, 0.06, 1],
+        [-0.1188, 0.0483, -0.0025, 1],
+        [-0.0081, -0.0956, -0.0387, 1],
+    ],
+    "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2": [
+        [-0.1139, -0.0474, 0.0373, 5.4696],
+        [0.0055, 0.1862, -0.2316, 4.8479],
+        [0.2269, 0.0818, 0.0235, 4.0728],
+        [-0.0182, -0.0975, 0.3796, 6.849],
+    ],
+}
+
+
+def taught(name, x):
+    config = tiny(method="lda", features__model=str(name), features__image_size=70)
+    config.lda.shrinkage = 1.0
+    return Learner(config).learn(x, np.arange(len(x)) % 2)
+
+
+@pytest.mark.parametrize("name", REFERENCE)
+def test_outputs_match_the_reference(pretrained, name):
+    pretrained(name)
+    x = TEXTS if name.startswith("sentence") else IMAGES
+    transform = taught(name, x).features.extractor.transform
+    rows = transform(x)
+    assert_allclose(np.c_[rows[:, :3], np.linalg.norm(rows, axis=1)], REFERENCE[name], atol=3e-4)
+    assert_allclose(transform(x[1:2]), rows[1:2], atol=1e-4)
+
+
+def test_a_model_from_a_folder_travels_inside_the_saved_one(pretrained, tmp_path):
+    folder = shutil.copytree(pretrained(RESNET), tmp_path / "resnet")
+    grey = IMAGES[:, :32, :32, 0]
+    learner = taught(folder, grey)
+    learner.save(tmp_path / "model")
+    shutil.rmtree(folder)
+    loaded = Learner.load(tmp_path / "model")
+    assert_array_equal(loaded.extract(grey), learner.extract(grey))
+    loaded.export(tmp_path / "out")
+    assert tf.saved_model.load(str(tmp_path / "out"))(grey)["prediction"].numpy().tolist() == [0, 1]
+
+
+def test_a_sentence_model_exports_with_its_tokenizer(pretrained, tmp_path):
+    pretrained(ENGLISH)
+    from tokenizers import Tokenizer
+
+    learner = taught(ENGLISH, TEXTS)
+    learner.export(tmp_path)
+    tokenizer = Tokenizer.from_file(str(tmp_path / "assets.extra/tokenizer.json")).compile()
+    ids = tf.ragged.constant([list(tokenizer.encode(text).ids) for text in TEXTS]).to_tensor(-1)
+    out = tf.saved_model.load(str(tmp_path))(ids)
+    assert_allclose(out["probabilities"], learner.predict_proba(TEXTS), atol=1e-4)
+
+
+def test_the_wrong_model_is_refused(pretrained, tmp_path, monkeypatch):
+    with pytest.raises(UserError, match="not a model for texts"):
+        taught(pretrained(RESNET), TEXTS)
+    with pytest.raises(UserError, match=r"config.json is missing"):
+        taught(tmp_path, IMAGES)
+    with pytest.raises(UserError, match="is no folder"):
+        taught(tmp_path / "not/there", IMAGES)
+    monkeypatch.setattr(hub, "has_extra", lambda: False)
+    with pytest.raises(UserError, match=r"\[pretrained\]"):
+        taught(RESNET, IMAGES)
+
+
+def test_a_keras_model_of_ones_own(tmp_path):
+    x, _ = blobs([0, 1])
+    layers = [keras.Input((6,)), keras.layers.Dense(4), keras.layers.Dropout(0.5)]
+    model = keras.Sequential(layers)
+    model.save(tmp_path / "mine.keras")
+    with pytest.raises(UserError, match=r"examples of shape \(5,\)"):
+        taught(tmp_path / "mine.keras", x[:, :5])
+    taught(tmp_path / "mine.keras", x).save(tmp_path / "model")
+    (tmp_path / "mine.keras").unlink()
+    learner = Learner.load(tmp_path / "model")
+    kernel, bias = model.get_weights()
+    assert_allclose(learner.features.extractor.transform(x), x @ kernel + bias, atol=1e-5)
+    learner.export(tmp_path / "out")
+    assert_array_equal(
+        tf.saved_model.load(str(tmp_path / "out"))(x)["prediction"], learner.predict(x)
+    )
+
+
+def test_extraction_resumes_and_serves_any_other_split(tmp_path, monkeypatch):
+    monkeypatch.setattr(cache, "_BLOCK", 10)
+    x, computed = np.arange(70.0).reshape(35, 2), []
+
+    def double(block):
+        computed.append(len(block))
+        if len(computed) == 3:
+            raise KeyboardInterrupt
+        return 2 * block
+
+    with pytest.raises(KeyboardInterrupt):
+        cache.extract(x, double, tmp_path)
+    assert_array_equal(cache.extract(x, double, tmp_path), 2 * x)
+    assert_array_equal(cache.extract(x[[34, 0, 17, 0]], double, tmp_path), 2 * x[[34, 0, 17, 0]])
+    assert computed == [10, 10, 10, 10, 5]
+    next(tmp_path.iterdir()).write_text("damaged")
+    assert_array_equal(cache.extract(x, double, tmp_path), 2 * x)
