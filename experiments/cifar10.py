@@ -51,6 +51,15 @@ BASELINES: dict[str, Settings] = {
     "joint": {"solver.learning_rate": 0.001, "solver.keep": 0.9},
 }
 
+PRETRAINED: Settings = {"features.model": "timm/resnet18.a1_in1k", "features.image_size": 128}
+PLUS_RESNET: Settings = presets.PLUS_FEATURES | {
+    "plus.temperature": 1.0,
+    "plus.code_noise": 0.05,
+    "loss.mmd": 40.0,
+    "replay.batch_size": 128,
+    "train.batch_size": 128,
+}
+
 
 def compact(method: str, num_tasks: int) -> Settings:
     """The settings chosen on validation data."""
@@ -67,16 +76,15 @@ def paper(method: str, num_tasks: int) -> Settings:
 
 
 def plus(method: str, num_tasks: int) -> Settings:
-    """Our changes."""
-    return presets.PLUS_FEATURES if method == "pgma" else compact(method, num_tasks)
+    """PGMA with our changes. The baselines are those of `compact`."""
+    if method != "pgma":
+        return compact(method, num_tasks)
+    return presets.PLUS_FEATURES | {"train.steps_per_task": 2000 if num_tasks <= 2 else 700}
 
 
 def pretrained(method: str, num_tasks: int) -> Settings:
-    """Plus."""
-    return plus(method, num_tasks) | {
-        "features.model": "timm/resnet18.a1_in1k",
-        "features.image_size": 128,
-    }
+    """`plus`, or a baseline, on the features of ResNet-18."""
+    return PRETRAINED | (PLUS_RESNET if method == "pgma" else compact(method, num_tasks))
 
 
 def get_config(preset: str = "compact") -> Config:

@@ -39,6 +39,12 @@ BASELINES: dict[str, Settings] = {
     "joint": {"solver.learning_rate": 0.001},
 }
 
+PLUS: Settings = presets.PLUS_FEATURES | {
+    "wae.latent_size": 16,
+    "loss.mmd": 4.0,
+}
+PRETRAINED: Settings = {"features.model": "sentence-transformers/all-MiniLM-L6-v2"}
+
 
 def compact(method: str, num_tasks: int) -> Settings:
     """The settings chosen on validation data."""
@@ -52,13 +58,13 @@ def paper(method: str, num_tasks: int) -> Settings:
 
 
 def plus(method: str, num_tasks: int) -> Settings:
-    """Our changes."""
-    return presets.PLUS_FEATURES if method == "pgma" else compact(method, num_tasks)
+    """PGMA with our changes. The baselines are those of `compact`."""
+    return PLUS if method == "pgma" else compact(method, num_tasks)
 
 
 def pretrained(method: str, num_tasks: int) -> Settings:
-    """Plus."""
-    return plus(method, num_tasks) | {"features.model": "sentence-transformers/all-MiniLM-L6-v2"}
+    """`plus`, or a baseline, on the features of a sentence encoder."""
+    return PRETRAINED | (presets.PLUS_SENTENCES if method == "pgma" else compact(method, num_tasks))
 
 
 def get_config(preset: str = "compact") -> Config:

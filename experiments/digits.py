@@ -3,7 +3,7 @@
 scikit-learn's 8x8 digits in two tasks: a first run that needs no download.
 """
 
-from pgma_tf.config import Config, Settings, build_config
+from pgma_tf.config import Config, Settings, build_config, presets
 
 COMMON: Settings = {
     "name": "digits",
@@ -33,12 +33,26 @@ TUNED: Settings = {
     "solver.keep": 0.9,
 }
 
+PLUS: Settings = presets.PLUS_PIXELS | {
+    "solver.generated": (0.0, 0.3125),
+    "hypernetwork.hidden": (64,),
+    "wae.hidden": (128,),
+    "wae.latent_size": 12,
+    "loss.mmd": 0.1,
+    "train.steps_per_task": 800,
+}
+
 
 def compact(method: str, num_tasks: int) -> Settings:
     """The settings chosen on validation data."""
     return TUNED
 
 
+def plus(method: str, num_tasks: int) -> Settings:
+    """PGMA with our changes. The baselines are those of `compact`."""
+    return PLUS if method == "pgma" else compact(method, num_tasks)
+
+
 def get_config(preset: str = "compact") -> Config:
     """Returns the config of a preset."""
-    return build_config(preset, COMMON, {"compact": compact})
+    return build_config(preset, COMMON, {"compact": compact, "plus": plus})

@@ -57,8 +57,10 @@ def compact(method: str, num_tasks: int) -> Settings:
 
 
 def plus(method: str, num_tasks: int) -> Settings:
-    """Our changes."""
-    return presets.PLUS_PIXELS if method == "pgma" else compact(method, num_tasks)
+    """PGMA with our changes. The baselines are those of `compact`."""
+    if method != "pgma":
+        return compact(method, num_tasks)
+    return presets.PLUS_PIXELS | {"train.steps_per_task": max(2500 // num_tasks, 300)}
 
 
 def get_config(preset: str = "compact") -> Config:

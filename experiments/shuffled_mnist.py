@@ -40,6 +40,21 @@ BASELINES: dict[str, Settings] = {
     "gr": {"gr.soft_labels": True, "wae.latent_size": 16, "loss.mmd": 30.0},
 }
 
+PLUS: Settings = presets.PLUS_PIXELS | {
+    "plus.gaussians": 3,
+    "plus.temperature": 1.1,
+    "plus.reconstructed": 0.1,
+    "solver.learning_rate": 0.0014,
+    "wae.hidden": (256,),
+    "wae.latent_size": 48,
+    "wae.learning_rate": 0.0018,
+    "loss.hidden": 0.05,
+    "loss.logits": 0.035,
+    "loss.growth": 0.75,
+    "replay.batch_size": 48,
+    "train.steps_per_task": 1400,
+}
+
 
 def compact(method: str, num_tasks: int) -> Settings:
     """The settings chosen on validation data."""
@@ -47,8 +62,8 @@ def compact(method: str, num_tasks: int) -> Settings:
 
 
 def plus(method: str, num_tasks: int) -> Settings:
-    """Our changes."""
-    return presets.PLUS_PIXELS if method == "pgma" else compact(method, num_tasks)
+    """PGMA with our changes. The baselines are those of `compact`."""
+    return PLUS if method == "pgma" else compact(method, num_tasks)
 
 
 def get_config(preset: str = "compact") -> Config:

@@ -45,6 +45,11 @@ BASELINES: dict[str, Settings] = {
     "joint": {"solver.learning_rate": 0.001, "solver.keep": 0.9},
 }
 
+PLUS: Settings = presets.PLUS_FEATURES | {"wae.latent_size": 32, "loss.mmd": 15.0}
+PRETRAINED: Settings = {
+    "features.model": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+}
+
 
 def compact(method: str, num_tasks: int) -> Settings:
     """The settings chosen on validation data."""
@@ -57,15 +62,13 @@ def paper(method: str, num_tasks: int) -> Settings:
 
 
 def plus(method: str, num_tasks: int) -> Settings:
-    """Our changes."""
-    return presets.PLUS_FEATURES if method == "pgma" else compact(method, num_tasks)
+    """PGMA with our changes. The baselines are those of `compact`."""
+    return PLUS if method == "pgma" else compact(method, num_tasks)
 
 
 def pretrained(method: str, num_tasks: int) -> Settings:
-    """Plus."""
-    return plus(method, num_tasks) | {
-        "features.model": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-    }
+    """`plus`, or a baseline, on the features of a sentence encoder."""
+    return PRETRAINED | (presets.PLUS_SENTENCES if method == "pgma" else compact(method, num_tasks))
 
 
 def get_config(preset: str = "compact") -> Config:

@@ -12,7 +12,6 @@ MULTILINGUAL_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v
 
 _SMALL_SIDE = 40  # Up to this, plain pixels are few enough to learn from.
 _NARROW = 64
-_WIDEST_COVARIANCE = 2048
 
 
 def with_features_for(config: Config, x: np.ndarray) -> Config:
@@ -52,8 +51,6 @@ def with_networks_for(config: Config, width: int, is_pixels: bool) -> Config:
         settings["loss.mmd"] = round(0.075 * width, 3)  # The reconstruction error is a sum.
     if width <= _NARROW:
         settings |= {"solver.hidden": (256, 256), "wae.hidden": (128,)}
-    if width > _WIDEST_COVARIANCE:
-        settings["plus.correlated_noise"] = False
     return _following(config, settings)
 
 

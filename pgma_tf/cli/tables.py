@@ -11,7 +11,7 @@ from absl import flags
 
 from pgma_tf.cli.arguments import Overrides, define_shard
 from pgma_tf.errors import UserError
-from pgma_tf.grid import paper, reproduction
+from pgma_tf.grid import reproduction
 from pgma_tf.grid.jobs import print_failures, print_plan, run_jobs, shard
 from pgma_tf.storage import user_path
 
@@ -20,7 +20,10 @@ def define_flags(values: flags.FlagValues) -> None:
     """Adds the command's flags."""
     define_shard(values)
     flags.DEFINE_string("workdir", "runs/paper", "The folder of the runs.", flag_values=values)
-    text = f"What to run: {', '.join(paper.OUTPUTS)}, or runs such as mnist-5/gr or '*/pgma'."
+    text = (
+        f"What to run: {', '.join(reproduction.OUTPUTS)}, or runs such as mnist-5/gr or '*/pgma'. "
+        "Default: the paper's tables."
+    )
     flags.DEFINE_list("only", [], text, flag_values=values)
     flags.DEFINE_integer("seeds", 3, "Seeds a cell.", lower_bound=1, flag_values=values)
     flags.DEFINE_bool("plan", False, "Print the plan and stop.", flag_values=values)

@@ -36,12 +36,21 @@ class Run:
     variant: str = ""
     changes: tuple[tuple[str, Any], ...] = ()
     is_costly: bool = False  # Gets one seed only.
+    preset: str = "compact"
 
     @property
     def key(self) -> str:
         """Its folder under the workdir, such as "mnist-2/pgma-last40"."""
         name, tasks = self.setting
-        return f"{name}-{tasks}/{self.method}{'-' * bool(self.variant)}{self.variant}"
+        parts = [self.method, self.variant]
+        if self.preset != "compact":  # So that '*/pgma*' is the paper's method alone.
+            parts = [self.preset, "" if self.method == "pgma" else self.method, self.variant]
+        return f"{name}-{tasks}/{'-'.join(filter(None, parts))}"
+
+    @property
+    def experiment(self) -> str:
+        """Its `--config`."""
+        return self.setting[0] + f":{self.preset}" * (self.preset != "compact")
 
     @property
     def overrides(self) -> dict[str, Any]:
@@ -91,7 +100,11 @@ def _by_method(
         name: [Cell(Run(s, method), figures.get(method, {}).get(s), read) for s in settings]
         for method, name in METHOD_NAMES.items()
     }
-    note = "LDA and Joint (all tasks at once, the upper bound) are not in the paper."
+    rows["PGMA plus"] = [Cell(Run(s, "pgma", preset="plus"), None, read) for s in settings]
+    note = (
+        "The paper has neither LDA, nor Joint (all tasks at once, the upper bound), nor PGMA plus "
+        "(PGMA with our changes)."
+    )
     return Layout(title, [setting_name(s) for s in settings], rows, note)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from pgma_tf import console, experiment, storage
 from pgma_tf.config import Config, apply_overrides, flatten, get_config
 from pgma_tf.errors import UserError
-from pgma_tf.grid import paper
+from pgma_tf.grid import beyond, paper
 from pgma_tf.grid.jobs import Job
 from pgma_tf.grid.paper import Cell, Layout, Run
 from pgma_tf.reporting.metrics import mean_and_interval
@@ -19,17 +19,20 @@ from pgma_tf.workdir import changed_keys
 
 _FIGURE_3_EVERY = 40
 
+TABLES = paper.TABLES | beyond.TABLES
+OUTPUTS = paper.OUTPUTS | {name: layout.runs for name, layout in beyond.TABLES.items()}
+
 
 def select(only: Sequence[str]) -> list[Run]:
-    """Returns the runs of some tables, or those whose keys match patterns; by default, all."""
-    every = {run.key: run for runs in paper.OUTPUTS.values() for run in runs}
+    """Returns some tables' runs, or those whose keys match patterns; by default, the paper's."""
+    every = {run.key: run for runs in OUTPUTS.values() for run in runs}
     chosen: dict[str, Run] = {}
-    for pattern in only or ["*"]:
-        keys = [run.key for run in paper.OUTPUTS.get(pattern, [])]
+    for pattern in only or paper.OUTPUTS:
+        keys = [run.key for run in OUTPUTS.get(pattern, [])]
         keys += fnmatch.filter(every, pattern) + fnmatch.filter(every, f"{pattern}/*")
         if not keys:
             raise UserError(
-                f"--only={pattern} selects nothing. Give {', '.join(paper.OUTPUTS)}, or runs such "
+                f"--only={pattern} selects nothing. Give {', '.join(OUTPUTS)}, or runs such "
                 "as mnist-5, mnist-5/gr or '*/pgma'."
             )
         chosen |= {key: every[key] for key in keys}
@@ -51,7 +54,7 @@ def plan(runs: Sequence[Run], seeds: int, overrides: Mapping[str, Any], workdir:
 
 
 def _config(run: Run, seed: int, overrides: Mapping[str, Any]) -> Config:
-    config = apply_overrides(get_config(run.setting[0]), run.overrides | {"seed": seed})
+    config = apply_overrides(get_config(run.experiment), run.overrides | {"seed": seed})
     if seed == 0 and run in paper.FIGURE_3:
         config.train.eval_every = _FIGURE_3_EVERY
     return experiment.check(apply_overrides(config, overrides))
@@ -59,9 +62,9 @@ def _config(run: Run, seed: int, overrides: Mapping[str, Any]) -> Config:
 
 def write_reports(workdir: Path) -> list[Path]:
     """Writes each table and figure that has a finished run into `workdir/tables`."""
-    stored = {run: _stored(run, workdir) for run in select([])}
+    stored = {run: _stored(run, workdir) for run in select(["*"])}
     folder, written = workdir / "tables", []
-    for name, layout in paper.TABLES.items():
+    for name, layout in TABLES.items():
         if any(stored[run] for run in layout.runs):
             written += write_table(_fill(layout, stored), folder / name)
     columns: dict[str, dict[str, Results]] = {}
@@ -120,5 +123,5 @@ def _entry(cell: Cell, runs: list[Results]) -> Entry:
         published=cell.published,
         data_copy=" ".join(sorted({results["data"]["copy"] for results in runs})),
         data_differs=any(not results["data"]["same_as_paper"] for results in runs),
-        command=shlex.join(["pgma", f"--config={cell.run.setting[0]}", *flags]),
+        command=shlex.join(["pgma", f"--config={cell.run.experiment}", *flags]),
     )

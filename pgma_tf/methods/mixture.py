@@ -17,14 +17,13 @@ class CodeMixture:
     def __init__(self, size: int) -> None:
         """Starts with no Gaussian, for codes of `size` values."""
 
-        def growing(*row: int, dtype: tf.DType = tf.float32) -> tf.Variable:
-            return tf.Variable(tf.zeros((0, *row), dtype), shape=(None, *row))
+        def growing(*row: int) -> tf.Variable:
+            return tf.Variable(tf.zeros((0, *row)), shape=(None, *row))
 
         self.variables = {
             "means": growing(size),
             "factors": growing(size, size),  # Cholesky factors of the covariances.
             "weights": growing(),
-            "labels": growing(dtype=tf.int32),
         }
 
     @property
@@ -32,27 +31,23 @@ class CodeMixture:
         """The number of classes added; one that came in several tasks counts for each."""
         return round(float(self.variables["weights"].numpy().sum()))
 
-    def add(self, codes: np.ndarray, label: int, most: int, rng: np.random.Generator) -> None:
+    def add(self, codes: np.ndarray, most: int, rng: np.random.Generator) -> None:
         """Fits up to `most` Gaussians to one class's codes."""
         weights, means, covariances = _fit(codes.astype(np.float64), most, rng)
         added = {
             "means": means,
             "factors": np.linalg.cholesky(covariances),
             "weights": weights / weights.sum(),
-            "labels": np.full(len(weights), label),
         }
         for name, variable in self.variables.items():
-            kept = variable.numpy()
-            variable.assign(np.concatenate([kept, added[name].astype(kept.dtype)]))
+            variable.assign(np.concatenate([variable.numpy(), added[name]], dtype=np.float32))
 
-    def draw(
-        self, count: int, spread: float, rng: np.random.Generator
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Returns codes and their classes. `spread` multiplies each Gaussian's deviations."""
-        means, factors, weights, labels = (v.numpy() for v in self.variables.values())
+    def draw(self, count: int, spread: float, rng: np.random.Generator) -> np.ndarray:
+        """Returns codes. `spread` multiplies each Gaussian's deviations."""
+        means, factors, weights = (variable.numpy() for variable in self.variables.values())
         picks = rng.choice(len(weights), count, p=weights / weights.sum(dtype=np.float64))
         z = spread * rng.standard_normal((count, means.shape[1], 1), np.float32)
-        return means[picks] + (factors[picks] @ z)[..., 0], labels[picks]
+        return means[picks] + (factors[picks] @ z)[..., 0]
 
 
 def _fit(

@@ -100,15 +100,14 @@ class PGMA(ReplayMethod):
         total = losses.cross_entropy(logits[:n], y)
         terms = {"cross_entropy": total}
         if old:
-            constraints = self.solver_constraints(self._held_layers(hidden), logits[n:], old, n)
+            constraints = self._solver_constraints(self._held_layers(hidden), logits[n:], old, n)
             total += self._replay_loss(constraints, step)
             terms |= constraints
         return total, terms
 
-    def solver_constraints(
+    def _solver_constraints(
         self, hidden: list[tf.Tensor], logits: tf.Tensor, old: Rows, real_rows: int
     ) -> Losses:
-        """Returns Eq. 5's terms. `hidden` has all rows, and `logits` the replayed ones."""
         squared = self.config.loss.squared_solver
         terms = {"logits": losses.solver_constraint([logits], [old["logits"]], squared)}
         if hidden:

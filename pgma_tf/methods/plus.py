@@ -4,7 +4,6 @@ import numpy as np
 import tensorflow as tf
 
 from pgma_tf.config import Config
-from pgma_tf.methods import losses
 from pgma_tf.methods.base import CHUNK, InputSpec, Losses, Rows, Step, TaskData, in_chunks
 from pgma_tf.methods.mixture import CodeMixture
 from pgma_tf.methods.pgma import PGMA
@@ -19,21 +18,17 @@ class PGMAPlus(PGMA):
         """Adds what the changes keep between tasks."""
         super().__init__(config, inputs, outputs)
         self.mixture = CodeMixture(config.wae.latent_size)
-        # The reconstruction error's second moments, as a mean over finished tasks.
-        self.error = tf.Variable(tf.zeros((inputs.width,) * (1 + config.plus.correlated_noise)))
+        self.squared_error = tf.Variable(tf.zeros(inputs.width))  # The mean over finished tasks.
         self._past = tf.Variable(0.0)
 
     def variables(self) -> dict[str, tf.Variable]:
         """Adds the Gaussians and the reconstruction error."""
-        kept = self.mixture.variables | {"error": self.error}
+        kept = self.mixture.variables | {"squared_error": self.squared_error}
         return super().variables() | with_prefix("plus", kept)
 
     def begin_task(self, task: TaskData) -> Rows:
         """Draws the bank."""
         self._past.assign(self.mixture.groups / len(np.unique(task.y)))
-        if self.config.plus.correlated_noise:
-            values, vectors = np.linalg.eigh(self.error.numpy())
-            self._error_factor = (vectors * np.sqrt(values.clip(0))).T
         return super().begin_task(task)
 
     def end_task(self, task: TaskData) -> None:
@@ -41,30 +36,29 @@ class PGMAPlus(PGMA):
         plus, codes = self.config.plus, in_chunks(self.wae.encode, task.x)
         rng = stream(self.config.seed, "mixture", task.index)
         for label in np.unique(task.y) if plus.gaussians else ():
-            self.mixture.add(codes[task.y == label], label, plus.gaussians, rng)
+            self.mixture.add(codes[task.y == label], plus.gaussians, rng)
         if plus.feature_noise:
-            total = np.zeros(self.error.shape)
+            total = np.zeros(self.inputs.width)
             for i in range(0, len(codes), CHUNK):
                 miss = task.x[i : i + CHUNK] - self.wae.decode(codes[i : i + CHUNK]).numpy()
-                total += miss.T @ miss if plus.correlated_noise else np.square(miss).sum(axis=0)
-            self.error.assign_add((total / len(codes) - self.error.numpy()) / (task.index + 1))
+                total += np.square(miss).sum(axis=0)
+            change = total / len(codes) - self.squared_error.numpy()
+            self.squared_error.assign_add(change / (task.index + 1))
+
+    def draw_codes(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Change 1: draws from the kept Gaussians, in place of N(0, I)."""
+        if not self.config.plus.gaussians:
+            return super().draw_codes(count, rng)
+        return self.mixture.draw(count, self.config.plus.temperature, rng)
 
     def draw_rows(self, count: int, rng: np.random.Generator) -> Rows:
-        """Changes 1 and 4: decodes the kept Gaussians, and adds the variance that the WAE loses."""
-        plus, known = self.config.plus, {}
-        if plus.gaussians:
-            z, known["y"] = self.mixture.draw(count, plus.temperature, rng)
-        else:
-            z = self.draw_codes(count, rng)
-        known["decoded"] = self.wae.decode(z)
-        x = self.augmented(known["decoded"], Noise(rng.integers(2**62), 0))
-        if plus.feature_noise:
-            noise = plus.feature_noise * rng.standard_normal(x.shape, np.float32)
-            if plus.correlated_noise:
-                x += tf.matmul(noise, self._error_factor)
-            else:
-                x += noise * tf.sqrt(self.error)
-        return self.old_outputs(tf.constant(z), x) | known
+        """Change 4: gives replayed rows back the variance that the WAE loses."""
+        z = tf.constant(self.draw_codes(count, rng))
+        decoded = self.wae.decode(z)
+        x = self.augmented(decoded, Noise(rng.integers(2**62), 0))
+        if scale := self.config.plus.feature_noise:
+            x += scale * rng.standard_normal(x.shape, np.float32) * tf.sqrt(self.squared_error)
+        return self.old_outputs(z, x) | {"decoded": decoded}
 
     def past(self, step: Step) -> tf.Tensor:
         """Counts classes where they are known, so that tasks may differ in size."""
@@ -83,24 +77,8 @@ class PGMAPlus(PGMA):
         if count := round(plus.reconstructed * x.shape[0]):  # Batches are in random order.
             blurred = tf.stop_gradient(self.wae.decode(codes[:count]))
             if plus.feature_noise:
-                miss = x[:count] - blurred
-                if plus.correlated_noise:
-                    noise = tf.matmul(step.noise.normal((count, count)), miss) / count**0.5
-                else:
-                    noise = tf.sqrt(tf.reduce_mean(miss**2, 0)) * step.noise.normal(miss.shape)
-                blurred += plus.feature_noise * noise
+                error = tf.sqrt(tf.reduce_mean((x[:count] - blurred) ** 2, axis=0))
+                blurred += plus.feature_noise * (error * step.noise.normal(blurred.shape))
             x = tf.concat([blurred, x[count:]], axis=0)
-        return super().solver_loss(x, self._smoothed(y), codes, old, step)
-
-    def solver_constraints(
-        self, hidden: list[tf.Tensor], logits: tf.Tensor, old: Rows, real_rows: int
-    ) -> Losses:
-        """A replayed row's label is the class of the Gaussian that it came from."""
-        terms = super().solver_constraints(hidden, logits, old, real_rows)
-        if "labels" in terms and "y" in old:
-            terms["labels"] = losses.cross_entropy(logits, self._smoothed(old["y"]))
-        return terms
-
-    def _smoothed(self, y: tf.Tensor) -> tf.Tensor:
-        smoothing = self.config.plus.smoothing
-        return (1 - smoothing) * tf.one_hot(y, self.outputs) + smoothing / self.outputs
+        labels = (1 - plus.smoothing) * tf.one_hot(y, self.outputs) + plus.smoothing / self.outputs
+        return super().solver_loss(x, labels, codes, old, step)

@@ -46,8 +46,9 @@ class Table:
         seeds = f"{counts[0]} to {counts[-1]}" if len(counts) > 1 else str(counts[0])
         parts = [
             f"Our mean ± its 95% interval (seeds a cell: {seeds}; one seed gives no interval).",
-            "In brackets: as published by Hu et al. (2019).",
         ]
+        if any(entry.published is not None for entry in entries):
+            parts.append("In brackets: as published by Hu et al. (2019).")
         if any(entry.data_differs for entry in entries):
             parts.append("† Our copy of the data differs from the paper's.")
         return " ".join(filter(None, parts + self.notes))

@@ -1,0 +1,68 @@
+"""The tables of docs/plus.md: our changes to the method, which the paper does not have."""
+
+from typing import Any
+
+from pgma_tf.grid.paper import Cell, Layout, Run, setting_name
+from pgma_tf.reporting.published import Setting
+
+_MNIST: Setting = ("mnist", 5)
+_LONG = {"train.steps_per_task": 1200, "train.warp": 1.0}
+_ORDERS = ((9, 8, 7, 6, 5, 4, 3, 2, 1, 0), (4, 7, 3, 0, 9, 5, 1, 8, 2, 6))
+_ABLATIONS: dict[str, tuple[str, dict[str, Any]]] = {
+    "No Gaussians: replay from N(0, I) (1)": ("prior", {"plus.gaussians": 0}),
+    "One Gaussian a class (1)": ("one-gaussian", {"plus.gaussians": 1}),
+    "No noise on codes (2)": ("no-code-noise", {"plus.code_noise": 0.0}),
+    "No reconstructed inputs (3)": ("no-reconstructed", {"plus.reconstructed": 0.0}),
+    "No noise on decoded rows (4)": ("no-feature-noise", {"plus.feature_noise": 0.0}),
+    "No label smoothing (5)": ("no-smoothing", {"plus.smoothing": 0.0}),
+    "No hypernetwork": ("no-hypernetwork", {"solver.generated": (0.0, 0.0, 0.0)}),
+}
+
+
+def _plus(setting: Setting, variant: str = "", changes: dict[str, Any] | None = None) -> Run:
+    return Run(setting, "pgma", variant, tuple((changes or {}).items()), preset="plus")
+
+
+def _beside_baselines(run: Run, setting: Setting | None = None) -> list[Cell]:
+    """Adds LDA and Joint on the same features. Neither depends on the order of the classes."""
+    preset = "pretrained" if run.preset == "pretrained" else "compact"
+    rivals = [Run(setting or run.setting, method, preset=preset) for method in ("lda", "joint")]
+    return [Cell(each, None) for each in (run, *rivals)]
+
+
+def _figures() -> Layout:
+    rows = {setting_name(_MNIST): _beside_baselines(_plus(_MNIST))}
+    for order in _ORDERS:
+        digits = "".join(map(str, order))
+        run = _plus(_MNIST, f"order{digits}", {"data.class_order": order})
+        rows[f"The same, in the order {digits}"] = _beside_baselines(run)
+    long = _beside_baselines(_plus(_MNIST, "long", _LONG))
+    long[-1] = Cell(Run(_MNIST, "joint", "long", tuple(_LONG.items())), None)
+    rows["The same, longer and on warped images"] = long
+    rows["MNIST, 10 tasks"] = _beside_baselines(_plus(("mnist", 10)), _MNIST)
+    for setting in (("shuffled_mnist", 3), ("shuffled_mnist", 5), ("cifar10", 2), ("cifar10", 5)):
+        rows[setting_name(setting)] = _beside_baselines(_plus(setting))
+    models = {"cifar10": "ResNet-18", "dbpedia": "MiniLM", "thucnews": "multilingual MiniLM"}
+    for setting in (
+        ("cifar10", 5),
+        ("dbpedia", 2),
+        ("dbpedia", 3),
+        ("dbpedia", 5),
+        ("thucnews", 5),
+    ):
+        run = Run(setting, "pgma", preset="pretrained")
+        rows[f"{setting_name(setting)}, {models[setting[0]]}"] = _beside_baselines(run)
+    return Layout("Beyond the paper: average accuracy (%)", ["PGMA plus", "LDA", "Joint"], rows)
+
+
+def _ablation() -> Layout:
+    plus, lda, joint = _beside_baselines(_plus(_MNIST))
+    rows = {"PGMA plus": [plus]}
+    for name, (variant, changes) in _ABLATIONS.items():
+        rows[name] = [Cell(_plus(_MNIST, variant, changes), None)]
+    rows |= {"LDA": [lda], "Joint": [joint]}
+    note = "Each row changes one setting of the first, and nothing is tuned again."
+    return Layout("Ablation: average accuracy (%)", [setting_name(_MNIST)], rows, note)
+
+
+TABLES = {"plus": _figures(), "ablation": _ablation()}
