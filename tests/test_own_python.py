@@ -97,7 +97,7 @@ def test_a_setting_of_the_users_does_not_follow_the_data():
 
 def test_the_length_follows_the_rows():
     method = Learner(custom(method="lda")).learn(X, Y).method
-    steps = [super(type(method), method).num_steps(0, rows) for rows in (100, 128_000, 10**6)]
+    steps = [super(type(method), method).num_steps(0, rows) for rows in (100, 64_000, 10**6)]
     assert steps == [500, 5000, 10000]
 
 

@@ -55,13 +55,14 @@ def build_config(preset: str, common: Settings, recipes: Mapping[str, Recipe]) -
     """
     if preset not in recipes:
         raise unknown("preset", preset, recipes)
-    config = from_settings({**common, "preset": preset})
+    config = from_settings({**common, "preset": preset}).unlock()
     for key in SCHEMA:
         section, _, name = key.rpartition(".")
         if section not in ("", "data"):
             field = FieldReference(config[key], SCHEMA[key].rule.type)
+            del config[section][name]  # Assigning alone would only refill the old field.
             config[section][name] = _Recommended(key, field, recipes[preset], config)
-    return config
+    return config.lock()
 
 
 def from_settings(settings: Mapping[str, Any]) -> Config:
