@@ -20,6 +20,20 @@ OWN_ENVIRONMENT = dict(os.environ)
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
 
+if "PYTEST_XDIST_WORKER" in os.environ:  # The workers already fill the cores.
+    for variable in ("TF_NUM_INTRAOP_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+        os.environ[variable] = "1"
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Gives the tests on real data one worker, which then prepares each data set only once."""
+    for item in items:
+        if "real_data" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("real_data"))
+        elif "wine" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("wine"))
+
 
 @pytest.fixture(scope="session", autouse=True)
 def _isolated(tmp_path_factory):

@@ -13,7 +13,7 @@ from helpers import short_digits
 from PIL import Image
 
 from pgma_tf import cli
-from pgma_tf.grid import paper, reproduction
+from pgma_tf.grid import reproduction
 from pgma_tf.grid.jobs import Job, run_jobs, shard
 from pgma_tf.grid.search import Search, combinations, parse_grid
 from pgma_tf.reporting.tables import Entry, Table, latex, markdown
@@ -41,7 +41,7 @@ def test_tables_end_to_end_on_a_tiny_budget(real_data, tmp_path, capsys):
     for name in ("mnist", "cifar10", "dbpedia_csv", "THUCNews", "vectors"):
         real_data(name)
     # Every method, every data set and every table, but not their whole product.
-    only = "mnist-2/[aegijl]*,table4,mnist-2/*first*,*-[23]/pgma,mnist-5/gr"
+    only = "mnist-2/[aegijl]*,table4,mnist-2/*first*,*-[23]/pgma,mnist-5/plus"
     command = ["tables", f"--workdir={tmp_path / 'a'}", f"--only={only}", "--seeds=1", *TINY_BUDGET]
     assert cli.main(command) == 0
     assert "17 runs, 0 finished, 17 to go, roughly" in capsys.readouterr().out
@@ -49,7 +49,7 @@ def test_tables_end_to_end_on_a_tiny_budget(real_data, tmp_path, capsys):
     assert "2 runs, 1 finished, 1 to go" in capsys.readouterr().out
 
     made = tmp_path / "a" / "tables"
-    expected = {f"{t}.{suffix}" for t in paper.TABLES for suffix in ("md", "tex", "csv", "png")}
+    expected = {f"{t}.{suffix}" for t in reproduction.TABLES for suffix in ("md", "tex", "csv", "png")}
     assert {path.name for path in made.iterdir()} == expected | {"figure3.png"}
     assert Image.open(made / "figure3.png").width > 2000
     table = cells(made / "table1.csv")
@@ -94,7 +94,7 @@ def test_the_grid_goes_on_after_a_process_dies(tmp_path):
 def test_the_plan_has_every_cell_once_and_shards_divide_it(tmp_path):
     jobs = reproduction.plan(reproduction.select([]), 1, {}, tmp_path)
     names = [job.name for job in jobs]
-    assert len(set(names)) == len(names) == 11 * 7 + 8
+    assert len(set(names)) == len(names) == 11 * 8 + 8
     assert sorted(name for i in range(4) for name in shard(names, f"{i}/4")) == sorted(names)
     assert sum(job.config.train.eval_every == 40 for job in jobs) == 6 * 4
 

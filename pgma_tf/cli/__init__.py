@@ -2,6 +2,7 @@
 
 import importlib
 import inspect
+import io
 import os
 import sys
 from types import ModuleType
@@ -25,6 +26,8 @@ def keep_arguments(argv: list[str]) -> list[str]:
 def main(arguments: list[str]) -> int:
     """Runs a command and returns the exit status: 2 for a mistake of the user's."""
     logging.set_verbosity(logging.ERROR)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A label may not fit the terminal's encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         is_named = bool(arguments) and not arguments[0].startswith("-")
         command = _command(arguments[0] if is_named else "train")

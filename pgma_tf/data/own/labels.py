@@ -1,6 +1,7 @@
 """Gives the labels that a file spells as text the type of the model's."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -28,7 +29,8 @@ def lookalikes(labels: Sequence[Label]) -> list[tuple[Label, Label]]:
     first: dict[str, Label] = {}
     pairs = []
     for label in dict.fromkeys(labels):
-        twin = first.setdefault(re.sub(r"(?<=\d)[.,]0+$", "", str(label).casefold()), label)
+        plain = unicodedata.normalize("NFKC", str(label)).casefold()
+        twin = first.setdefault(re.sub(r"(?<=\d)[.,]0+$|\.$", "", plain), label)
         if twin != label:
             pairs.append((twin, label))
     return pairs
