@@ -25,6 +25,7 @@ def test_the_python_examples_run(tmp_path, monkeypatch):
     for block in python_blocks("docs/python.md") + python_blocks("docs/config.md"):
         exec(block, names)
     assert (names["learner"].predict(names["x"]) == names["y"]).mean() > 0.9
+    assert (names["taster"].predict(names["wine"]) == names["wine"].target).mean() > 0.9
     assert names["results"]["test"]["average_accuracy"] > 0.9
     assert names["get_config"]().solver.generated == (0.1, 0, 0.5)
 

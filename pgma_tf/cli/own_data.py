@@ -36,7 +36,7 @@ def required_path(values: flags.FlagValues, name: str) -> Path:
     """Returns the path that a flag must give."""
     if not values[name].value:
         raise UserError(f"--{name} is missing. {values[name].help}")
-    return user_path(values[name].value)
+    return user_path(str(values[name].value))
 
 
 def output_path(values: flags.FlagValues) -> Path:

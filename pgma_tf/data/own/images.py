@@ -74,7 +74,8 @@ def _images_in(path: Path, above: tuple[Path, ...] = ()) -> list[Path]:
         return [path]
     if path.resolve() in above:  # A link to a folder above it.
         return []
-    found, others = [], []
+    found: list[Path] = []
+    others: list[Path] = []
     for entry in _entries(path):
         if entry.is_dir():
             found += _images_in(entry, (*above, path.resolve()))
