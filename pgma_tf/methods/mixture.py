@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 _JITTER = 1e-3  # Added to each covariance's diagonal.
-_ROWS_PER_DIMENSION = 8  # A class gets one more Gaussian only with this many rows to fit it.
+_ROWS_PER_DIMENSION = 4  # A class gets one more Gaussian only with this many rows to fit it.
 _MAX_ROWS = 20000  # Of one class, for fitting several Gaussians.
 _EM_STEPS = 10
 
