@@ -49,6 +49,23 @@ PLUS: Settings = presets.PLUS_FEATURES | {"wae.latent_size": 32, "loss.mmd": 15.
 PRETRAINED: Settings = {
     "features.model": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 }
+# The classes overlap, so replay needs a finer picture of each: a linear WAE with a large code.
+PLUS_SENTENCES: Settings = presets.PLUS_SENTENCES | {
+    "plus.gaussians": 16,
+    "plus.temperature": 1.02,
+    "plus.reconstructed": 0.3,
+    "plus.smoothing": 0.0,
+    "solver.keep": 0.9,
+    "solver.learning_rate": 0.0006,
+    "wae.hidden": (),
+    "wae.latent_size": 112,
+    "wae.learning_rate": 0.003,
+    "loss.mmd": 1.0,
+    "loss.hidden": 0.001,
+    "loss.logits": 0.018,
+    "replay.bank_size": 40000,
+    "train.steps_per_task": 900,
+}
 
 
 def compact(method: str, num_tasks: int) -> Settings:
@@ -68,7 +85,7 @@ def plus(method: str, num_tasks: int) -> Settings:
 
 def pretrained(method: str, num_tasks: int) -> Settings:
     """`plus`, or a baseline, on the features of a sentence encoder."""
-    return PRETRAINED | (presets.PLUS_SENTENCES if method == "pgma" else compact(method, num_tasks))
+    return PRETRAINED | (PLUS_SENTENCES if method == "pgma" else compact(method, num_tasks))
 
 
 def get_config(preset: str = "compact") -> Config:
