@@ -12,6 +12,13 @@ MULTILINGUAL_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v
 
 _SMALL_SIDE = 40  # Up to this, plain pixels are few enough to learn from.
 _NARROW = 64
+_FEW_ROWS = 2000
+_AGAINST_OVERFITTING = {
+    "plus.smoothing": 0.1,
+    "plus.temperature": 1.0,
+    "solver.keep": 0.7,
+    "loss.logits": 0.2,
+}
 
 
 def with_features_for(config: Config, x: np.ndarray) -> Config:
@@ -43,12 +50,14 @@ def with_features_for(config: Config, x: np.ndarray) -> Config:
     return _following(config, settings)
 
 
-def with_networks_for(config: Config, width: int, is_pixels: bool) -> Config:
-    """Chooses the networks and loss weights for rows of `width` features."""
+def with_networks_for(config: Config, width: int, is_pixels: bool, per_class: float) -> Config:
+    """Chooses the networks and loss weights, for `per_class` rows of `width` features a class."""
     settings = dict(presets.PLUS_PIXELS if is_pixels else presets.PLUS_FEATURES)
     if not is_pixels:
         settings["wae.latent_size"] = min(width, max(width // 6, 16), 64)
         settings["loss.mmd"] = round(0.075 * width, 3)  # The reconstruction error is a sum.
+        if per_class < _FEW_ROWS:
+            settings |= _AGAINST_OVERFITTING
     if width <= _NARROW:
         settings |= {"solver.hidden": (256, 256), "wae.hidden": (128,)}
     return _following(config, settings)

@@ -136,8 +136,8 @@ class Learner:
         targets = np.unique(labels, return_inverse=True)[1]
         config = defaults.with_features_for(self.config, inputs)
         self.features = Features.fit(config, inputs, targets, self._cache)
-        spec = self.features.spec
-        self.config = defaults.with_networks_for(config, spec.width, spec.is_pixels)
+        spec, per_class = self.features.spec, len(labels) / len(set(labels))
+        self.config = defaults.with_networks_for(config, spec.width, spec.is_pixels, per_class)
         self.columns = self.columns or columns
 
     def extract(self, x: Data) -> np.ndarray:
