@@ -1,6 +1,7 @@
 """The public object: a classifier that learns one task at a time."""
 
 import dataclasses
+import gc
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -126,6 +127,8 @@ class Learner:
             raise
         self.tasks_learned += 1
         self.last_task = None
+        if before.pop("_loop") not in (None, self._loop):
+            gc.collect()  # The outgrown networks are large, and refer to themselves.
         return self
 
     def fit_features(self, x: Data, y: Data = None) -> None:

@@ -2,6 +2,7 @@
 
 import errno
 import json
+import weakref
 
 import numpy as np
 import pytest
@@ -190,10 +191,17 @@ def test_a_full_disk_leaves_the_saved_model(trained, saved, monkeypatch):
     assert {path.name: path.read_bytes() for path in saved.iterdir()} == before
 
 
+def test_growing_frees_the_outgrown_networks():
+    learner = Learner(tiny(method="adam")).learn(*blobs([0, 1]))
+    old = [weakref.ref(part) for part in (learner.method, *learner.method.variables().values())]
+    learner.learn(*blobs([2]))
+    assert not any(reference() is not None for reference in old)
+
+
 def test_saving_again_replaces_our_files_and_no_others(trained, saved):
     (saved / "model-notes.npz").touch()
     trained.save(saved)
-    assert len(list(saved.iterdir())) == 3
+    assert len(list(saved.glob("[!.]*"))) == 3
 
 
 def test_missing_damaged_and_newer_models_are_named(saved):
