@@ -133,6 +133,13 @@ def test_a_model_taught_from_arrays_takes_columns_in_order(read):
         assert read(content, labelled=False, known_shape=(2,)).x.tolist() == [[5, 6]]
 
 
+def test_a_header_of_numbers_is_no_example(read):
+    known = read("0,1,2,label\n7,8,9,x\n").columns
+    for columns in (known, None):
+        records = read("0,1,2\n4,5,6\n", labelled=False, known_columns=columns, known_shape=(3,))
+        assert records.x.tolist() == [[4, 5, 6]]
+
+
 def test_tab_separated_text_may_have_bare_quotes(read):
     records = read('label\ttext\na\t"Yes, he said\nb\t"No" was the answer\n')
     assert records.x.tolist() == ['"Yes, he said', '"No" was the answer']

@@ -44,24 +44,18 @@ def expected_names(request: Request) -> set[str]:
 
 def find_layout(sheet: Sheet, request: Request) -> Layout:
     """Returns the layout, or says what the user must add to settle it."""
-    known, names = request.known_columns, expected_names(request)
+    known, start = request.known_columns, _header_row(sheet, request)
     width = collections.Counter(len(cells) for _, cells in sheet.sample).most_common(1)[0][0]
-    matches = [len(names.intersection(map(key, cells))) for _, cells in sheet.sample]
-    if request.known_shape and not (
-        max(matches) or request.labelled or (known and not known.width)
-    ):
-        # The model knows no names, but a row without one number can only be a header.
-        matches[0] = not any(map(_NUMBER_LIKE.fullmatch, sheet.sample[0][1]))
-    if max(matches):  # Rows above the header are a title.
-        (_, header), *rows = sheet.sample[matches.index(max(matches)) :]
+    if start is not None:
+        (_, header), *rows = sheet.sample[start:]
         header, has_header = [cell.strip() for cell in header], True
         label = _position(sheet, header, label_name(request), request.labelled)
     else:
         start = next(i for i, (_, cells) in enumerate(sheet.sample) if len(cells) == width)
         rows, header, has_header = sheet.sample[start:], [str(k + 1) for k in range(width)], False
         label = _unnamed_label(sheet, rows, request)
-        if start:
-            console.say(f"Taking what is above row {rows[0][0]} of {sheet.path} for a title.")
+    if start:
+        console.say(f"Taking {sheet.path} to have a title above row {sheet.sample[start][0]}.")
     if not rows:
         raise UserError(f"{sheet.path} has a header and no rows.")
 
@@ -88,6 +82,25 @@ def find_layout(sheet: Sheet, request: Request) -> Layout:
         None if has_header else width,
     )
     return Layout(rows[0][0], header, label, inputs, is_text, columns)
+
+
+def _header_row(sheet: Sheet, request: Request) -> int | None:
+    """Returns the header's place in the sample, if there is one."""
+    known, names, first = request.known_columns, expected_names(request), sheet.sample[0][1]
+    matches = [len(names.intersection(map(key, cells))) for _, cells in sheet.sample]
+    if max(matches):
+        return matches.index(max(matches))
+    if known and not known.width:  # Its names may all be numbers.
+        return 0 if set(known.names) <= set(first) else None
+    if request.known_shape and not request.labelled:  # It takes numbers, and knows no names.
+        has_numbers = any(map(_NUMBER_LIKE.fullmatch, first))
+        return 0 if _counts_up(first) or not has_numbers else None
+    return None
+
+
+def _counts_up(cells: list[str]) -> bool:
+    """Recognises the header 0, 1, 2, ... that pandas gives unnamed columns."""
+    return len(cells) > 2 and cells == [str(k) for k in range(len(cells))]
 
 
 def _position(sheet: Sheet, header: list[str], name: str, required: bool) -> int | None:
@@ -136,10 +149,9 @@ def _unnamed_label(sheet: Sheet, rows: list[Row], request: Request) -> int | Non
             "label's column with --label_column=NAME or, if there is no header, --label_column=N, "
             "counting from 1."
         )
-    counts = [[str(k + start) for k in range(width)] for start in (0, 1)]
     is_word = not _NUMBER_LIKE.fullmatch(first[label].strip())
     is_alone = len(rows) > 10 and _filled(rows, label).count(first[label].strip()) == 1
-    if request.labelled and (first in counts or (is_word and is_alone)):
+    if request.labelled and (_counts_up(first) or (is_word and is_alone)):
         problem = "it looks like a header. Give --label_column a name, or remove the row."
         raise sheet.error(rows[0][0], problem)
     return label
