@@ -6,10 +6,11 @@ import pytest
 from helpers import ROOT
 
 from pgma_tf import storage
-from pgma_tf.grid import reproduction
+from pgma_tf.grid import paper, reproduction
 from pgma_tf.workdir import changed_keys
 
 RUNS = ROOT / "results" / "runs"
+DIGITS = paper.Run(("digits", 2), "pgma")  # The README's first command, which is in no table.
 PAGES = {"reproduction.md": ("table1", "table2"), "plus.md": ("plus", "ablation")}
 
 
@@ -18,7 +19,8 @@ PAGES = {"reproduction.md": ("table1", "table2"), "plus.md": ("plus", "ablation"
 )
 def test_a_stored_run_has_the_shipped_settings(path):
     stored = storage.read_json(path)["config"]
-    runs = reproduction.select([path.parents[1].relative_to(RUNS).as_posix()])
+    key = path.parents[1].relative_to(RUNS).as_posix()
+    runs = [DIGITS] if key == DIGITS.key else reproduction.select([key])
     job = reproduction.plan(runs, stored["seed"] + 1, {}, RUNS)[-1]
     assert job.workdir == path.parent
     assert set(changed_keys(stored, job.config)) <= {"train.eval_every"}
