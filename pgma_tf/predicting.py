@@ -9,11 +9,10 @@ import numpy as np
 
 from pgma_tf import runtime, storage
 from pgma_tf.data import own
+from pgma_tf.reporting.classes import Scores
 from pgma_tf.reporting.escaping import csv_lines
 from pgma_tf.saved import Manifest
 from pgma_tf.teaching import naming
-
-ClassScores = dict[str, tuple[int, int, bool]]  # By label: right, examples, and if it is known.
 
 
 def write_predictions(model: Path, data: Path, request: own.Request, output: Path) -> int:
@@ -30,7 +29,7 @@ def write_predictions(model: Path, data: Path, request: own.Request, output: Pat
     return count
 
 
-def evaluate(model: Path, data: Path, request: own.Request) -> ClassScores:
+def evaluate(model: Path, data: Path, request: own.Request) -> Scores:
     """Returns how the model does on each label of a file. One that it never learned is wrong."""
     right: collections.Counter[str] = collections.Counter()
     seen: collections.Counter[str] = collections.Counter()

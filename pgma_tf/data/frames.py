@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from pgma_tf.data import limits
 from pgma_tf.data.own.records import Columns
-from pgma_tf.data.own.sheet import key
+from pgma_tf.data.own.sheet import places_of
 from pgma_tf.errors import UserError
 
 
@@ -93,8 +93,7 @@ def _decoded(array: np.ndarray) -> np.ndarray:
 
 
 def _position(header: list[Any], name: str) -> int:
-    places = [k for k, other in enumerate(header) if str(other) == name]
-    places = places or [k for k, other in enumerate(header) if key(other) == key(name)]
+    places = places_of(name, header)
     if len(places) != 1:
         raise UserError(f"The DataFrame needs one column named '{name}', and has {len(places)}.")
     return places[0]

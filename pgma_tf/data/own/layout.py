@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from pgma_tf import console
 from pgma_tf.data.own.records import Columns, Request
-from pgma_tf.data.own.sheet import Row, Sheet, key
+from pgma_tf.data.own.sheet import Row, Sheet, key, places_of
 from pgma_tf.errors import UserError
 
 _ROW_NAMES = ("", "id", "index", "unnamed: 0")  # Columns that count rows and say nothing of them.
@@ -104,8 +104,7 @@ def _counts_up(cells: list[str]) -> bool:
 
 
 def _position(sheet: Sheet, header: list[str], name: str, required: bool) -> int | None:
-    places = [k for k, other in enumerate(header) if other == name]
-    places = places or [k for k, other in enumerate(header) if key(other) == key(name)]
+    places = places_of(name, header)
     if len(places) > 1:
         raise UserError(f"{sheet.path} has {len(places)} columns named '{name}'. Rename some.")
     if required and not places:

@@ -6,7 +6,7 @@ import contextlib
 import csv
 import io
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import charset_normalizer
@@ -134,6 +134,12 @@ class Sheet:
 def key(name: object) -> str:
     """Returns a column's name as it is matched: regardless of case and of spacing."""
     return " ".join(str(name).split()).casefold()
+
+
+def places_of(name: str, header: Sequence[object]) -> list[int]:
+    """Returns the columns with exactly this name, or failing that, with its `key`."""
+    exact = [k for k, other in enumerate(header) if str(other) == name]
+    return exact or [k for k, other in enumerate(header) if key(other) == key(name)]
 
 
 def _fitness(sample: list[Row], names: set[str]) -> tuple[int, int]:
