@@ -12,7 +12,7 @@ import scipy.special
 import tensorflow as tf
 
 from pgma_tf import defaults, storage
-from pgma_tf.config import Config, freeze, get_config, portable
+from pgma_tf.config import Config, flatten, freeze, get_config, portable
 from pgma_tf.data import frames, limits
 from pgma_tf.data.checks import Label, as_inputs, as_labels
 from pgma_tf.data.dataset import Examples
@@ -23,6 +23,7 @@ from pgma_tf.features.pipeline import Features
 from pgma_tf.methods import check_method, configured_class
 from pgma_tf.methods.base import Method, TaskData
 from pgma_tf.saved import MANIFEST, Manifest, manifest_path
+from pgma_tf.training.distribution import strategy_for
 from pgma_tf.training.loop import Progress, Snapshot, TaskLoop
 
 Data = Any  # An array or list, a DataFrame, or a `tf.data.Dataset`.
@@ -61,6 +62,7 @@ class Learner:
         config = "custom" if config is None else config
         self.config = freeze(get_config(config) if isinstance(config, str) else config)
         check_method(self.config.method)
+        strategy_for(self.config)  # Workers must meet before TensorFlow's first operation.
         self.tasks_learned = 0
         self.columns: Columns | None = None
         self.last_task: str | None = None
@@ -182,13 +184,23 @@ class Learner:
             storage.write_bundle(Path(path) / MANIFEST, content, arrays)
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str], cache: Path | None = None) -> "Learner":
-        """Opens a saved model, ready to predict and to learn on."""
+    def load(
+        cls, path: str | os.PathLike[str], cache: Path | None = None, distribute: str = "none"
+    ) -> "Learner":
+        """Opens a saved model, ready to predict and to learn on.
+
+        Args:
+            path: The model's folder.
+            cache: As for a new learner.
+            distribute: `config.train.distribute` for later tasks, which a model does not store.
+        """
         file = manifest_path(path)
         content, arrays = storage.read_bundle(file)
         manifest = Manifest.parse(file, content)
+        config = freeze(flatten(manifest.config) | {"train.distribute": distribute})
+        strategy_for(config)  # A fault of the cluster is no damage to the model.
         try:
-            learner = cls(manifest.config, manifest.classes, cache)
+            learner = cls(config, manifest.classes, cache)
             learner.tasks_learned = manifest.tasks_learned
             learner.columns, learner.last_task = manifest.columns, manifest.last_task
             fitted = storage.under_prefix("features", arrays)
@@ -240,7 +252,8 @@ class Learner:
 
     def _build(self, outputs: int) -> None:
         spec = self._fitted_features().spec
-        self._loop = TaskLoop(configured_class(self.config)(self.config, spec, outputs))
+        with strategy_for(self.config).scope():
+            self._loop = TaskLoop(configured_class(self.config)(self.config, spec, outputs))
 
     def _positions(self, labels: list[Label]) -> np.ndarray:
         positions = {label: position for position, label in enumerate(self._classes)}

@@ -115,13 +115,19 @@ def freeze(config: Config | Mapping[str, Any]) -> Config:
         )
     if frozen.train.batch_size < 2:
         raise UserError("config.train.batch_size must be at least 2: the MMD compares examples.")
+    if frozen.train.distribute != "none" and (frozen.train.xla or frozen.method == "lda"):
+        raise UserError(
+            "config.train.distribute goes neither with config.train.xla nor with lda, which takes "
+            "no steps. Leave one of them out."
+        )
     return frozen
 
 
 def portable(config: Config) -> dict[str, Any]:
-    """Returns a config as stored files hold it: without this machine's data folder."""
+    """Returns a config as stored files hold it: without this machine's data folder and devices."""
     values = config.to_dict()
     values["data"]["dir"] = None
+    values["train"]["distribute"] = "none"
     return values
 
 

@@ -130,6 +130,9 @@ SCHEMA = {
     "train.adam_beta1": Key(0.9, BELOW_ONE, "Adam's decay of the first moment."),
     "train.reset_adam": Key(True, SWITCH, "Start each task with fresh Adam moments."),
     "train.steps_per_call": Key(20, COUNT, "Steps in one compiled call, and in one logged loss."),
+    "train.xla": Key(False, SWITCH, "Compile the step with XLA; see `pgma benchmark`."),
+    "train.distribute": Key("none", one_of("none", "mirrored", "multi_worker"),
+                            "Share each batch among devices, or among the workers in `TF_CONFIG`."),
     "train.eval_every": Key(None, optional(COUNT), "Steps between curve points; None: 5 a task."),
     "train.checkpoint_seconds": Key(60.0, WEIGHT, "Time between checkpoints within a task."),
 

@@ -4,7 +4,9 @@ import abc
 import dataclasses
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
 
 import numpy as np
 import tensorflow as tf
@@ -17,6 +19,7 @@ from pgma_tf.training.adam import Adam
 from pgma_tf.training.randomness import Noise
 from pgma_tf.training.warping import warp
 
+T = TypeVar("T")
 Losses = dict[str, tf.Tensor]
 Rows = dict[str, tf.Tensor]  # Tensors with one row for each replayed sample.
 
@@ -73,6 +76,7 @@ class Method(abc.ABC):
         self.config = config
         self.inputs = inputs
         self.outputs = outputs
+        self.strategy = tf.distribute.get_strategy()  # That of the scope in which it is built.
         self.optimizers: dict[str, Adam] = {}
 
     @abc.abstractmethod
@@ -160,4 +164,12 @@ def in_chunks(
 ) -> np.ndarray:
     """Applies `function` to a few rows at a time, the last partial chunk included."""
     starts = range(0, max(len(x), 1), size)
-    return np.concatenate([function(tf.constant(x[i : i + size])).numpy() for i in starts])
+    chunks = in_pairs(lambda i: function(tf.constant(x[i : i + size])).numpy(), starts)
+    return np.concatenate(chunks)
+
+
+def in_pairs(function: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
+    """Maps over `items`, two at a time: one alone leaves cores idle between its operations."""
+    first = function(items[0])  # It may trace or build something that the others use.
+    with ThreadPoolExecutor(2) as pool:
+        return [first, *pool.map(function, items[1:])]

@@ -4,7 +4,8 @@ import tensorflow as tf
 
 from pgma_tf.methods import losses
 from pgma_tf.methods.base import Losses, Rows, Step
-from pgma_tf.methods.replay import ReplayMethod, weighted_sum, with_replayed
+from pgma_tf.methods.replay import ReplayMethod, parted, weighted_sum, with_replayed
+from pgma_tf.training import replicas
 
 
 class GenerativeReplay(ReplayMethod):
@@ -23,16 +24,17 @@ class GenerativeReplay(ReplayMethod):
 
     def wae_loss(self, x: tf.Tensor, old: Rows, step: Step) -> tuple[tf.Tensor, Losses, tf.Tensor]:
         """L_wae on the weighted mixture of real and replayed rows."""
-        n, share = x.shape[0], _real_share(step)
+        share = _real_share(step)
         codes = self.encode_noisily(with_replayed(x, old, "x"), step)
-        decoded = self.wae.decode(codes)
-        error, row_weights = losses.distance(decoded[:n], x), None
+        real, replayed = parted(self.wae.decode(codes), x.shape[0])
+        error, row_weights = losses.distance(real, x), None
+        n, m = (rows.shape[0] * replicas.count() for rows in (real, replayed))
         if old:
-            m = old["x"].shape[0]
-            error = share * error + (1 - share) * losses.distance(decoded[n:], old["x"])
+            error = share * error + (1 - share) * losses.distance(replayed, old["x"])
             row_weights = tf.concat([tf.fill([n], share / n), tf.fill([m], (1 - share) / m)], 0)
-        prior = step.noise.normal(codes[:n].shape)
-        terms = {"reconstruction": error, "mmd": losses.mmd(codes, prior, row_weights)}
+        prior = step.noise.normal((n, codes.shape[1]))
+        mmd = losses.mmd(replicas.whole(codes), prior, row_weights)
+        terms = {"reconstruction": error, "mmd": mmd}
         return weighted_sum(terms, self.wae_weights(is_first_task=not old)), terms, codes
 
     def solver_loss(

@@ -5,9 +5,10 @@ import tensorflow as tf
 from pgma_tf.config import Config
 from pgma_tf.methods import losses
 from pgma_tf.methods.base import InputSpec, Losses, Rows, Step
-from pgma_tf.methods.replay import ReplayMethod, weighted_sum, with_replayed
+from pgma_tf.methods.replay import ReplayMethod, parted, weighted_sum, with_replayed
 from pgma_tf.models.common import Initializers, count_parameters, named_variables
 from pgma_tf.models.hypernetwork import Hypernetwork
+from pgma_tf.training import replicas
 from pgma_tf.training.randomness import stream
 
 
@@ -61,18 +62,21 @@ class PGMA(ReplayMethod):
         """L_wae on the real rows, plus Eqs. 8 and 9 on the replayed ones."""
         n, squared = x.shape[0], self.config.loss.squared_wae
         codes = self.encode_noisily(with_replayed(x, old, "x"), step)
-        decoded = self.wae.decode(with_replayed(self.codes_to_decode(codes[:n], step), old, "z"))
+        real_codes, replayed_codes = parted(codes, n)
+        decoded = self.wae.decode(with_replayed(self.codes_to_decode(real_codes, step), old, "z"))
+        reconstructed, decoded_z = parted(decoded, n)
+        batch_codes = replicas.whole(real_codes)
         terms = {
-            "reconstruction": losses.distance(decoded[:n], x),
-            "mmd": losses.mmd(codes[:n], step.noise.normal(codes[:n].shape)),
+            "reconstruction": losses.distance(reconstructed, x),
+            "mmd": losses.mmd(batch_codes, step.noise.normal(batch_codes.shape)),
         }
         total = weighted_sum(terms, self.wae_weights(is_first_task=not old))
         if old:
             replayed = old.get("decoded", old["x"])  # They differ if noise was added to "x".
             constraints = {
-                "eq8": losses.encoder_constraint(old["z"], codes[n:], squared),
-                "eq9": losses.decoder_constraint(decoded[n:], replayed, squared),
-                "encoder": losses.distance(codes[n:], old["codes"], squared),
+                "eq8": losses.encoder_constraint(old["z"], replayed_codes, squared),
+                "eq9": losses.decoder_constraint(decoded_z, replayed, squared),
+                "encoder": losses.distance(replayed_codes, old["codes"], squared),
             }
             total += self._replay_loss(constraints, step)
             terms |= constraints
@@ -97,10 +101,11 @@ class PGMA(ReplayMethod):
             generated=generated,
             dropout=step.noise.dropout(config.solver.keep, n),
         )
-        total = losses.cross_entropy(logits[:n], y)
+        real, replayed = parted(logits, n)
+        total = losses.cross_entropy(real, y)
         terms = {"cross_entropy": total}
         if old:
-            constraints = self._solver_constraints(self._held_layers(hidden), logits[n:], old, n)
+            constraints = self._solver_constraints(self._held_layers(hidden), replayed, old, n)
             total += self._replay_loss(constraints, step)
             terms |= constraints
         return total, terms
@@ -112,7 +117,7 @@ class PGMA(ReplayMethod):
         terms = {"logits": losses.solver_constraint([logits], [old["logits"]], squared)}
         if hidden:
             targets = [old[f"hidden_{k}"] for k in range(len(hidden))]
-            replayed = [layer[real_rows:] for layer in hidden]
+            replayed = [parted(layer, real_rows)[1] for layer in hidden]
             terms["hidden"] = losses.solver_constraint(replayed, targets, squared)
         if self.config.loss.labels:  # Table 4's last row.
             terms["labels"] = losses.cross_entropy(logits, tf.argmax(old["logits"], axis=1))

@@ -8,6 +8,7 @@ from pgma_tf.methods.base import CHUNK, InputSpec, Losses, Rows, Step, TaskData,
 from pgma_tf.methods.mixture import CodeMixture
 from pgma_tf.methods.pgma import PGMA
 from pgma_tf.storage import with_prefix
+from pgma_tf.training import replicas
 from pgma_tf.training.randomness import Noise, stream
 
 
@@ -66,19 +67,21 @@ class PGMAPlus(PGMA):
 
     def codes_to_decode(self, codes: tf.Tensor, step: Step) -> tf.Tensor:
         """Change 2: noise on the codes, so that the decoder is smooth between them."""
-        scale = self.config.plus.code_noise
-        return codes + scale * step.noise.normal(codes.shape) if scale else codes
+        if scale := self.config.plus.code_noise:
+            codes += scale * step.noise.for_rows(step.noise.normal, codes.shape)
+        return codes
 
     def solver_loss(
         self, x: tf.Tensor, y: tf.Tensor, codes: tf.Tensor, old: Rows, step: Step
     ) -> tuple[tf.Tensor, Losses]:
         """Changes 3 and 5: reconstructs some real rows, and smooths the labels."""
         plus = self.config.plus
-        if count := round(plus.reconstructed * x.shape[0]):  # Batches are in random order.
-            blurred = tf.stop_gradient(self.wae.decode(codes[:count]))
+        if count := round(plus.reconstructed * x.shape[0] * replicas.count()):
+            x = replicas.whole(x)  # It is in random order, so its first rows will do.
+            blurred = tf.stop_gradient(self.wae.decode(replicas.whole(codes)[:count]))
             if plus.feature_noise:
                 error = tf.sqrt(tf.reduce_mean((x[:count] - blurred) ** 2, axis=0))
                 blurred += plus.feature_noise * (error * step.noise.normal(blurred.shape))
-            x = tf.concat([blurred, x[count:]], axis=0)
+            x = replicas.own(tf.concat([blurred, x[count:]], axis=0))
         labels = (1 - plus.smoothing) * tf.one_hot(y, self.outputs) + plus.smoothing / self.outputs
         return super().solver_loss(x, labels, codes, old, step)

@@ -9,10 +9,11 @@ from pgma_tf.config import Config
 from pgma_tf.errors import UserError
 from pgma_tf.methods import losses
 from pgma_tf.methods.adam import SolverMethod
-from pgma_tf.methods.base import CHUNK, InputSpec, Losses, Rows, Step, TaskData
+from pgma_tf.methods.base import CHUNK, InputSpec, Losses, Rows, Step, TaskData, in_pairs
 from pgma_tf.models.common import Initializers, count_parameters, named_variables
 from pgma_tf.models.wae import WAE, conv_wae, dense_wae
 from pgma_tf.storage import with_prefix
+from pgma_tf.training import replicas
 from pgma_tf.training.randomness import batch_indices, stream
 
 _PRETRAIN_BATCH = 1000
@@ -44,9 +45,10 @@ class ReplayMethod(SolverMethod):
         if task.index == 0:
             self._pretrain_encoder(task)
             return {}
-        rng = stream(self.config.seed, "bank", task.index)
         size = self.config.replay.bank_size
-        chunks = [self.draw_rows(min(CHUNK, size - i), rng) for i in range(0, size, CHUNK)]
+        counts = [min(CHUNK, size - start) for start in range(0, size, CHUNK)]
+        rngs = stream(self.config.seed, "bank", task.index).spawn(len(counts))
+        chunks = in_pairs(lambda k: self.draw_rows(counts[k], rngs[k]), range(len(counts)))
         return {name: tf.concat([chunk[name] for chunk in chunks], axis=0) for name in chunks[0]}
 
     def draw_rows(self, count: int, rng: np.random.Generator) -> Rows:
@@ -66,7 +68,7 @@ class ReplayMethod(SolverMethod):
         old = {}
         if bank:
             rows = step.noise.integers((self.config.replay.batch_size,), tf.shape(bank["x"])[0])
-            old = {name: tf.gather(column, rows) for name, column in bank.items()}
+            old = {name: tf.gather(column, replicas.own(rows)) for name, column in bank.items()}
         for _ in range(self.config.wae.updates):
             with tf.GradientTape() as tape:
                 total, wae_terms, codes = self.wae_loss(x, old, step)
@@ -88,8 +90,9 @@ class ReplayMethod(SolverMethod):
 
     def encode_noisily(self, x: tf.Tensor, step: Step) -> tf.Tensor:
         """Encodes as in training, with the configured noise on the input."""
-        scale = self.config.wae.input_noise
-        return self.wae.encode(x + scale * step.noise.truncated_normal(x.shape) if scale else x)
+        if scale := self.config.wae.input_noise:
+            x += scale * step.noise.for_rows(step.noise.truncated_normal, x.shape)
+        return self.wae.encode(x)
 
     def wae_weights(self, is_first_task: bool) -> dict[str, float]:
         """Returns the weights of the two terms of L_wae."""
@@ -102,14 +105,19 @@ class ReplayMethod(SolverMethod):
         """Moves the codes' mean and covariance towards the prior's, as the authors' code does."""
         if not self.config.wae.pretrain_steps:
             return
-        optimizer = self.adam(named_variables(self.wae.encoder), self.config.wae)
+        with self.strategy.scope():
+            optimizer = self.adam(named_variables(self.wae.encoder), self.config.wae)
 
-        @tf.function(autograph=False)
-        def update(x: tf.Tensor) -> tf.Tensor:
+        def on_replica(x: tf.Tensor) -> tf.Tensor:
             with tf.GradientTape() as tape:
                 loss = losses.moment_mismatch(self.wae.encode(x))
             optimizer.minimize(tape, loss, tf.constant(0.0))
             return loss
+
+        @tf.function(autograph=False)
+        def update(x: tf.Tensor) -> tf.Tensor:
+            """Each replica takes the whole batch, and all stop at the same step."""
+            return self.strategy.reduce("MEAN", self.strategy.run(on_replica, (x,)), axis=None)
 
         rng = stream(self.config.seed, "pretraining")
         steps = self.config.wae.pretrain_steps
@@ -121,6 +129,11 @@ class ReplayMethod(SolverMethod):
 def with_replayed(real: tf.Tensor, old: Rows, name: str) -> tf.Tensor:
     """Puts a column of replayed rows under the real ones, so that one pass serves both."""
     return tf.concat([real, old[name]], axis=0) if old else real
+
+
+def parted(rows: tf.Tensor, real: int) -> list[tf.Tensor]:
+    """Undoes `with_replayed`. Slices would do, but their gradients cost far more."""
+    return tf.split(rows, [real, rows.shape[0] - real])
 
 
 def weighted_sum(terms: Losses, weights: dict[str, float | tf.Tensor]) -> tf.Tensor:

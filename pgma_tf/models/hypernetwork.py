@@ -40,7 +40,8 @@ class TNet(keras.layers.Layer):
         width, rows, units = self._shape
         p = tf.matmul(z, tf.reshape(self.kernel, (width, -1)))
         p = tf.nn.bias_add(p, tf.reshape(self.bias, (-1,)))
-        return tf.reshape(tf.tanh(drop(p)), (-1, rows, units))
+        # The reshape keeps oneDNN from fusing its own tanh, which is slow, into the product.
+        return tf.tanh(tf.reshape(drop(p), (-1, rows, units)))
 
 
 class Hypernetwork(keras.Model):

@@ -34,7 +34,7 @@ class AdaptedDense(keras.layers.Layer):
             return tf.nn.bias_add(tf.matmul(x, self.kernel), self.bias)
         x1, x2 = tf.split(x, [self.shared_rows, self.generated_rows], axis=1)
         shared = tf.nn.bias_add(tf.matmul(x1, self.kernel), self.bias)
-        return shared + tf.einsum("br,bru->bu", x2, generated)
+        return shared + tf.linalg.matvec(generated, x2, transpose_a=True)
 
 
 class Solver(keras.Model):

@@ -9,6 +9,8 @@ from collections.abc import Mapping
 
 import tensorflow as tf
 
+from pgma_tf.training import replicas
+
 _BETA2 = 0.999
 _EPSILON = 1e-8
 
@@ -50,7 +52,7 @@ class Adam:
 
     def minimize(self, tape: tf.GradientTape, loss: tf.Tensor, progress: tf.Tensor) -> None:
         """Takes one step. `progress` runs from 0 to 1 over a task."""
-        gradients = tape.gradient(loss, list(self._variables.values()))
+        gradients = replicas.mean(tape.gradient(loss, list(self._variables.values())))
         if self._clip_norm:
             gradients, _ = tf.clip_by_global_norm(gradients, self._clip_norm)
         cosine = (1 + tf.cos(math.pi * progress)) / 2

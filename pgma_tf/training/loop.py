@@ -10,6 +10,7 @@ import tensorflow as tf
 from pgma_tf.errors import DivergedError
 from pgma_tf.methods.base import Losses, Method, Rows, Step, TaskData
 from pgma_tf.storage import Arrays
+from pgma_tf.training import replicas
 from pgma_tf.training.randomness import Noise, batch_indices, stream
 
 _CURVE_POINTS = 5
@@ -83,19 +84,42 @@ class TaskLoop:
         _check_weights(method, task.index)
         return time.perf_counter() - start
 
+    def step(
+        self,
+        x: tf.Tensor,
+        y: tf.Tensor,
+        bank: Rows,
+        key: tf.Tensor,
+        finished_tasks: tf.Tensor,
+        number: tf.Tensor,
+        steps: tf.Tensor,
+    ) -> Losses:
+        """Takes one replica's part in step `number` of `steps`. `x` and `y` are the whole batch."""
+        method = self.method
+        step = Step(
+            noise=Noise(key, number),
+            progress=tf.cast(number / steps, tf.float32),
+            finished_tasks=tf.cast(finished_tasks, tf.float32),
+        )
+        x, y = replicas.own(method.augmented(x, step.noise)), replicas.own(y)
+
+        def update() -> Losses:
+            return method.step(x, y, bank, step)
+
+        if method.config.train.xla:  # Warping stays outside, since XLA lacks its operation.
+            update = tf.function(update, autograph=False, jit_compile=True)
+        losses = update()
+        return dict(zip(losses, replicas.mean(list(losses.values())), strict=True))
+
     def _steps(self, x: tf.Tensor, y: tf.Tensor, bank: Rows, clock: tf.Tensor) -> Losses:
         """Runs a step on each batch in `x` and `y`, and returns every step's losses."""
         key, finished_tasks, first, stop, steps = tf.unstack(clock)
+        strategy = self.method.strategy
         names: list[str] = []
 
         def body(i: tf.Tensor, history: tf.TensorArray) -> tuple[tf.Tensor, tf.TensorArray]:
-            number = first + tf.cast(i, tf.int64)
-            step = Step(
-                noise=Noise(key, number),
-                progress=tf.cast(number / steps, tf.float32),
-                finished_tasks=tf.cast(finished_tasks, tf.float32),
-            )
-            losses = self.method.step(self.method.augmented(x[i], step.noise), y[i], bank, step)
+            arguments = x[i], y[i], bank, key, finished_tasks, first + tf.cast(i, tf.int64), steps
+            losses = strategy.experimental_local_results(strategy.run(self.step, arguments))[0]
             names[:] = losses
             return i + 1, history.write(i, tf.stack(list(losses.values())))
 

@@ -5,12 +5,13 @@ have drawn, and evaluating or logging more often changes no result.
 """
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import tensorflow as tf
 
 from pgma_tf.models.common import Dropout
+from pgma_tf.training import replicas
 
 
 def stream(seed: int, purpose: str, task: int = 0) -> np.random.Generator:
@@ -26,7 +27,10 @@ def batch_indices(rng: np.random.Generator, examples: int, steps: int, size: int
 
 
 class Noise:
-    """The random draws of one compiled step. Each call gives an independent draw."""
+    """The random draws of one compiled step. Each call gives an independent draw.
+
+    Every replica gets the same draws; `for_rows` gives each its share.
+    """
 
     def __init__(self, key: tf.Tensor, step: tf.Tensor) -> None:
         """Takes the task's key and the step's number, both integers."""
@@ -54,13 +58,18 @@ class Noise:
         """Draws from 0 to `limit` - 1."""
         return tf.random.stateless_uniform(shape, self._seed(), 0, limit, tf.int32)
 
+    @staticmethod
+    def for_rows(draw: Callable[[Sequence[int]], tf.Tensor], shape: Sequence[int]) -> tf.Tensor:
+        """Draws for this replica's rows what one replica would draw for them in a whole batch."""
+        return replicas.own(draw((shape[0] * replicas.count(), *shape[1:])))
+
     def dropout(self, keep: float, rows: int | None = None) -> Dropout | None:
         """Returns dropout for the first `rows` rows of a batch, or for all of them."""
 
         def drop(x: tf.Tensor) -> tf.Tensor:
             batch, width = x.shape
             dropped = batch if rows is None else rows
-            mask = tf.cast(self.uniform((dropped, width)) < keep, x.dtype) / keep
+            mask = tf.cast(self.for_rows(self.uniform, (dropped, width)) < keep, x.dtype) / keep
             return x * tf.concat([mask, tf.ones((batch - dropped, width))], axis=0)
 
         return drop if keep < 1 else None
