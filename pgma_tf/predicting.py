@@ -1,6 +1,7 @@
 """Applies a saved model to a file, a block of examples at a time."""
 
 import collections
+import dataclasses
 import itertools
 from collections.abc import Iterator
 from pathlib import Path
@@ -45,7 +46,8 @@ def evaluate(model: Path, data: Path, request: own.Request) -> Scores:
 def _predictions(
     model: Path, data: Path, request: own.Request
 ) -> Iterator[tuple[own.Records, np.ndarray, np.ndarray]]:
-    blocks = own.read_blocks(data, Manifest.read(model).expecting(request))
+    request = dataclasses.replace(Manifest.read(model).expecting(request), streamed=True)
+    blocks = own.read_blocks(data, request)
     first = next(blocks)  # Most faults in a file show before TensorFlow has to start.
     runtime.start_tensorflow()
     from pgma_tf.learner import Learner

@@ -8,11 +8,12 @@ import shutil
 import subprocess
 import sys
 import time
+import tracemalloc
 
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import assert_same_arrays, launch_command
+from helpers import assert_same_arrays, blobs, launch_command, tiny
 from sklearn.datasets import load_wine
 
 from pgma_tf import Learner, cli, storage
@@ -63,6 +64,20 @@ def test_wine_from_learn_to_predict(wine, tmp_path, capsys):
     assert pgma("evaluate", output=tmp_path / "out.md", **given) == 0
     assert f"Accuracy: {accuracy:.2%}" in capsys.readouterr().out
     assert r"| =cmd\|x | 24 |" in (tmp_path / "out.md").read_text()
+
+
+def test_predicting_more_rows_takes_no_more_memory(tmp_path):
+    Learner(tiny()).learn(*blobs([0, 1])).save(tmp_path / "model")
+    files = {"model": tmp_path / "model", "data": tmp_path / "x.npz", "output": tmp_path / "y.csv"}
+    peaks = []
+    for rows in (40_000, 300_000):
+        np.savez(files["data"], x=np.ones((rows, 6)))
+        tracemalloc.start()
+        assert pgma("predict", **files) == 0
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+        assert files["output"].read_text().splitlines()[-1].startswith(f"{rows - 1},")
+    assert peaks[1] < peaks[0] + files["data"].stat().st_size / 10
 
 
 def test_labels_stay_text_in_reports():

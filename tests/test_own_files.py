@@ -103,3 +103,29 @@ def test_other_files(tmp_path, name, message):
     (tmp_path / name).write_text("something else")
     with pytest.raises(UserError, match=message):
         own.read(tmp_path / name, Request())
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_a_streamed_npz_has_the_rows_of_a_whole_one(tmp_path, monkeypatch, save, order):
+    monkeypatch.setattr(own.arrays, "_BLOCK_ROWS", 4)
+    x = np.asarray(np.arange(60).reshape(10, 2, 3), ">f4", order)
+    save(tmp_path / "a.npz", x=x, y=np.array(list("abcdefghij"), "S"))
+    blocks = list(own.read_blocks(tmp_path / "a.npz", Request(streamed=True)))
+    assert len(blocks) == (3 if order == "C" else 1)
+    joined = own.Records.join(blocks)
+    assert_array_equal(joined.x, x)
+    assert list(joined.y) == list("abcdefghij") and list(joined.places) == list(range(10))
+
+
+def test_a_fault_in_a_later_block_is_named_by_its_row(tmp_path, monkeypatch):
+    monkeypatch.setattr(own.arrays, "_BLOCK_ROWS", 4)
+    bad = np.where(np.arange(10) == 9, np.nan, 1.0)
+    for x, y, message in (
+        (bad[:, None], np.ones(10), r"x\[9\]"),
+        (np.ones((10, 1)), bad, r"y\[9\]"),
+        (np.ones((10, 1)), np.ones(12), "one label for each"),
+    ):
+        np.savez(tmp_path / "a.npz", x=x, y=y)
+        with pytest.raises(UserError, match=message):
+            own.read(tmp_path / "a.npz", Request(streamed=True))

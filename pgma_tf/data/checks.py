@@ -11,8 +11,11 @@ Label = int | str
 _LARGEST = np.finfo(np.float32).max
 
 
-def as_inputs(x: ArrayLike) -> np.ndarray:
-    """Returns `x` as finite numbers with one example a row, or as an object array of texts."""
+def as_inputs(x: ArrayLike, first_row: int = 0) -> np.ndarray:
+    """Returns `x` as finite numbers with one example a row, or as an object array of texts.
+
+    `first_row` is where `x` starts in a longer array, for messages.
+    """
     if isinstance(x, str):
         raise UserError("x is one text. Give a list of texts: [text].")
     try:
@@ -38,7 +41,8 @@ def as_inputs(x: ArrayLike) -> np.ndarray:
         within = tuple(range(1, array.ndim))
         finite = (array.max(within) <= _LARGEST) & (array.min(within) >= -_LARGEST)
         if not finite.all():
-            raise UserError(f"x[{finite.argmin()}] holds a NaN or an infinity. Fill or drop it.")
+            row = first_row + finite.argmin()
+            raise UserError(f"x[{row}] holds a NaN or an infinity. Fill or drop it.")
     return array
 
 

@@ -1,17 +1,23 @@
 """`.npz` files with `x` and `y`, or with `x_train`, `y_train`, `x_test` and `y_test`."""
 
 import contextlib
+import math
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import IO
 
 import numpy as np
+import numpy.lib.format as npy
 
 from pgma_tf.data import files, limits
 from pgma_tf.data.checks import as_inputs, as_labels
 from pgma_tf.data.own.records import Records, Request
 from pgma_tf.errors import UserError
+
+_BLOCK_BYTES = 2**24
+_BLOCK_ROWS = 2**14
 
 
 def names(path: Path) -> dict[str, str]:
@@ -21,7 +27,7 @@ def names(path: Path) -> dict[str, str]:
 
 
 def read(path: Path, request: Request) -> Iterator[Records]:
-    """Yields the file's examples in one block."""
+    """Yields the file's examples: in blocks if they are streamed, else all at once."""
     members = names(path)
     endings = [end for end in (f"_{request.split}", "", "_train") if f"x{end}" in members]
     if not request.labelled and len(members) == 1:
@@ -31,39 +37,73 @@ def read(path: Path, request: Request) -> Iterator[Records]:
             f"{path} holds {', '.join(members) or 'nothing'}, but needs arrays named x and y, or "
             f"x_{request.split} and y_{request.split}."
         )
-    x = _array(path, members[f"x{endings[0]}"])
-    y = _array(path, members[f"y{endings[0]}"]) if request.labelled else np.zeros(0, int)
-    try:
-        x = as_inputs(x)
-        if not len(x):
-            raise UserError("it has no examples.")
-        if request.labelled:
-            if y.dtype.kind in "fb" and (np.abs(y) < 2**53).all() and (y == y.round()).all():
-                y = y.astype(np.int64)
-            elif y.dtype.kind == "f":
-                row = np.argwhere(~(np.abs(y) < 2**53) | (y != y.round()))[0, 0]
-                raise UserError(f"y[{row}] is {y[row]}. Labels must be whole numbers or strings.")
-            y = np.array(as_labels(y, len(x)), dtype=object)
-    except UserError as error:
-        raise UserError(f"{path}: {error}") from error
-    yield Records(x, y, np.arange(len(x)), has_typed_labels=True)
+    with _opened(path) as archive, contextlib.ExitStack() as stack:
+
+        def array(name: str) -> _Array:
+            member = members[f"{name}{endings[0]}"]
+            return _Array(path, member, stack.enter_context(archive.open(member)))
+
+        yield from _blocks(path, array("x"), array("y") if request.labelled else None, request)
 
 
-def _array(path: Path, member: str) -> np.ndarray:
-    """Reads one array, once its header shows that it is within the limits."""
-    npy = np.lib.format
-    with _opened(path) as archive, archive.open(member) as file:
+class _Array:
+    """An array in an archive, read some rows at a time."""
+
+    def __init__(self, path: Path, member: str, file: IO[bytes]) -> None:
+        self._path, self._file = path, file
         is_old = npy.read_magic(file) == (1, 0)
-        shape, _, dtype = (npy.read_array_header_1_0 if is_old else npy.read_array_header_2_0)(file)
-        if dtype.hasobject:
+        header = (npy.read_array_header_1_0 if is_old else npy.read_array_header_2_0)(file)
+        self.shape, is_by_column, self._dtype = header
+        if self._dtype.hasobject:
             raise UserError(
                 f"{path} holds {member} as a pickle, which could run code when opened. Save "
                 "texts and labels with .astype(str), and numbers with .astype(float)."
             )
-        limits.check_size(path, shape, dtype.itemsize)
-        file.seek(0)
-        array = npy.read_array(file, allow_pickle=False)
-        return np.strings.decode(array) if dtype.kind == "S" else array
+        self.row_bytes = math.prod(self.shape[1:]) * self._dtype.itemsize
+        self.has_rows = bool(self.shape and self.row_bytes) and not is_by_column
+
+    def take(self, rows: int | None) -> np.ndarray:
+        """Returns the next rows, or for None the whole array, if that is within the limits."""
+        shape = self.shape if rows is None else (rows, *self.shape[1:])
+        limits.check_size(self._path, shape, self._dtype.itemsize)
+        if rows is None:
+            self._file.seek(0)
+            array = npy.read_array(self._file, allow_pickle=False)
+        else:
+            content = self._file.read(rows * self.row_bytes)
+            array = np.frombuffer(content, self._dtype).reshape(shape)
+        return np.strings.decode(array) if self._dtype.kind == "S" else array
+
+
+def _blocks(path: Path, x: _Array, y: _Array | None, request: Request) -> Iterator[Records]:
+    is_regular = x.has_rows and (y is None or (y.has_rows and y.shape[0] == x.shape[0]))
+    parts: Iterable[tuple[int, int | None]] = [(0, None)]
+    if request.streamed and is_regular and x.shape[0]:
+        total, size = x.shape[0], min(_BLOCK_BYTES // x.row_bytes + 1, _BLOCK_ROWS)
+        parts = ((start, min(size, total - start)) for start in range(0, total, size))
+    for start, rows in parts:
+        inputs, labels = x.take(rows), y.take(rows) if y else np.zeros(0, int)
+        try:
+            inputs = as_inputs(inputs, start)
+            if not len(inputs):
+                raise UserError("it has no examples.")
+            if y:
+                labels = np.array(as_labels(_whole(labels, start), len(inputs)), dtype=object)
+        except UserError as error:
+            raise UserError(f"{path}: {error}") from error
+        yield Records(inputs, labels, start + np.arange(len(inputs)), has_typed_labels=True)
+
+
+def _whole(y: np.ndarray, first_row: int) -> np.ndarray:
+    """Returns labels that are saved as floats or booleans as ints."""
+    if y.dtype.kind not in "fb":
+        return y
+    y = np.atleast_1d(y).astype(np.float64)
+    for row in np.argwhere(~(np.abs(y) < 2**53) | (y != y.round()))[:1, 0]:
+        raise UserError(
+            f"y[{first_row + row}] is {y[row]}. Labels must be whole numbers or strings."
+        )
+    return y.astype(np.int64)
 
 
 @contextlib.contextmanager
