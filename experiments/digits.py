@@ -53,6 +53,11 @@ def plus(method: str, num_tasks: int) -> Settings:
     return PLUS if method == "pgma" else compact(method, num_tasks)
 
 
+def fast(method: str, num_tasks: int) -> Settings:
+    """`plus`, shorter. Its networks are small already."""
+    return plus(method, num_tasks) | {"train.steps_per_task": 300, "replay.bank_size": 5000}
+
+
 def get_config(preset: str = "compact") -> Config:
     """Returns the config of a preset."""
-    return build_config(preset, COMMON, {"compact": compact, "plus": plus})
+    return build_config(preset, COMMON, {"compact": compact, "plus": plus, "fast": fast})

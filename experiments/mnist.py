@@ -71,6 +71,7 @@ def get_config(preset: str = "compact") -> Config:
         {
             "compact": compact,
             "plus": plus,
+            "fast": presets.fast(plus),
             "paper": presets.paper_mnist,
             "released": presets.released,
         },

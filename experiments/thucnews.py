@@ -90,6 +90,5 @@ def pretrained(method: str, num_tasks: int) -> Settings:
 
 def get_config(preset: str = "compact") -> Config:
     """Returns the config of a preset."""
-    return build_config(
-        preset, COMMON, {"compact": compact, "plus": plus, "pretrained": pretrained, "paper": paper}
-    )
+    ours = {"plus": plus, "fast": presets.fast(plus), "pretrained": pretrained}
+    return build_config(preset, COMMON, {"compact": compact, "paper": paper, **ours})

@@ -12,7 +12,10 @@ from absl import app, flags, logging
 from pgma_tf.cli.arguments import parse, split_overrides
 from pgma_tf.errors import UserError, unknown
 
-COMMANDS = ("train", "tables", "search", "config", "learn", "evaluate", "predict", "export")
+COMMANDS = (
+    *("train", "tables", "search", "config", "benchmark"),
+    *("learn", "evaluate", "predict", "export"),
+)
 
 _HELP = {"--help", "-h", "-help", "--helpshort", "--helpfull"}
 

@@ -1,6 +1,6 @@
 """The parts of presets that several experiments share. docs/method.md gives their sources."""
 
-from pgma_tf.config.building import Settings
+from pgma_tf.config.building import Recipe, Settings
 
 # Section 3, and the equations as they are printed.
 PAPER: Settings = {
@@ -78,6 +78,21 @@ PLUS_SENTENCES: Settings = PLUS_FEATURES | {
     "loss.mmd": 30.0,
     "loss.logits": 0.2,
 }
+
+# `plus`, smaller: for trying ideas.
+FAST: Settings = {
+    "solver.hidden": (256, 256),
+    "solver.generated": (0.0, 0.0, 0.25),
+    "hypernetwork.hidden": (128,),
+    "wae.hidden": (256,),
+    "replay.bank_size": 5000,
+    "train.steps_per_task": 200,
+}
+
+
+def fast(plus: Recipe) -> Recipe:
+    """Returns the `fast` preset of an experiment, given its `plus`."""
+    return lambda method, num_tasks: plus(method, num_tasks) | FAST
 
 
 def released(method: str, num_tasks: int) -> Settings:

@@ -1,0 +1,92 @@
+"""The measurements that need TensorFlow: the matmul rate, a training step, and prediction."""
+
+import time
+from collections.abc import Callable
+
+import numpy as np
+import tensorflow as tf
+
+from pgma_tf.benchmark import arithmetic
+from pgma_tf.config import Config, Settings, flatten, freeze
+from pgma_tf.methods import configured_class
+from pgma_tf.methods.base import CHUNK, InputSpec, TaskData
+from pgma_tf.methods.replay import ReplayMethod
+from pgma_tf.training.loop import TaskLoop
+
+_MNIST = InputSpec((28, 28), is_pixels=True)
+_MATRIX_SIDE = 2048
+_FEWEST_REPEATS = 2
+
+
+def matmul_rate(seconds: float) -> float:
+    """Returns the operations a second of a large float32 product, on all cores or the GPU."""
+    matrix = tf.random.uniform((_MATRIX_SIDE, _MATRIX_SIDE))
+    return 2 * _MATRIX_SIDE**3 / _median_time(lambda: (matrix @ matrix)[0, 0].numpy(), seconds)
+
+
+def build(config: Config) -> ReplayMethod:
+    """Returns a config's method at MNIST's sizes."""
+    method = configured_class(config)(config, _MNIST, outputs=10)
+    assert isinstance(method, ReplayMethod)
+    return method
+
+
+class Trial:
+    """A method in its second task, on random images and with a small bank."""
+
+    def __init__(self, config: Config, seconds: float, rate: float) -> None:
+        """Builds the method. Each timing will take about `seconds` at the matmul `rate`."""
+        self.method = build(config)
+        self._seconds = seconds
+        self._x = np.random.default_rng(0).random((2 * CHUNK, _MNIST.width), np.float32)
+        self._change({"replay.bank_size": CHUNK, "train.eval_every": 10**9})
+        self.method.end_task(self._task(0))
+        self.operations = arithmetic.of_step(self.method, self.method.begin_task(self._task(1)))
+        self._steps = max(round(seconds * rate / self.operations), 1)
+
+    def compiled_step(self, xla: bool) -> tuple[float, float]:
+        """Returns the seconds of one step, and those that compiling it takes."""
+        per_call = min(self.method.config.train.steps_per_call, max(self._steps // 4, 1))
+        self._change({"train.xla": xla, "train.steps_per_call": per_call})
+        loop = TaskLoop(self.method)
+        cold = self._clock(loop, calls=1)
+        warm = self._clock(loop, calls=1 + max(self._steps // per_call, _FEWEST_REPEATS))
+        return float(np.median(np.diff(warm))) / per_call, max(cold[0] - warm[0], 0.0)
+
+    def eager_step(self) -> float:
+        """Returns the seconds of the same step with no `tf.function`."""
+        self._change({"train.xla": False, "train.steps_per_call": 1})
+        tf.config.run_functions_eagerly(True)
+        try:
+            calls = 1 + max(min(self._steps // 8, 20), _FEWEST_REPEATS)
+            return float(np.median(np.diff(self._clock(TaskLoop(self.method), calls))))
+        finally:
+            tf.config.run_functions_eagerly(False)
+
+    def prediction_rate(self) -> float:
+        """Returns the rows that are classified in a second."""
+        x = np.tile(self._x, (min(self._steps // 10 + 1, 8), 1))
+        return len(x) / _median_time(lambda: self.method.predict(x), self._seconds / 4)
+
+    def _clock(self, loop: TaskLoop, calls: int) -> list[float]:
+        """Trains, and returns the time after each call. The first includes drawing the bank."""
+        self._change({"train.steps_per_task": calls * self.method.config.train.steps_per_call})
+        times: list[float] = []
+        loop.run(self._task(1), lambda progress: times.append(progress.seconds))
+        return times
+
+    def _task(self, index: int) -> TaskData:
+        return TaskData(index, self._x, 2 * index + np.arange(len(self._x), dtype=np.int32) % 2)
+
+    def _change(self, settings: Settings) -> None:
+        self.method.config = freeze(flatten(self.method.config) | settings)
+
+
+def _median_time(function: Callable[[], object], seconds: float) -> float:
+    function()
+    times: list[float] = []
+    while len(times) < _FEWEST_REPEATS or sum(times) < seconds:
+        start = time.perf_counter()
+        function()
+        times.append(time.perf_counter() - start)
+    return float(np.median(times))

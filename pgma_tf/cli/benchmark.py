@@ -1,0 +1,55 @@
+"""Measures how near training comes to this machine's rate of multiplying matrices.
+
+  pgma benchmark --output=bench.json
+  pgma benchmark --presets=compact --config.train.xla=True
+  pgma benchmark --presets= --runs=fast,plus,compact
+
+It times five-task MNIST's networks on random images; only --runs needs the data. Leave the machine
+idle meanwhile. --config.KEY=VALUE changes a setting in every preset.
+"""
+
+import math
+
+from absl import flags
+
+from pgma_tf import experiment, storage
+from pgma_tf.benchmark import suite
+from pgma_tf.cli.arguments import Overrides
+from pgma_tf.config import Config, apply_overrides, get_config
+from pgma_tf.errors import UserError
+from pgma_tf.reporting import speed
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    """Adds the command's flags."""
+    flags.DEFINE_string("output", None, "Also write the figures, as JSON.", flag_values=values)
+    presets = "fast,compact,plus,paper,released"
+    flags.DEFINE_list("presets", presets, "Presets to time a step of.", flag_values=values)
+    flags.DEFINE_list("runs", [], "Presets to time a whole run of.", flag_values=values)
+    flags.DEFINE_float("seconds", 4, "The rough length of each timing.", flag_values=values)
+
+
+def run(values: flags.FlagValues, overrides: Overrides) -> None:
+    """Prints the tables, and writes the figures if asked to."""
+    steps, runs = (
+        {preset: _config(preset, overrides) for preset in presets}
+        for presets in (values.presets, values.runs)
+    )
+    if not (steps or runs) or not 0 < values.seconds < math.inf:
+        raise UserError("There is nothing to time. Give --presets or --runs, and --seconds over 0.")
+    output = storage.user_path(values.output) if values.output else None
+    if output and output.is_dir():
+        raise UserError(f"--output={output} is a folder. Name a file, such as bench.json.")
+    figures = suite.measure(steps, runs, values.seconds) | {"overrides": overrides}
+    hardware = figures["hardware"]
+    print(f"\n{hardware['processor']}, {hardware['cores']} cores, {hardware['gpus']} GPUs\n")
+    print("\n".join(speed.tables(figures)))
+    if output:
+        storage.write_json(output, figures)
+
+
+def _config(preset: str, overrides: Overrides) -> Config:
+    config = apply_overrides(get_config(f"mnist:{preset}"), {"data.num_tasks": 5, **overrides})
+    if config.method not in ("pgma", "gr") or config.train.distribute != "none":
+        raise UserError("The benchmark times pgma or gr on one device. Leave that setting out.")
+    return experiment.check(config)

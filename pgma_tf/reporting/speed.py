@@ -1,0 +1,47 @@
+"""The benchmark's figures as Markdown tables, which read well in a terminal too."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+_Rows = Mapping[str, tuple[str, Callable[[Any], str]]]  # By heading: a field, and how to show it.
+
+_PEAK = {"Peak memory (GB)": ("peak_bytes", lambda value: f"{value / 1e9:.1f}")}
+_RATE = {"Matmul rate (GFLOP/s)": ("matmul_rate", lambda value: f"{value / 1e9:.0f}")}
+_STEP: _Rows = {
+    "Parameters (millions)": ("parameters", lambda value: f"{value / 1e6:.1f}"),
+    "Arithmetic (GFLOP)": ("operations", lambda value: f"{value / 1e9:.2f}"),
+    **_RATE,
+    "Step (ms)": ("step_seconds", lambda value: f"{1e3 * value:,.1f}"),
+    "Step / limit": ("ratio_to_limit", "{:.2f}".format),
+    "Eager step (ms)": ("eager_step_seconds", lambda value: f"{1e3 * value:,.0f}"),
+    "Prediction (rows/s)": ("predicted_rows_per_second", "{:,.0f}".format),
+    "Start-up (s)": ("start_up_seconds", "{:.1f}".format),
+    "Compiling (s)": ("compile_seconds", "{:.1f}".format),
+    **_PEAK,
+}
+_RUN: _Rows = {
+    "Test accuracy (%)": ("test_accuracy", lambda value: f"{100 * value:.2f}"),
+    "Whole process (s)": ("process_seconds", "{:.1f}".format),
+    "Training (s)": ("train_seconds", "{:.1f}".format),
+    "Arithmetic (TFLOP)": ("operations", lambda value: f"{value / 1e12:.2f}"),
+    **_RATE,
+    "Training / limit": ("ratio_to_limit", "{:.2f}".format),
+    **_PEAK,
+}
+
+
+def tables(figures: Mapping[str, Any]) -> list[str]:
+    """Returns the table of steps and that of whole runs, if they were measured."""
+    parts = (("One step with replay", _STEP, "steps"), ("A whole run", _RUN, "runs"))
+    return [_table(title, rows, figures[key]) for title, rows, key in parts if figures[key]]
+
+
+def _table(title: str, rows: _Rows, by_preset: Mapping[str, Any]) -> str:
+    lines = [[title, *by_preset]]
+    for heading, (field, show) in rows.items():
+        values = (figures[field] for figures in by_preset.values())
+        lines.append([heading, *("" if value is None else show(value) for value in values)])
+    first, *widths = (max(map(len, column)) for column in zip(*lines, strict=True))
+    lines.insert(1, ["-" * first, *("-" * (width - 1) + ":" for width in widths)])
+    padded = ([name.ljust(first), *map(str.rjust, cells, widths)] for name, *cells in lines)
+    return "".join(f"| {' | '.join(cells)} |\n" for cells in padded)
