@@ -34,6 +34,7 @@ setup(
         "tqdm>=4.66",
     ],
     extras_require={
+        "gpu": ["tensorflow[and-cuda]>=2.22; sys_platform == 'linux'"],
         "pretrained": ["huggingface-hub>=1", "safetensors>=0.4", "tokenizers>=1"],
         "dev": ["hypothesis", "mypy", "pandas", "pytest", "pytest-xdist", "ruff"],
     },

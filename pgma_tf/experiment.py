@@ -1,11 +1,12 @@
 """Runs one experiment, from a config to `results.json`."""
 
+import contextlib
 import os
 import time
 from pathlib import Path
 from typing import Any
 
-from pgma_tf import runtime, storage
+from pgma_tf import cluster, runtime, storage
 from pgma_tf.config import Config, freeze
 from pgma_tf.data.catalog import CATALOG
 from pgma_tf.data.sources import load_dataset
@@ -35,10 +36,12 @@ def run(config: Config, workdir: str | os.PathLike[str], lean: bool = False) -> 
             or figure, and keep only `results.json`.
     """
     started = time.perf_counter()
-    config, folder = check(config), Workdir(Path(workdir))
+    config = check(config)
+    folder = Workdir(Path(workdir), is_writer=cluster.is_chief(config))
     folder.check(config)
     if folder.results.exists():
         return storage.read_json(folder.results)
+    runtime.choose_threads(config)
     dataset = load_dataset(config.data)
     tasks = make_tasks(dataset, config.data)
     if config.features.kind == "word_vectors" and not config.features.model:
@@ -48,8 +51,10 @@ def run(config: Config, workdir: str | os.PathLike[str], lean: bool = False) -> 
     from tensorflow import errors
 
     from pgma_tf.sequence import TaskSequence
+    from pgma_tf.training.distribution import check_workers_agree, watching_workers
 
-    with folder.claim(config):
+    claim = folder.claim(config) if folder.is_writer else contextlib.nullcontext()
+    with claim, watching_workers(config):
         try:
             results = TaskSequence(config, dataset, tasks, folder, started, lean).run()
         except (errors.ResourceExhaustedError, MemoryError) as error:
@@ -57,11 +62,19 @@ def run(config: Config, workdir: str | os.PathLike[str], lean: bool = False) -> 
                 "The run does not fit in memory. Use narrower layers, fewer generated rows "
                 "(config.solver.generated) or a smaller config.replay.bank_size."
             ) from error
-        if not lean:
-            from pgma_tf.reporting.figures import save_curves
+        if folder.is_writer:
+            results = _store(results, folder, lean)
+        check_workers_agree(config)  # One that left early would look dead to the others.
+    return results
 
-            save_curves(results, folder.curves)
-        storage.write_json(folder.results, results)
-        if lean:
-            folder.keep_only_results()
+
+def _store(results: dict[str, Any], folder: Workdir, lean: bool) -> dict[str, Any]:
+    """Writes the results, and returns them as a rerun will."""
+    if not lean:
+        from pgma_tf.reporting.figures import save_curves
+
+        save_curves(results, folder.curves)
+    storage.write_json(folder.results, results)
+    if lean:
+        folder.keep_only_results()
     return storage.read_json(folder.results)

@@ -11,10 +11,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from pgma_tf.config import Config
+
 _ENVIRONMENT = {
     "KERAS_BACKEND": "tensorflow",
     "NO_GCE_CHECK": "true",  # TFDS would otherwise look for Google Cloud credentials.
     "TF_CPP_MIN_LOG_LEVEL": "3",
+    "TF_FORCE_GPU_ALLOW_GROWTH": "true",  # Take a GPU's memory as needed, not all at once.
 }
 _PACKAGES = ("tensorflow", "keras", "tensorflow-datasets", "numpy")
 
@@ -26,6 +29,23 @@ def set_environment_defaults() -> None:
     if platform.machine() in ("x86_64", "AMD64"):
         # Off by default on AMD processors, where it halves the time of convolutions.
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+
+
+def prefers_one_thread(config: Config) -> bool:
+    """Tells whether a run is faster with one thread an operation.
+
+    A replay step on dense networks has many small products that do not wait for each other. On
+    two cores it is best to take two of them at a time, and not to split each.
+    """
+    has_convolutions = config.wae.kind == "conv" or config.features.kind == "cnn"
+    is_small = not has_convolutions and not config.features.model and not config.follow_data
+    return is_small and config.method in ("pgma", "gr") and os.cpu_count() == 2
+
+
+def choose_threads(config: Config) -> None:
+    """Sets the threads for a run, unless the user has, or TensorFlow is there already."""
+    if "tensorflow" not in sys.modules and prefers_one_thread(config):
+        os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
 
 
 def start_tensorflow() -> None:
@@ -56,7 +76,7 @@ def _stderr_shown_only_on_failure() -> Iterator[None]:
             os.close(terminal)
 
 
-def describe() -> dict[str, Any]:
+def describe(replicas: int = 1) -> dict[str, Any]:
     """Returns the versions, commit and hardware that a result depends on."""
     import tensorflow as tf
 
@@ -73,6 +93,7 @@ def describe() -> dict[str, Any]:
         "cores": os.cpu_count(),
         "threads": threads or int(os.environ.get("TF_NUM_INTRAOP_THREADS", 0)) or os.cpu_count(),
         "gpus": len(tf.config.list_physical_devices("GPU")),
+        "replicas": replicas,
     }
     return {"versions": versions, "commit": _commit(), "hardware": hardware}
 

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 from pgma_tf import console, storage
-from pgma_tf.config import Config
+from pgma_tf.config import Config, portable
 from pgma_tf.data.dataset import Dataset, Examples
 from pgma_tf.data.tasks import Task
 from pgma_tf.learner import Learner
 from pgma_tf.methods import method_class
 from pgma_tf.reporting.results import SPLITS, assemble
 from pgma_tf.reporting.tensorboard import Board
+from pgma_tf.training.distribution import check_workers_agree
 from pgma_tf.training.loop import Progress, Snapshot
 from pgma_tf.workdir import Workdir
 
@@ -34,8 +35,9 @@ class TaskSequence:
         self._workdir = workdir
         self._labels = np.array(dataset.labels or range(len(dataset.class_names)), dtype=object)
         cache = storage.cache_dir() / "features"
+        check_workers_agree(config, portable(config), dataset.origin, workdir.has_model)
         if workdir.has_model:
-            self._learner = Learner.load(workdir.model, cache)
+            self._learner = Learner.load(workdir.model, cache, config.train.distribute)
         else:
             self._learner = Learner(config, self._labels.tolist(), cache)
             self._learner.columns = dataset.columns
@@ -46,12 +48,14 @@ class TaskSequence:
         if features.extractor.is_stand_in:
             data["same_as_paper"] = False
         self._history, self._snapshot = workdir.load_checkpoint(data, self._learner.tasks_learned)
+        step = self._snapshot and self._snapshot.step
+        check_workers_agree(config, data, len(self._history.stages), step)
         self._started = started - self._history.seconds
         self._last_checkpoint = time.perf_counter()
         self._held_out = {
             split: [self._extracted(getattr(task, split)) for task in tasks] for split in SPLITS
         }
-        self._board = None if lean else Board(workdir.tensorboard)
+        self._board = None if lean or not workdir.is_writer else Board(workdir.tensorboard)
         self._method_class = method_class(config.method)
 
     def run(self) -> dict[str, Any]:
@@ -104,8 +108,9 @@ class TaskSequence:
             self._board.images(self._steps_before(), method, shown)
             average = np.mean(rows["validation"][: stage.stop])
             console.say(f"{self._stage_name()}: {average:.2%} on the validation data so far")
-        self._checkpoint(None)
-        self._learner.save(self._workdir.model)
+        if self._workdir.is_writer:
+            self._checkpoint(None)
+            self._learner.save(self._workdir.model)
 
     def _on_progress(self, progress: Progress) -> None:
         step = self._steps_before() + progress.step
@@ -118,7 +123,8 @@ class TaskSequence:
         if progress.is_curve_point:
             rows = {split: self._accuracies(split, self._stage.stop) for split in SPLITS}
             self._add_point(progress.step, rows)
-        if time.perf_counter() - self._last_checkpoint >= self._config.train.checkpoint_seconds:
+        unsaved = time.perf_counter() - self._last_checkpoint
+        if self._workdir.is_writer and unsaved >= self._config.train.checkpoint_seconds:
             state = self._learner.method.state(mid_task=True)
             self._checkpoint(Snapshot(progress.step, progress.seconds, state))
 

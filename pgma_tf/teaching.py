@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pgma_tf import console, runtime, storage
+from pgma_tf import cluster, console, runtime, storage
 from pgma_tf.config import Config, Settings, flatten, freeze, get_config, portable
 from pgma_tf.data import own
 from pgma_tf.data.own.labels import lookalikes, typed_labels
 from pgma_tf.errors import UserError
 from pgma_tf.methods import check_method
 from pgma_tf.saved import MANIFEST, Manifest
+from pgma_tf.workdir import FREE_KEYS, differences
 
 if TYPE_CHECKING:
     from pgma_tf.learner import Learner
@@ -23,10 +24,7 @@ if TYPE_CHECKING:
 
 # Holds a checkpoint and cached features, which derive from the examples, until the task ends.
 _UNFINISHED = ".unfinished"
-_MAY_CHANGE = tuple(
-    f"train.{name}"
-    for name in ("steps_per_task", "epochs", "min_steps", "max_steps", "checkpoint_seconds")
-)
+_MAY_CHANGE = ("train.steps_per_task", "train.epochs", "train.min_steps", "train.max_steps")
 
 
 def teach(
@@ -44,6 +42,7 @@ def teach(
     with _claimed(model):
         manifest = Manifest.read(model) if (model / MANIFEST).exists() else None
         config = _config_for(model, manifest, config, changes)
+        cluster.refuse_workers(config, "Use mirrored for the devices of one machine.")
         records = own.read(data, manifest.expecting(request) if manifest else request)
         known = manifest.classes if manifest else []
         y = typed_labels(records, known)
@@ -57,14 +56,15 @@ def teach(
         from pgma_tf.learner import Learner
 
         cache = model / _UNFINISHED
-        learner = Learner.load(model, cache) if manifest else Learner(config, cache=cache)
+        if manifest:
+            learner = Learner.load(model, cache, config.train.distribute)
+            learner.reconfigure(config)
+        else:
+            learner = Learner(config, cache=cache)
+            learner.columns = records.columns
         if known and isinstance(y[0], str) and not isinstance(known[0], str):
             console.say("These labels are not all whole numbers, so all labels are now text.")
             learner.use_text_labels()
-        if manifest:
-            learner.reconfigure(config)
-        else:
-            learner.columns = records.columns
         with naming(data):
             _learn_resumably(learner, records.x, y, task, cache / "checkpoint.json")
         learner.last_task = task
@@ -123,8 +123,8 @@ def _config_for(
         skipped = ("follow_data", "data.dir", *frozen.follow_data)
         wanted = {key: value for key, value in flatten(frozen).items() if key not in skipped}
     differing = {key: value for key, value in wanted.items() if value != stored[key]}
-    if fixed := [key for key in differing if key not in (*_MAY_CHANGE, "data.dir")]:
-        lines = "".join(f"\n  {key}: {stored[key]!r} there, {wanted[key]!r} now" for key in fixed)
+    if fixed := [key for key in differing if key not in (*_MAY_CHANGE, *FREE_KEYS)]:
+        lines = differences(fixed, stored, wanted)
         raise UserError(
             f"{model} was made with another config:{lines}\nLeave these settings out, or choose "
             "a new --model. Only the length of training can change between tasks."

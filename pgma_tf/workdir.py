@@ -3,12 +3,12 @@
 import contextlib
 import dataclasses
 import shutil
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pgma_tf import storage
-from pgma_tf.config import Config, flatten, freeze, portable
+from pgma_tf.config import Config, Settings, flatten, freeze, portable
 from pgma_tf.data.sources import checksums_on_disk
 from pgma_tf.errors import UserError
 from pgma_tf.saved import MANIFEST
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from pgma_tf.training.loop import Snapshot
 
 # These change nothing that is stored; the data is known by its checksums.
-_FREE_KEYS = ("data.dir", "data.path", "train.checkpoint_seconds", "train.distribute")
+FREE_KEYS = ("data.dir", "data.path", "train.checkpoint_seconds", "train.distribute")
 _WAYS_OUT = "Go back to what that run used, choose another --workdir, or delete that folder."
 
 
@@ -38,9 +38,10 @@ class Workdir:
     says how much of the checkpoint holds, so a kill between the two loses only that task.
     """
 
-    def __init__(self, path: Path) -> None:
-        """Names the files; nothing is created yet."""
+    def __init__(self, path: Path, is_writer: bool = True) -> None:
+        """Names the files; nothing is created yet. Of several workers, one `is_writer`."""
         self.path = path
+        self.is_writer = is_writer
         self.model = path / "model"
         self.results = path / "results.json"
         self.curves = path / "curves.png"
@@ -53,7 +54,7 @@ class Workdir:
         """Whether a task has been learned and saved."""
         return (self.model / MANIFEST).exists()
 
-    def check(self, config: Config) -> None:
+    def check(self, config: Config, ignoring: Collection[str] = ()) -> None:
         """Refuses a folder that holds work done with another config or on other files."""
         if self.results.exists():
             results = storage.read_json(self.results)
@@ -63,9 +64,8 @@ class Workdir:
             del stored["format_version"]
         else:
             return
-        if keys := changed_keys(stored, config):
-            old, new = flatten(freeze(stored)), flatten(config)
-            lines = "".join(f"\n  {key}: {old[key]!r} there, {new[key]!r} now" for key in keys)
+        if keys := [key for key in changed_keys(stored, config) if key not in ignoring]:
+            lines = differences(keys, flatten(freeze(stored)), flatten(config))
             raise UserError(f"{self.path} holds a run with another config:{lines}\n{_WAYS_OUT}")
         if checksums and checksums_on_disk(config.data) not in (None, checksums):
             raise self._other_data()
@@ -114,6 +114,11 @@ class Workdir:
 def changed_keys(stored: dict[str, Any], config: Config) -> list[str]:
     """Returns the settings in which a stored config differs from `config`."""
     old, new = flatten(freeze(stored)), flatten(config)
-    free = {*_FREE_KEYS, *set(old["follow_data"]).intersection(new["follow_data"])}
+    free = {*FREE_KEYS, *set(old["follow_data"]).intersection(new["follow_data"])}
     keys = [key for key in new if old[key] != new[key] and key not in free]
     return [key for key in keys if key != "follow_data"] or keys
+
+
+def differences(keys: list[str], old: Settings, new: Settings) -> str:
+    """Returns a line for each key, to follow the first line of an error."""
+    return "".join(f"\n  {key}: {old[key]!r} there, {new[key]!r} now" for key in keys)

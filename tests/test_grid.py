@@ -90,6 +90,7 @@ def test_the_grid_goes_on_after_a_process_dies(tmp_path):
     jobs = [Job(name, short_digits(method="lda"), tmp_path / name) for name in "ab"]
     assert list(run_jobs(jobs)) == ["a"]
     assert jobs[1].is_finished
+    assert Job("b", short_digits(method="lda", train__eval_every=5), tmp_path / "b").is_finished
     assert not Job("b", short_digits(method="lda", seed=1), tmp_path / "b").is_finished
 
 

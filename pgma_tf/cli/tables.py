@@ -2,7 +2,7 @@
 
   pgma tables --workdir=runs/paper
   pgma tables --workdir=runs/paper --only=table2,mnist-2/gr --seeds=1
-  pgma tables --workdir=results/paper --report
+  pgma tables --workdir=results/runs --report
 
 Finished runs are skipped. --config.KEY=VALUE changes a setting in every run.
 """

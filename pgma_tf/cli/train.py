@@ -11,9 +11,10 @@ from pathlib import Path
 
 from absl import flags
 
-from pgma_tf import console, experiment
+from pgma_tf import cluster, console, experiment
 from pgma_tf.cli.arguments import Overrides, define_config, read_config
 from pgma_tf.config import Config
+from pgma_tf.errors import UserError
 from pgma_tf.reporting.terminal import summary
 from pgma_tf.storage import user_path
 
@@ -28,10 +29,15 @@ def define_flags(values: flags.FlagValues) -> None:
 def run(values: flags.FlagValues, overrides: Overrides) -> None:
     """Trains, and prints the summary."""
     config = experiment.check(read_config(values, overrides))
+    is_chief = cluster.is_chief(config)
+    if config.train.distribute == "multi_worker" and not values.workdir:
+        raise UserError("Workers need one folder that all of them can read. Give --workdir.")
     workdir = user_path(values.workdir) if values.workdir else _new_workdir(config)
     console.say(f"Workdir: {workdir}")
-    print(summary(experiment.run(config, workdir)))
-    print(f"{'Workdir':<18}{workdir}\n{'To look':<18}tensorboard --logdir={workdir}")
+    results = experiment.run(config, workdir)
+    if is_chief:
+        print(summary(results))
+        print(f"{'Workdir':<18}{workdir}\n{'To look':<18}tensorboard --logdir={workdir}")
 
 
 def _new_workdir(config: Config) -> Path:

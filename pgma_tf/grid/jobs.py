@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from absl import logging
 
-from pgma_tf import console, experiment
+from pgma_tf import cluster, console, experiment, runtime
 from pgma_tf.config import Config
 from pgma_tf.errors import UserError
 from pgma_tf.grid.estimate import estimate_seconds
@@ -32,12 +32,16 @@ class Job:
     config: Config
     workdir: Path
 
+    def __post_init__(self) -> None:
+        """Refuses a config that would wait for other workers."""
+        cluster.refuse_workers(self.config, "Share many runs among machines with --shard.")
+
     @property
     def is_finished(self) -> bool:
-        """Whether the workdir holds the results of this very config."""
+        """Whether the workdir holds this config's results, however dense their curves."""
         folder = Workdir(self.workdir)
         try:
-            folder.check(self.config)
+            folder.check(self.config, ignoring=("train.eval_every",))
         except UserError:
             return False  # Running it then reports the difference.
         return folder.results.exists()
@@ -68,9 +72,12 @@ def run_jobs(jobs: Sequence[Job]) -> dict[str, str]:
     They run in a child process, so that even a crash or a kill for memory costs only one run.
     """
     failures = {}
-    pool = _new_pool()
+    pool, one_thread = _new_pool(), None
     try:
         for number, job in enumerate(jobs, 1):
+            if one_thread != runtime.prefers_one_thread(job.config):  # A process chooses once.
+                pool.shutdown()
+                pool, one_thread = _new_pool(), runtime.prefers_one_thread(job.config)
             console.say(f"[{number}/{len(jobs)}] {job.name}")
             try:
                 failure = pool.submit(_run, job.config.to_dict(), job.workdir).result()

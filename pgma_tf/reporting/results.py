@@ -55,7 +55,7 @@ def assemble(
         "class_names": list(dataset.class_names),
         "data": history.data | {"examples": sizes, "train_bytes": _train_bytes(tasks)},
         "config": portable(config),
-        **runtime.describe(),
+        **runtime.describe(learner.method.strategy.num_replicas_in_sync),
     }
 
 

@@ -53,14 +53,18 @@ def _strategy(kind: str) -> tf.distribute.Strategy:
     return strategy
 
 
-def workers_agree(config: Config, *values: Any) -> bool:
-    """Tells whether all workers give the same values. It returns once all of them have."""
+def check_workers_agree(config: Config, *values: Any) -> None:
+    """Waits until all workers have come here, and refuses to go on if their values differ."""
     if config.train.distribute != "multi_worker":
-        return True
+        return
     strategy = strategy_for(config)
     digest = [int(storage.digest(*values)[:15], 16)]
     mine = strategy.run(lambda: tf.constant(digest, tf.int64))
-    return len(set(strategy.gather(mine, axis=0).numpy())) == 1
+    if len(set(strategy.gather(mine, axis=0).numpy())) > 1:
+        raise UserError(
+            "The workers do not start from the same point. Give them the same config and data, "
+            "and a --workdir and a PGMA_CACHE_DIR that all of them can read."
+        )
 
 
 @contextlib.contextmanager
