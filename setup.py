@@ -31,6 +31,7 @@ setup(
         "tensorboard>=2.22",
         "tensorflow>=2.22",
         "tensorflow-datasets>=4.9.10",
+        "threadpoolctl>=3.1",
         "tqdm>=4.66",
     ],
     extras_require={

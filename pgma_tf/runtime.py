@@ -1,6 +1,7 @@
 """Starts TensorFlow quietly and describes the machine."""
 
 import contextlib
+import gc
 import importlib.metadata
 import os
 import platform
@@ -52,11 +53,25 @@ def start_tensorflow() -> None:
     """Imports TensorFlow without the start-up lines that its log level does not control."""
     if "tensorflow" in sys.modules or os.environ.get("TF_CPP_MIN_LOG_LEVEL") != "3":
         return
-    with _stderr_shown_only_on_failure():
+    with _stderr_shown_only_on_failure(), _never_collected():
         import tensorflow as tf
 
         tf.config.list_physical_devices()
     tf.get_logger().setLevel("ERROR")
+
+
+@contextlib.contextmanager
+def _never_collected() -> Iterator[None]:
+    """Spares the garbage collector the many objects of an import, now and at exit."""
+    was_enabled = gc.isenabled()
+    gc.collect()
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        if was_enabled:
+            gc.enable()
 
 
 @contextlib.contextmanager

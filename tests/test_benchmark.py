@@ -4,9 +4,9 @@ import json
 
 import pytest
 import tensorflow as tf
-from helpers import build_method, tiny
+from helpers import blobs, build_method, tiny
 
-from pgma_tf import cli, get_config, runtime
+from pgma_tf import Learner, cli, get_config, runtime
 from pgma_tf.benchmark import arithmetic
 from pgma_tf.config import apply_overrides, freeze
 
@@ -42,6 +42,17 @@ def test_a_run_counts_its_steps_and_a_bank_for_each_later_task():
     first, replaying = arithmetic.of_run(method, [1]), arithmetic.of_run(method, [0, 1]) - bank
     assert arithmetic.of_run(method, [5, 7]) == 5 * first + bank + 7 * replaying
     assert replaying > first
+
+
+@pytest.mark.parametrize(("eager", "xla"), [(True, False), (False, True)])
+def test_the_step_also_runs_eagerly_and_under_xla(eager, xla):
+    x, y = blobs([0, 1])
+    learner = Learner(tiny(train__xla=xla, train__steps_per_task=10), classes=range(4))
+    tf.config.run_functions_eagerly(eager)
+    try:
+        assert (learner.learn(x, y).predict(x) == y).mean() > 0.9
+    finally:
+        tf.config.run_functions_eagerly(False)
 
 
 def test_the_command_prints_and_stores_every_figure(real_data, tmp_path, capsys):

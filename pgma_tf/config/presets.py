@@ -87,6 +87,7 @@ FAST: Settings = {
     "wae.hidden": (256,),
     "replay.bank_size": 5000,
     "train.steps_per_task": 200,
+    "train.eval_every": 100,
 }
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import tensorflow as tf
 
 from pgma_tf.config import Config
-from pgma_tf.methods.base import CHUNK, InputSpec, Losses, Rows, Step, TaskData, in_chunks
+from pgma_tf.methods.base import CHUNK, InputSpec, Losses, Rows, Step, TaskData, in_chunks, in_pairs
 from pgma_tf.methods.mixture import CodeMixture
 from pgma_tf.methods.pgma import PGMA
 from pgma_tf.storage import with_prefix
@@ -36,13 +36,16 @@ class PGMAPlus(PGMA):
         """Keeps Gaussians of each class's codes, and how far reconstructions miss."""
         plus, codes = self.config.plus, in_chunks(self.wae.encode, task.x)
         rng = stream(self.config.seed, "mixture", task.index)
-        for label in np.unique(task.y) if plus.gaussians else ():
-            self.mixture.add(codes[task.y == label], plus.gaussians, rng)
+        if plus.gaussians:
+            by_class = [codes[task.y == label] for label in np.unique(task.y)]
+            self.mixture.add(by_class, plus.gaussians, rng)
+
+        def missed(i: int) -> np.ndarray:
+            miss = task.x[i : i + CHUNK] - self.wae.decode(codes[i : i + CHUNK]).numpy()
+            return np.square(miss).sum(axis=0)
+
         if plus.feature_noise:
-            total = np.zeros(self.inputs.width)
-            for i in range(0, len(codes), CHUNK):
-                miss = task.x[i : i + CHUNK] - self.wae.decode(codes[i : i + CHUNK]).numpy()
-                total += np.square(miss).sum(axis=0)
+            total = np.sum(in_pairs(missed, range(0, len(codes), CHUNK)), 0, np.float64)
             change = total / len(codes) - self.squared_error.numpy()
             self.squared_error.assign_add(change / (task.index + 1))
 

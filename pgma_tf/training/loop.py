@@ -72,7 +72,8 @@ class TaskLoop:
             # Padded to one shape, so that a shorter call needs no new trace.
             rows = np.resize(batches[step:stop], (train.steps_per_call, train.batch_size))
             clock = np.array([key, task.index, step, stop, steps], np.int64)
-            history = self._compiled_steps(task.x[rows], task.y[rows], bank, clock)
+            x, y = tf.constant(task.x[rows]), tf.constant(task.y[rows])
+            history = self._compiled_steps(x, y, bank, clock)
             losses = _checked_means(history, task.index, step)
             step = stop
             if on_progress:
