@@ -51,7 +51,7 @@ BASELINES: dict[str, Settings] = {
     "joint": {"solver.learning_rate": 0.001, "solver.keep": 0.9},
 }
 
-PRETRAINED: Settings = {"features.model": "timm/resnet18.a1_in1k", "features.image_size": 128}
+PRETRAINED: Settings = {"features.model": presets.IMAGE_MODEL, "features.image_size": 128}
 PLUS_RESNET: Settings = presets.PLUS_FEATURES | {
     "plus.temperature": 1.0,
     "plus.code_noise": 0.05,

@@ -43,7 +43,7 @@ PLUS: Settings = presets.PLUS_FEATURES | {
     "wae.latent_size": 16,
     "loss.mmd": 4.0,
 }
-PRETRAINED: Settings = {"features.model": "sentence-transformers/all-MiniLM-L6-v2"}
+PRETRAINED: Settings = {"features.model": presets.ENGLISH_MODEL}
 
 
 def compact(method: str, num_tasks: int) -> Settings:

@@ -46,9 +46,7 @@ BASELINES: dict[str, Settings] = {
 }
 
 PLUS: Settings = presets.PLUS_FEATURES | {"wae.latent_size": 32, "loss.mmd": 15.0}
-PRETRAINED: Settings = {
-    "features.model": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-}
+PRETRAINED: Settings = {"features.model": presets.MULTILINGUAL_MODEL}
 # The classes overlap, so replay needs a finer picture of each: a linear WAE with a large code.
 PLUS_SENTENCES: Settings = presets.PLUS_SENTENCES | {
     "plus.gaussians": 16,

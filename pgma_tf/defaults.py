@@ -4,11 +4,8 @@ import numpy as np
 
 from pgma_tf import console
 from pgma_tf.config import Config, Settings, flatten, freeze, presets
+from pgma_tf.config.presets import ENGLISH_MODEL, IMAGE_MODEL, MULTILINGUAL_MODEL
 from pgma_tf.features import hub
-
-IMAGE_MODEL = "timm/resnet18.a1_in1k"
-ENGLISH_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
-MULTILINGUAL_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 _SMALL_SIDE = 40  # Up to this, plain pixels are few enough to learn from.
 _NARROW = 64

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pgma_tf import cluster, console, runtime, storage
-from pgma_tf.config import Config, Settings, flatten, freeze, get_config, portable
+from pgma_tf.config import Config, Settings, apply_overrides, flatten, freeze, get_config, portable
 from pgma_tf.data import own
 from pgma_tf.data.own.labels import lookalikes, typed_labels
 from pgma_tf.errors import UserError
@@ -112,9 +112,7 @@ def _config_for(
 ) -> Config:
     """Returns a new model's config, or a saved one's with the changes that it can take."""
     if manifest is None:
-        if named is None:
-            named = get_config("custom")
-            named.update_from_flattened_dict(changes)
+        named = apply_overrides(get_config("custom"), changes) if named is None else named
         check_method(named.method)
         return freeze(named)
     stored, wanted = flatten(manifest.config), changes

@@ -1,5 +1,6 @@
 """Tiny configs and toy data."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -65,6 +66,10 @@ def assert_same_arrays(a, b):
     assert a.keys() == b.keys()
     for name in a:
         np.testing.assert_array_equal(a[name], b[name], err_msg=name)
+
+
+def python_blocks(page):
+    return re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
 
 
 def launch_command(*arguments):

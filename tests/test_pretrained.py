@@ -6,7 +6,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from helpers import blobs, tiny
+from helpers import blobs, python_blocks, tiny
 from numpy.testing import assert_allclose, assert_array_equal
 
 from pgma_tf import Learner, UserError
@@ -67,15 +67,15 @@ def test_a_model_from_a_folder_travels_inside_the_saved_one(pretrained, tmp_path
     assert tf.saved_model.load(str(tmp_path / "out"))(grey)["prediction"].numpy().tolist() == [0, 1]
 
 
-def test_a_sentence_model_exports_with_its_tokenizer(pretrained, tmp_path):
+def test_a_sentence_model_exports_with_its_tokenizer(pretrained, tmp_path, monkeypatch):
     pretrained(ENGLISH)
-    from tokenizers import Tokenizer
-
     learner = taught(ENGLISH, TEXTS)
-    learner.export(tmp_path)
-    tokenizer = Tokenizer.from_file(str(tmp_path / "assets.extra/tokenizer.json")).compile()
-    ids = tf.ragged.constant([list(tokenizer.encode(text).ids) for text in TEXTS]).to_tensor(-1)
-    out = tf.saved_model.load(str(tmp_path))(ids)
+    monkeypatch.chdir(tmp_path)
+    learner.export("birds_savedmodel")
+    names = {"tf": tf, "texts": TEXTS}
+    calling, tokenizing = python_blocks("docs/own-data.md")
+    exec(tokenizing + calling, names)
+    out = names["out"]
     assert_allclose(out["probabilities"], learner.predict_proba(TEXTS), atol=1e-4)
 
 

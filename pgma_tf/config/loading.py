@@ -59,8 +59,9 @@ def _find(file: str) -> Path:
 
 def apply_overrides(config: Config, overrides: Mapping[str, Any]) -> Config:
     """Sets dotted keys in place and returns `config`. Text is read as on the command line."""
+    fixed = ("preset",) if config.name == "custom" else ("preset", "data.name")
     for key, value in overrides.items():
-        if key in ("preset", "data.name") and value != config[key]:
+        if key in fixed and value != config[key]:
             raise UserError(f"config.{key} comes with the experiment: use --config=NAME:PRESET.")
         value = parse_value(key, value) if isinstance(value, str) else checked(key, value)
         config.update_from_flattened_dict({key: value})

@@ -1,6 +1,10 @@
-"""The parts of presets that several experiments share. docs/method.md gives their sources."""
+"""The parts of presets that several experiments share. docs/fidelity.md gives their sources."""
 
 from pgma_tf.config.building import Recipe, Settings
+
+IMAGE_MODEL = "timm/resnet18.a1_in1k"
+ENGLISH_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+MULTILINGUAL_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 # Section 3, and the equations as they are printed.
 PAPER: Settings = {
@@ -86,6 +90,8 @@ FAST: Settings = {
     "hypernetwork.hidden": (128,),
     "wae.hidden": (256,),
     "replay.bank_size": 5000,
+    "replay.batch_size": 96,
+    "train.batch_size": 96,
     "train.steps_per_task": 200,
     "train.eval_every": 100,
 }

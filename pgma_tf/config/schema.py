@@ -39,7 +39,7 @@ SCHEMA = {
     "seed": Key(0, INDEX, "Seeds initial weights, batches and noise."),
     "follow_data": Key((), each(TEXT), "Keys that the first task decides, unless you set them."),
 
-    "data.name": Key(None, optional(TEXT), "The data set."),
+    "data.name": Key(None, optional(TEXT), "The data set. Only with `custom` can it change."),
     "data.dir": Key(None, optional(TEXT), "Folder of downloaded files; None: `PGMA_DATA_DIR`."),
     "data.copy": Key(None, optional(TEXT), "Which copy to read; None: the largest one found."),
     "data.path": Key(None, optional(TEXT), "`custom`: your file, or folder of images."),

@@ -34,7 +34,8 @@ class Dataset:
     validation: Examples
     test: Examples
     class_names: tuple[str, ...]
-    origin: dict[str, Any]  # Which copy of the data this is, as results.json records it.
+    # Which copy of the data this is, as results.json records it.
+    origin: dict[str, Any] = dataclasses.field(default_factory=dict)
     labels: tuple[Label, ...] = ()  # What the model should call the classes, if not 0, 1, 2, ...
     columns: Columns | None = None
 

@@ -1,8 +1,11 @@
 """Loads a data set by name: from the cache, from the user's files, or from the web."""
 
+import dataclasses
 import functools
+import pkgutil
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -23,8 +26,7 @@ def _digits(data: Config) -> Dataset:
 
     digits = load_digits()
     held, train = hold_out(Examples(digits.images.astype(np.uint8)[..., None], digits.target), 0.3)
-    origin = {"name": "digits", "copy": "scikit-learn", "same_as_paper": False}
-    return Dataset(train, *hold_out(held, 0.3), DIGITS, origin)
+    return Dataset(train, *hold_out(held, 0.3), DIGITS, {"copy": "scikit-learn"})
 
 
 def _from_files(data: Config) -> Dataset:
@@ -37,7 +39,6 @@ def _from_files(data: Config) -> Dataset:
     if copy.validation_share:
         splits["validation"], splits["test"] = hold_out(splits["test"], copy.validation_share)
     origin = {
-        "name": data.name,
         "copy": copy.name,
         "same_as_paper": len(splits["train"].y) == copy.paper_rows,
         "sha256": checksums,
@@ -45,7 +46,8 @@ def _from_files(data: Config) -> Dataset:
     return Dataset(splits["train"], splits["validation"], splits["test"], copy.class_names, origin)
 
 
-LOADERS: dict[str, Callable[[Config], Dataset]] = {
+# A function of `config.data`, or its name in this folder: "module.function".
+LOADERS: dict[str, Callable[[Config], Dataset] | str] = {
     "digits": _digits,
     "custom": custom.load_custom,
     **dict.fromkeys(CATALOG, _from_files),
@@ -58,7 +60,12 @@ def load_dataset(data: Config) -> Dataset:
         raise unknown("data set", str(data.name), LOADERS)
     if (data.path or data.tfds) and data.name != "custom":
         raise UserError("config.data.path and config.data.tfds go with --config=custom.")
-    return LOADERS[data.name](data)
+    loader: Any = LOADERS[data.name]
+    if isinstance(loader, str):
+        loader = pkgutil.resolve_name(f"{__package__}.{loader.replace('.', ':')}")
+    dataset = loader(data)
+    usual = {"name": data.name, "copy": "only", "same_as_paper": False}
+    return dataclasses.replace(dataset, origin=usual | dataset.origin)
 
 
 def locate(data: Config) -> tuple[Copy, list[Path]]:

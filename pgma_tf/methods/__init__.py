@@ -1,6 +1,6 @@
 """The continual-learning methods, one a file. WORKSPACE.md shows how to add one."""
 
-import importlib
+import pkgutil
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -46,5 +46,4 @@ def configured_class(config: Mapping[str, Any]) -> "type[Method]":
 
 
 def _load(path: str) -> "type[Method]":
-    module, _, attribute = path.partition(".")
-    return getattr(importlib.import_module(f"{__name__}.{module}"), attribute)
+    return pkgutil.resolve_name(f"{__name__}.{path.replace('.', ':')}")
