@@ -1,6 +1,6 @@
 """The stored runs open, match the shipped configs, and give the figures in the docs."""
 
-import shutil
+import runpy
 
 import pytest
 from helpers import ROOT
@@ -11,7 +11,6 @@ from pgma_tf.workdir import changed_keys
 
 RUNS = ROOT / "results" / "runs"
 DIGITS = paper.Run(("digits", 2), "pgma")  # The README's first command, which is in no table.
-PAGES = {"reproduction.md": ("table1", "table2"), "plus.md": ("plus", "ablation")}
 
 
 @pytest.mark.parametrize(
@@ -26,9 +25,10 @@ def test_a_stored_run_has_the_shipped_settings(path):
     assert set(changed_keys(stored, job.config)) <= {"train.eval_every"}
 
 
-def test_the_docs_tables_are_those_of_the_stored_runs(tmp_path):
-    reproduction.write_reports(shutil.copytree(RUNS, tmp_path / "runs"))
-    for page, names in PAGES.items():
-        text = (ROOT / "docs" / page).read_text("utf-8")
-        for name in names:
-            assert (tmp_path / "runs" / "tables" / f"{name}.md").read_text("utf-8") in text
+def test_the_docs_tables_are_those_of_the_stored_runs():
+    script = runpy.run_path(str(ROOT / "results" / "update_docs.py"))
+    blocks = script["blocks"](reproduction.stored_runs(RUNS))
+    pages = {page: page.read_text("utf-8") for page in script["PAGES"]}
+    for page, text in pages.items():
+        assert text == script["filled"](text, blocks), f"{page.name}: run results/update_docs.py"
+    assert all(any(block in text for text in pages.values()) for block in blocks.values())

@@ -17,6 +17,8 @@ from pgma_tf.reporting.results import Results
 from pgma_tf.reporting.tables import Entry, Table, write_table
 from pgma_tf.workdir import changed_keys
 
+Stored = Mapping[Run, list[Results]]
+
 _FIGURE_3_EVERY = 40
 
 TABLES = paper.TABLES | beyond.TABLES
@@ -62,23 +64,33 @@ def _config(run: Run, seed: int, overrides: Mapping[str, Any]) -> Config:
 
 def write_reports(workdir: Path) -> list[Path]:
     """Writes each table and figure that has a finished run into `workdir/tables`."""
-    stored = {run: _stored(run, workdir) for run in select(["*"])}
+    stored = stored_runs(workdir)
     folder, written = workdir / "tables", []
     for name, layout in TABLES.items():
         if any(stored[run] for run in layout.runs):
-            written += write_table(_fill(layout, stored), folder / name)
+            written += write_table(fill(layout, stored), folder / name)
+    if columns := figure3_columns(stored):
+        from pgma_tf.reporting.figures import save_comparison
+
+        written.append(folder / "figure3.png")
+        save_comparison(columns, written[-1])
+    return written
+
+
+def figure3_columns(stored: Stored) -> dict[str, dict[str, Results]]:
+    """Returns the first seed of Figure 3's runs, by setting and method."""
     columns: dict[str, dict[str, Results]] = {}
     for run in paper.FIGURE_3:
         for results in stored[run][:1]:
             heading = paper.setting_name(run.setting)
             heading += "" if results["data"]["same_as_paper"] else "\n(not the paper's data)"
             columns.setdefault(heading, {})[paper.METHOD_NAMES[run.method]] = results
-    if columns:
-        from pgma_tf.reporting.figures import save_comparison
+    return columns
 
-        written.append(folder / "figure3.png")
-        save_comparison(columns, written[-1])
-    return written
+
+def stored_runs(workdir: Path) -> Stored:
+    """Returns the finished seeds of every run that a table has."""
+    return {run: _stored(run, workdir) for run in select(["*"])}
 
 
 def _stored(run: Run, workdir: Path) -> list[Results]:
@@ -95,7 +107,8 @@ def _stored(run: Run, workdir: Path) -> list[Results]:
     return kept
 
 
-def _fill(layout: Layout, stored: Mapping[Run, list[Results]]) -> Table:
+def fill(layout: Layout, stored: Stored) -> Table:
+    """Returns a table with its figures."""
     rows = {name: [_entry(c, stored[c.run]) for c in cells] for name, cells in layout.rows.items()}
     changed = {key for run in layout.runs for r in stored[run] for key in _departures(run, r)}
     notes = [layout.note]

@@ -54,6 +54,22 @@ def save_comparison(columns: Mapping[str, Mapping[str, Results]], path: Path) ->
     _save(figure, path)
 
 
+def save_averages(runs: Mapping[str, Results], heading: str, path: Path) -> None:
+    """Draws each run's average test accuracy on the tasks so far, after each task."""
+    figure = Figure(figsize=(7, 3.2), layout="constrained")
+    axes = figure.subplots()
+    for name, results in sorted(runs.items(), key=lambda run: -run[1]["test"]["average_accuracy"]):
+        matrix = results["test"]["accuracy_matrix"]
+        tasks = range(1, len(matrix) + 1)
+        averages = [100 * np.mean(row[:count]) for count, row in zip(tasks, matrix, strict=True)]
+        axes.plot(tasks, averages, marker="o", markersize=3, label=f"{name}: {averages[-1]:.1f}")
+        axes.set_xticks(tasks)
+    _decorate(axes)
+    axes.set(title=heading, xlabel="Tasks learned", ylabel="Accuracy on all of them (%)")
+    figure.legend(loc="outside right center", frameon=False)
+    _save(figure, path)
+
+
 def _plot(axes: Axes, results: Results, task: int, in_tasks: bool = False, **style: object) -> None:
     curves = results["curves"]
     x = np.array(curves["steps"], float)

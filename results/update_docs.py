@@ -1,0 +1,132 @@
+"""python results/update_docs.py
+
+Writes the docs' tables and pictures from the files in this folder. A page asks for a table with the
+lines `<!-- begin NAME -->` and `<!-- end -->`, and a test fails if what is between them is stale.
+"""
+
+import collections
+import csv
+import re
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from pgma_tf import storage
+from pgma_tf.grid import reproduction
+from pgma_tf.grid.paper import METHOD_NAMES, Cell, Layout, Run, setting_name
+from pgma_tf.grid.reproduction import Stored
+from pgma_tf.reporting import figures, published, speed
+from pgma_tf.reporting.results import Results
+from pgma_tf.reporting.tables import markdown
+
+RESULTS = Path(__file__).resolve().parent
+DOCS = RESULTS.parent / "docs"
+PAGES = [RESULTS.parent / "README.md", *sorted(DOCS.glob("*.md"))]
+
+_BLOCK = re.compile(r"(<!-- begin (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
+_ACCURACY = {m: published.TABLE_1[m] | published.TABLE_2.get(m, {}) for m in published.TABLE_1}
+_EXPERIMENTS = ("mnist", "shuffled_mnist", "cifar10", "dbpedia", "thucnews")
+_SETTINGS = sorted(_ACCURACY["pgma"], key=lambda setting: (_EXPERIMENTS.index(setting[0]), setting))
+
+
+def blocks(stored: Stored) -> dict[str, str]:
+    """Returns each table's Markdown, by name."""
+    layouts = reproduction.TABLES | {"headline": _headline()}
+    texts = {name: markdown(reproduction.fill(layout, stored)) for name, layout in layouts.items()}
+    steps, runs = speed.tables(storage.read_json(RESULTS / "benchmark.json"))
+    return texts | {"margins": _margins(stored), "trials": _trials(), "steps": steps, "runs": runs}
+
+
+def filled(page: str, texts: dict[str, str]) -> str:
+    """Returns a page with the tables that it asks for."""
+    return _BLOCK.sub(lambda match: f"{match[1]}\n{texts[match[2]]}\n{match[3]}", page)
+
+
+def _headline() -> Layout:
+    rows = {
+        setting_name(setting): [
+            Cell(Run(setting, "pgma"), _ACCURACY["pgma"][setting]),
+            Cell(Run(setting, "pgma", preset="plus"), None),
+            *(Cell(Run(setting, method), None) for method in ("lda", "joint")),
+        ]
+        for setting in _SETTINGS
+    }
+    title = "Average test accuracy (%) after the last task"
+    return Layout(title, ["PGMA", "PGMA plus", "LDA", "Joint"], rows)
+
+
+def _margins(stored: Stored) -> str:
+    """Sets PGMA against the best of the paper's baselines, and on the last task their mean."""
+
+    def ours(setting: published.Setting, field: str) -> dict[str, float]:
+        runs = {method: stored[Run(setting, method)] for method in _ACCURACY}
+        return {m: _mean(seeds, lambda r: r["test"][field]) for m, seeds in runs.items() if seeds}
+
+    def theirs(setting: published.Setting, table: published.Table) -> dict[str, float]:
+        return {method: row[setting] for method, row in table.items() if setting in row}
+
+    def over_best(scores: dict[str, float]) -> str:
+        best = max(sorted(scores.keys() - {"pgma"}), key=scores.__getitem__)
+        return f"{scores['pgma'] - scores[best]:+.2f} ({METHOD_NAMES[best]})"
+
+    def over_mean(scores: dict[str, float]) -> str:
+        rivals = [scores[method] for method in ("ewc", "gr", "imm") if method in scores]
+        return f"{scores['pgma'] - np.mean(rivals):+.2f}" if rivals else ""
+
+    header = [
+        "PGMA's lead (points)",
+        "Average: ours",
+        "published",
+        "Last task: ours",
+        "published",
+    ]
+    rows = [
+        [
+            setting_name(setting),
+            over_best(ours(setting, "average_accuracy")),
+            over_best(theirs(setting, _ACCURACY)),
+            over_mean(ours(setting, "last_task_accuracy")),
+            over_mean(theirs(setting, published.TABLE_7)),
+        ]
+        for setting in _SETTINGS
+    ]
+    return _table(header, rows)
+
+
+def _trials() -> str:
+    with (RESULTS / "tuning.csv").open(newline="") as file:
+        counts = collections.Counter((r["experiment"], r["method"]) for r in csv.DictReader(file))
+    rows = [[f"`{name}`", *(str(counts[name, m]) for m in METHOD_NAMES)] for name in _EXPERIMENTS]
+    return _table(["Trials", *METHOD_NAMES.values()], rows)
+
+
+def _mean(seeds: Iterable[Results], read: Callable[[Results], float]) -> float:
+    return 100 * float(np.mean([read(results) for results in seeds]))
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    rule = ["---", *["---:"] * (len(header) - 1)]
+    return "".join(f"| {' | '.join(row)} |\n" for row in (header, rule, *rows))
+
+
+def _draw(stored: Stored) -> None:
+    figures.save_comparison(reproduction.figure3_columns(stored), DOCS / "figure3.png")
+    mnist = ("mnist", 5)
+    runs = {name: Run(mnist, method) for method, name in METHOD_NAMES.items() if method != "joint"}
+    runs["PGMA plus"] = Run(mnist, "pgma", preset="plus")
+    firsts = {name: stored[run][0] for name, run in runs.items()}
+    figures.save_averages(firsts, "MNIST, two new digits a task (seed 0)", DOCS / "mnist.png")
+
+
+def main() -> None:
+    """Rewrites the pages and the pictures."""
+    stored = reproduction.stored_runs(RESULTS / "runs")
+    texts = blocks(stored)
+    for page in PAGES:
+        storage.write_text(page, filled(page.read_text("utf-8"), texts))
+    _draw(stored)
+
+
+if __name__ == "__main__":
+    main()
