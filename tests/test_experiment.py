@@ -16,6 +16,7 @@ from pgma_tf import Learner, UserError, experiment
 from pgma_tf.data import sources
 from pgma_tf.data.dataset import Dataset, Examples
 from pgma_tf.reporting.terminal import summary
+from pgma_tf.training import loop
 from pgma_tf.workdir import Workdir
 
 ORDER = (9, 3, 0, 1, 2, 4, 5, 6, 7, 8)
@@ -96,6 +97,16 @@ def test_the_summary_shows_the_published_figure_where_there_is_one(run):
 def test_evaluating_and_logging_more_often_changes_no_weight(run, tmp_path):
     experiment.run(config(train__eval_every=7, train__steps_per_call=3), tmp_path)
     states = (Learner.load(folder / "model").method.state() for folder in (tmp_path, run[0]))
+    assert_same_arrays(*states)
+
+
+@pytest.mark.parametrize("changes", [{}, {"plus.reconstructed": 0.3, "plus.code_noise": 0.2}])
+def test_steps_in_pairs_change_no_weight(changes, monkeypatch):
+    states = []
+    for long_task in (1, 1000):
+        monkeypatch.setattr(loop, "_LONG_TASK", long_task)
+        learner = Learner(tiny(train__eval_every=27, **changes), classes=range(4))
+        states.append(learner.learn(*blobs([0, 1])).learn(*blobs([2, 3])).method.state())
     assert_same_arrays(*states)
 
 

@@ -103,7 +103,7 @@ def _step(settings: dict[str, Any], seconds: float, rate: float, asked_at: float
 
     start_up = time.time() - asked_at
     trial = timing.Trial(config, seconds, rate)
-    step, compiling = trial.compiled_step(config.train.xla)
+    step, compiling = trial.compiled_step()
     figures = {
         "parameters": sum(trial.method.parameter_counts().values()),
         "operations": trial.operations,

@@ -1,5 +1,6 @@
 """The measurements that need TensorFlow: the matmul rate, a training step, and prediction."""
 
+import contextlib
 import time
 from collections.abc import Callable
 
@@ -11,9 +12,11 @@ from pgma_tf.config import Config, Settings, flatten, freeze
 from pgma_tf.methods import configured_class
 from pgma_tf.methods.base import CHUNK, InputSpec, TaskData
 from pgma_tf.methods.replay import ReplayMethod
-from pgma_tf.training.loop import TaskLoop
+from pgma_tf.training.loop import Progress, TaskLoop
 
 _MNIST = InputSpec((28, 28), is_pixels=True)
+_TASK_EXAMPLES = 12000
+_FEWEST_STEPS = 200  # In a task. A timing stops when it has enough, or at the task's end.
 _MATRIX_SIDE = 2048
 _FEWEST_REPEATS = 2
 
@@ -39,15 +42,17 @@ class Trial:
         self.method = build(config)
         self._seconds = seconds
         self._x = np.random.default_rng(0).random((2 * CHUNK, _MNIST.width), np.float32)
-        self._change({"replay.bank_size": CHUNK, "train.eval_every": 10**9})
+        steps = max(self.method.num_steps(1, _TASK_EXAMPLES), _FEWEST_STEPS)
+        length = {"train.steps_per_task": steps, "train.eval_every": steps}
+        self._change({"replay.bank_size": CHUNK, **length})
         self.method.end_task(self._task(0))
         self.operations = arithmetic.of_step(self.method, self.method.begin_task(self._task(1)))
         self._steps = max(round(seconds * rate / self.operations), 1)
 
-    def compiled_step(self, xla: bool) -> tuple[float, float]:
+    def compiled_step(self) -> tuple[float, float]:
         """Returns the seconds of one step, and those that compiling it takes."""
-        per_call = min(self.method.config.train.steps_per_call, max(self._steps // 4, 1))
-        self._change({"train.xla": xla, "train.steps_per_call": per_call})
+        per_call = min(self.method.config.train.steps_per_call, 2 * (self._steps // 8 + 1), 20)
+        self._change({"train.steps_per_call": per_call})
         loop = TaskLoop(self.method)
         cold = self._clock(loop, calls=1)
         warm = self._clock(loop, calls=1 + max(self._steps // per_call, _FEWEST_REPEATS))
@@ -70,9 +75,15 @@ class Trial:
 
     def _clock(self, loop: TaskLoop, calls: int) -> list[float]:
         """Trains, and returns the time after each call. The first includes drawing the bank."""
-        self._change({"train.steps_per_task": calls * self.method.config.train.steps_per_call})
         times: list[float] = []
-        loop.run(self._task(1), lambda progress: times.append(progress.seconds))
+
+        def on_progress(progress: Progress) -> None:
+            times.append(progress.seconds)
+            if len(times) == calls:
+                raise StopIteration
+
+        with contextlib.suppress(StopIteration):
+            loop.run(self._task(1), on_progress)
         return times
 
     def _task(self, index: int) -> TaskData:

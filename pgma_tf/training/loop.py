@@ -14,6 +14,7 @@ from pgma_tf.training import replicas
 from pgma_tf.training.randomness import Noise, batch_indices, stream
 
 _CURVE_POINTS = 5
+_LONG_TASK = 400  # Steps that make up for compiling two of them.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,7 +38,7 @@ class Snapshot:
 
 
 class TaskLoop:
-    """Trains one method, task by task. Its step is compiled once with replay and once without."""
+    """Trains one method, task by task. Its compiled steps serve every task."""
 
     def __init__(self, method: Method) -> None:
         """Prepares the loop; compilation waits for the first task."""
@@ -67,13 +68,15 @@ class TaskLoop:
         rng = stream(method.config.seed, "steps", task.index)
         key = rng.integers(2**62)
         batches = batch_indices(rng, len(task.x), steps, train.batch_size)
+        may_pair = bool(bank) and steps >= _LONG_TASK and train.distribute == "none"
         while step < steps:
             stop = min(step + train.steps_per_call, (step // eval_every + 1) * eval_every, steps)
             # Padded to one shape, so that a shorter call needs no new trace.
             rows = np.resize(batches[step:stop], (train.steps_per_call, train.batch_size))
             clock = np.array([key, task.index, step, stop, steps], np.int64)
             x, y = tf.constant(task.x[rows]), tf.constant(task.y[rows])
-            history = self._compiled_steps(x, y, bank, clock)
+            in_pairs = may_pair and (stop - step) % 2 == 0
+            history = self._compiled_steps(x, y, bank, clock, in_pairs)
             losses = _checked_means(history, task.index, step)
             step = stop
             if on_progress:
@@ -112,18 +115,27 @@ class TaskLoop:
         losses = update()
         return dict(zip(losses, replicas.mean(list(losses.values())), strict=True))
 
-    def _steps(self, x: tf.Tensor, y: tf.Tensor, bank: Rows, clock: tf.Tensor) -> Losses:
-        """Runs a step on each batch in `x` and `y`, and returns every step's losses."""
+    def _steps(
+        self, x: tf.Tensor, y: tf.Tensor, bank: Rows, clock: tf.Tensor, in_pairs: bool
+    ) -> Losses:
+        """Runs a step on each batch in `x` and `y`, and returns every step's losses.
+
+        A turn of a TensorFlow loop waits for the one before. With two steps in a turn, the second
+        one's WAE runs beside the first one's solver. The result is the same.
+        """
         key, finished_tasks, first, stop, steps = tf.unstack(clock)
         strategy = self.method.strategy
         names: list[str] = []
 
-        def body(i: tf.Tensor, history: tf.TensorArray) -> tuple[tf.Tensor, tf.TensorArray]:
+        def one(i: tf.Tensor, history: tf.TensorArray) -> tuple[tf.Tensor, tf.TensorArray]:
             arguments = x[i], y[i], bank, key, finished_tasks, first + tf.cast(i, tf.int64), steps
-            losses = strategy.experimental_local_results(strategy.run(self.step, arguments))[0]
+            # TensorFlow orders a sum's terms by name, so every copy of the step needs the same.
+            with tf.name_scope("step"):
+                losses = strategy.experimental_local_results(strategy.run(self.step, arguments))[0]
             names[:] = losses
             return i + 1, history.write(i, tf.stack(list(losses.values())))
 
+        body = (lambda *state: one(*one(*state))) if in_pairs else one
         count = tf.cast(stop - first, tf.int32)
         start = (0, tf.TensorArray(tf.float32, size=count))
         _, history = tf.while_loop(lambda i, _: i < count, body, start, parallel_iterations=1)
