@@ -38,6 +38,7 @@ BASELINES: dict[str, Settings] = {
     "gr": {"gr.soft_labels": True},
     "joint": {"solver.learning_rate": 0.001},
 }
+FIVE_TASK_BASELINES = BASELINES | {"imm": {"imm.merge": "mode", "imm.l2_transfer": 0.001}}
 
 PLUS: Settings = presets.PLUS_FEATURES | {
     "wae.latent_size": 16,
@@ -49,7 +50,9 @@ PRETRAINED: Settings = {"features.model": presets.ENGLISH_MODEL}
 def compact(method: str, num_tasks: int) -> Settings:
     """The settings chosen on validation data."""
     by_count = {1: TWO_TASKS, 2: TWO_TASKS, 3: THREE_TASKS}
-    return by_count.get(num_tasks, FIVE_TASKS) | BASELINES.get(method, {})
+    if num_tasks in by_count:
+        return by_count[num_tasks] | BASELINES.get(method, {})
+    return FIVE_TASKS | FIVE_TASK_BASELINES.get(method, {})
 
 
 def paper(method: str, num_tasks: int) -> Settings:

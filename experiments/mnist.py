@@ -49,11 +49,14 @@ BASELINES: dict[str, Settings] = {
     "gr": {"gr.soft_labels": True, "wae.latent_size": 10, "loss.mmd": 30.0},
     "joint": {"solver.learning_rate": 0.0025},
 }
+FIVE_TASK_BASELINES = BASELINES | {"imm": {"imm.merge": "mode", "imm.l2_transfer": 0.001}}
 
 
 def compact(method: str, num_tasks: int) -> Settings:
     """The settings chosen on validation data."""
-    return (TWO_TASKS if num_tasks <= 2 else FIVE_TASKS) | BASELINES.get(method, {})
+    if num_tasks <= 2:
+        return TWO_TASKS | BASELINES.get(method, {})
+    return FIVE_TASKS | FIVE_TASK_BASELINES.get(method, {})
 
 
 def plus(method: str, num_tasks: int) -> Settings:

@@ -44,6 +44,7 @@ BASELINES: dict[str, Settings] = {
     "lda": {"lda.shrinkage": 0.03},
     "joint": {"solver.learning_rate": 0.001, "solver.keep": 0.9},
 }
+FIVE_TASK_BASELINES = BASELINES | {"ewc": {"ewc.strength": 1e6}}
 
 PLUS: Settings = presets.PLUS_FEATURES | {"wae.latent_size": 32, "loss.mmd": 15.0}
 PRETRAINED: Settings = {"features.model": presets.MULTILINGUAL_MODEL}
@@ -68,7 +69,9 @@ PLUS_SENTENCES: Settings = presets.PLUS_SENTENCES | {
 
 def compact(method: str, num_tasks: int) -> Settings:
     """The settings chosen on validation data."""
-    return (TWO_TASKS if num_tasks <= 2 else FIVE_TASKS) | BASELINES.get(method, {})
+    if num_tasks <= 2:
+        return TWO_TASKS | BASELINES.get(method, {})
+    return FIVE_TASKS | FIVE_TASK_BASELINES.get(method, {})
 
 
 def paper(method: str, num_tasks: int) -> Settings:

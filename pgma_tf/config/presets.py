@@ -90,8 +90,8 @@ FAST: Settings = {
     "hypernetwork.hidden": (128,),
     "wae.hidden": (256,),
     "replay.bank_size": 5000,
-    "replay.batch_size": 96,
-    "train.batch_size": 96,
+    "replay.batch_size": 80,
+    "train.batch_size": 80,
     "train.steps_per_task": 200,
     "train.eval_every": 100,
 }
