@@ -50,6 +50,7 @@ BASELINES: dict[str, Settings] = {
     "lda": {"lda.shrinkage": 0.03},
     "joint": {"solver.learning_rate": 0.001, "solver.keep": 0.9},
 }
+FIVE_TASK_BASELINES = BASELINES | {"imm": {"imm.merge": "mean", "imm.l2_transfer": 0.03}}
 
 PRETRAINED: Settings = {"features.model": presets.IMAGE_MODEL, "features.image_size": 128}
 PLUS_RESNET: Settings = presets.PLUS_FEATURES | {
@@ -63,7 +64,9 @@ PLUS_RESNET: Settings = presets.PLUS_FEATURES | {
 
 def compact(method: str, num_tasks: int) -> Settings:
     """The settings chosen on validation data."""
-    return (TWO_TASKS if num_tasks <= 2 else FIVE_TASKS) | BASELINES.get(method, {})
+    if num_tasks <= 2:
+        return TWO_TASKS | BASELINES.get(method, {})
+    return FIVE_TASKS | FIVE_TASK_BASELINES.get(method, {})
 
 
 def paper(method: str, num_tasks: int) -> Settings:

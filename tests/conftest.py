@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-import pgma_tf  # noqa: F401 (sets TensorFlow's environment before a test imports it)
+from pgma_tf import runtime
 
 REAL_DATA = os.environ.get("PGMA_DATA_DIR")
 OWN_ENVIRONMENT = dict(os.environ)
@@ -23,6 +23,10 @@ settings.load_profile("quick")
 if "PYTEST_XDIST_WORKER" in os.environ:  # The workers already fill the cores.
     for variable in ("TF_NUM_INTRAOP_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
         os.environ[variable] = "1"
+
+
+def pytest_collection():
+    runtime.start_tensorflow()  # As the package starts it, and before a test module can.
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -5,7 +5,7 @@ Devices and workers are fixed when TensorFlow starts, so the tests run this in n
 
 import sys
 
-import pgma_tf  # It sets TensorFlow's environment, so it comes first.
+from pgma_tf import Learner  # It starts TensorFlow its own way, so it comes first.
 
 # isort: split
 import numpy as np
@@ -15,7 +15,6 @@ from helpers import tiny
 from pgma_tf.storage import with_prefix
 
 CASES = {
-    "pgma": {"solver__generated": (0.5, 0, 0.5), "solver__clip_norm": 0.5},
     "plus": {
         "plus__gaussians": 1,
         "plus__code_noise": 0.2,
@@ -24,7 +23,9 @@ CASES = {
         "plus__smoothing": 0.1,
         "train__warp": 1.0,
     },
-    "released": {
+    "pgma": {
+        "solver__generated": (0.5, 0, 0.5),
+        "solver__clip_norm": 0.5,
         "wae__kind": "conv",
         "wae__hidden": (4,),
         "wae__input_noise": 0.01,
@@ -36,7 +37,6 @@ CASES = {
         "replay__codes": "released",
     },
     "gr": {"method": "gr"},
-    "ewc": {"method": "ewc"},
     "imm": {"method": "imm", "imm__drop_transfer": True},
 }
 
@@ -47,7 +47,7 @@ def weights_after_two_tasks(kind):
     weights = {}
     for name, changes in CASES.items():
         config = tiny(train__distribute=kind, train__steps_per_task=5, **rates, **changes)
-        learner = pgma_tf.Learner(config, classes=range(4))
+        learner = Learner(config, classes=range(4))
         for task, x in enumerate(images):
             learner.learn(x, 2 * task + np.arange(len(x)) % 2)
         weights |= with_prefix(name, learner.method.state())

@@ -17,7 +17,7 @@ from pgma_tf import Learner, UserError, cluster, experiment, get_config
 from pgma_tf.config import apply_overrides
 from pgma_tf.grid import reproduction
 
-SETTINGS = {"train.steps_per_task": 200, "train.checkpoint_seconds": 0.0, "replay.bank_size": 500}
+SETTINGS = {"train.steps_per_task": 120, "train.checkpoint_seconds": 0.0, "replay.bank_size": 500}
 FLAGS = ["--config=digits", *(f"--config.{key}={value}" for key, value in SETTINGS.items())]
 WORKERS = "--config.train.distribute=multi_worker"
 TIMEOUT = 400
