@@ -42,6 +42,8 @@ def run(config: Config, workdir: str | os.PathLike[str], lean: bool = False) -> 
     if folder.results.exists():
         return storage.read_json(folder.results)
     runtime.choose_threads(config)
+    if config.train.distribute == "multi_worker":
+        _meet_workers(config)
     dataset = load_dataset(config.data)
     tasks = make_tasks(dataset, config.data)
     if config.features.kind == "word_vectors" and not config.features.model:
@@ -66,6 +68,14 @@ def run(config: Config, workdir: str | os.PathLike[str], lean: bool = False) -> 
             results = _store(results, folder, lean)
         check_workers_agree(config)  # One that left early would look dead to the others.
     return results
+
+
+def _meet_workers(config: Config) -> None:
+    """Joins the cluster. That must precede all TensorFlow operations, such as preparing data."""
+    runtime.start_tensorflow()
+    from pgma_tf.training.distribution import strategy_for
+
+    strategy_for(config)
 
 
 def _store(results: dict[str, Any], folder: Workdir, lean: bool) -> dict[str, Any]:

@@ -220,7 +220,7 @@ class Learner:
         self._classes = [str(label) for label in self._classes]
 
     def reconfigure(self, config: Config) -> None:
-        """Takes a config for the tasks to come. It must describe the same networks."""
+        """Takes a config for the tasks to come. Its networks, replicas and XLA must not change."""
         self.config = self.method.config = freeze(config)
 
     def _checked_inputs(self, x: Data) -> tuple[np.ndarray, Columns | None]:

@@ -3,14 +3,18 @@
 import contextlib
 import gc
 import importlib.metadata
+import multiprocessing
 import os
 import platform
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
+
+from absl import logging
 
 from pgma_tf.config import Config
 
@@ -21,6 +25,21 @@ _ENVIRONMENT = {
     "TF_FORCE_GPU_ALLOW_GROWTH": "true",  # Take a GPU's memory as needed, not all at once.
 }
 _PACKAGES = ("tensorflow", "keras", "tensorflow-datasets", "numpy")
+
+_owns_process = False
+
+
+def own_process() -> None:
+    """Declares that this process runs a command of ours, and no user's program."""
+    global _owns_process
+    _owns_process = True
+    logging.set_verbosity(logging.ERROR)
+
+
+def child_process(most_jobs: int | None = None) -> ProcessPoolExecutor:
+    """Returns a fresh process to submit jobs to. It is replaced after `most_jobs` of them."""
+    context = multiprocessing.get_context("spawn")
+    return ProcessPoolExecutor(1, context, own_process, max_tasks_per_child=most_jobs)
 
 
 def set_environment_defaults() -> None:
@@ -39,8 +58,8 @@ def prefers_one_thread(config: Config) -> bool:
     two cores it is best to take two of them at a time, and not to split each.
     """
     has_convolutions = config.wae.kind == "conv" or config.features.kind == "cnn"
-    is_small = not has_convolutions and not config.features.model and not config.follow_data
-    return is_small and config.method in ("pgma", "gr") and os.cpu_count() == 2
+    is_dense = not has_convolutions and not config.features.model and not config.follow_data
+    return is_dense and config.method in ("pgma", "gr") and os.cpu_count() == 2
 
 
 def choose_threads(config: Config) -> None:
@@ -69,7 +88,8 @@ def _never_collected() -> Iterator[None]:
     try:
         yield
     finally:
-        gc.freeze()
+        if _owns_process:  # It would keep a user's objects for ever, too.
+            gc.freeze()
         if was_enabled:
             gc.enable()
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pgma_tf import console, storage
-from pgma_tf.config import Config, portable
+from pgma_tf.config import Config, flatten
 from pgma_tf.data.dataset import Dataset, Examples
 from pgma_tf.data.tasks import Task
 from pgma_tf.learner import Learner
@@ -15,7 +15,7 @@ from pgma_tf.reporting.results import SPLITS, assemble
 from pgma_tf.reporting.tensorboard import Board
 from pgma_tf.training.distribution import check_workers_agree
 from pgma_tf.training.loop import Progress, Snapshot
-from pgma_tf.workdir import Workdir
+from pgma_tf.workdir import FREE_KEYS, Workdir
 
 
 class TaskSequence:
@@ -35,7 +35,8 @@ class TaskSequence:
         self._workdir = workdir
         self._labels = np.array(dataset.labels or range(len(dataset.class_names)), dtype=object)
         cache = storage.cache_dir() / "features"
-        check_workers_agree(config, portable(config), dataset.origin, workdir.has_model)
+        settings = {key: value for key, value in flatten(config).items() if key not in FREE_KEYS}
+        check_workers_agree(config, settings, dataset.origin, workdir.has_model)
         if workdir.has_model:
             self._learner = Learner.load(workdir.model, cache, config.train.distribute)
         else:

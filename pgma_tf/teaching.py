@@ -10,7 +10,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pgma_tf import cluster, console, runtime, storage
-from pgma_tf.config import Config, Settings, apply_overrides, flatten, freeze, get_config, portable
+from pgma_tf.config import (
+    Config,
+    Settings,
+    apply_overrides,
+    flatten,
+    freeze,
+    get_config,
+    identity,
+)
 from pgma_tf.data import own
 from pgma_tf.data.own.labels import lookalikes, typed_labels
 from pgma_tf.errors import UserError
@@ -121,7 +129,8 @@ def _config_for(
         skipped = ("follow_data", "data.dir", *frozen.follow_data)
         wanted = {key: value for key, value in flatten(frozen).items() if key not in skipped}
     differing = {key: value for key, value in wanted.items() if value != stored[key]}
-    if fixed := [key for key in differing if key not in (*_MAY_CHANGE, *FREE_KEYS)]:
+    free = {*_MAY_CHANGE, *FREE_KEYS} - {"data.path"}  # Here the data comes from --data.
+    if fixed := [key for key in differing if key not in free]:
         lines = differences(fixed, stored, wanted)
         raise UserError(
             f"{model} was made with another config:{lines}\nLeave these settings out, or choose "
@@ -135,7 +144,7 @@ def _learn_resumably(
 ) -> None:
     from pgma_tf.training.loop import Snapshot
 
-    settings = flatten(portable(learner.config)) | {"train.checkpoint_seconds": None}
+    settings = flatten(identity(learner.config)) | {"train.checkpoint_seconds": None}
     key = storage.digest(task, learner.tasks_learned, settings)
     snapshot = None
     if checkpoint.exists():

@@ -16,7 +16,7 @@ from pgma_tf.saved import MANIFEST
 if TYPE_CHECKING:
     from pgma_tf.training.loop import Snapshot
 
-# These change nothing that is stored; the data is known by its checksums.
+# These change no result; the data is known by its checksums.
 FREE_KEYS = ("data.dir", "data.path", "train.checkpoint_seconds", "train.distribute")
 _WAYS_OUT = "Go back to what that run used, choose another --workdir, or delete that folder."
 

@@ -29,9 +29,10 @@ def test_a_convolution_and_each_of_its_gradients_count_alike():
     assert arithmetic.count(function, tf.zeros((5, 8, 8, 3)), tf.zeros((2, 2, 3, 7))) == 3 * forward
 
 
-def test_a_plain_step_has_its_hand_counted_arithmetic():
+@pytest.mark.parametrize("xla", [False, True])
+def test_a_plain_step_has_its_hand_counted_arithmetic(xla):
     first, later = 6 * 24, 24 * 16 + 16 * 4  # Weights. The inputs need no gradient.
-    step = arithmetic.of_step(build_method(tiny(method="adam")), {})
+    step = arithmetic.of_step(build_method(tiny(method="adam", train__xla=xla)), {})
     assert step == 2 * 32 * (2 * first + 3 * later)
 
 

@@ -62,7 +62,7 @@ def test_codes_are_drawn_equally_from_each_classes_gaussian():
 def test_several_gaussians_find_a_classes_modes_but_none_sits_on_one_example():
     rng, mixture = np.random.default_rng(0), CodeMixture(2)
     codes = np.repeat([[-9, 0], [9, 0], [0, 99]], [300, 100, 1], axis=0)
-    mixture.add([codes + rng.standard_normal(codes.shape)], 3, rng)
+    mixture.add(codes + rng.standard_normal(codes.shape), 3, rng)
     z = mixture.draw(9000, 1.0, rng)
     assert np.mean(z[:, 0] < 0) == pytest.approx(0.75, abs=0.02)
     assert abs(z[:, 0]).min() > 3 and z[:, 1].max() < 9

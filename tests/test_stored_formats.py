@@ -8,6 +8,7 @@ from helpers import ROOT, blobs
 from numpy.testing import assert_allclose
 
 from pgma_tf import Learner, experiment, storage
+from pgma_tf.config import freeze, identity
 
 FORMAT_1 = ROOT / "tests" / "format1"
 LOGITS = [[11.877, -8.893, -9.862], [-10.775, 9.077, -9.777], [-8.836, -10.632, 2.068]]
@@ -35,3 +36,11 @@ def test_a_format_1_workdir_resumes_from_mid_task(tmp_path, capsys):
     assert "Resuming at step 40 of task 2." in capsys.readouterr().err
     # The unbroken run's matrix. Another processor rounds otherwise, and so trains otherwise.
     assert_allclose(results["test"]["accuracy_matrix"], [[0.968, 0], [0.853, 0.873]], atol=0.04)
+
+
+def test_a_format_1_config_keeps_the_hash_that_names_its_trials_and_checkpoints():
+    stored = storage.read_json(FORMAT_1 / "workdir" / "config.json")
+    del stored["format_version"]
+    assert storage.digest(identity(freeze(stored))) == storage.digest(stored)
+    faster = freeze(stored | {"train": stored["train"] | {"xla": True}})
+    assert storage.digest(identity(faster)) != storage.digest(stored)

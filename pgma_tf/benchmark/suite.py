@@ -3,16 +3,12 @@
 A new process has its own start-up, thread count and peak memory. This one never starts TensorFlow.
 """
 
-import multiprocessing
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Mapping
-from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from typing import Any
-
-from absl import logging
 
 from pgma_tf import console, experiment, runtime
 from pgma_tf.config import Config, freeze
@@ -27,7 +23,7 @@ def measure(steps: Configs, runs: Configs, seconds: float) -> Figures:
     """Times one step of some configs, and a whole run of others. A timing takes about `seconds`."""
     for config in list(runs.values())[:1]:
         _in_new_process(_prepare_data, config.to_dict())
-    with _new_process() as meter:
+    with runtime.child_process() as meter:
         figures = meter.submit(_describe).result()
 
         def rate() -> float:
@@ -55,16 +51,11 @@ def _beside_limit(figures: Figures, seconds: float, rates: list[float]) -> Figur
     return figures | {"matmul_rate": rate, "ratio_to_limit": seconds * rate / figures["operations"]}
 
 
-def _new_process() -> ProcessPoolExecutor:
-    context = multiprocessing.get_context("spawn")
-    return ProcessPoolExecutor(1, context, logging.set_verbosity, (logging.ERROR,))
-
-
 def _in_new_process(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
     """Returns the result, and the seconds from the start of the process to its end."""
     start = time.perf_counter()
     try:
-        with _new_process() as process:
+        with runtime.child_process() as process:
             result = process.submit(function, *arguments).result()
     except BrokenProcessPool as error:
         raise UserError(

@@ -7,8 +7,9 @@ import os
 import sys
 from types import ModuleType
 
-from absl import app, flags, logging
+from absl import app, flags
 
+from pgma_tf import runtime
 from pgma_tf.cli.arguments import parse, split_overrides
 from pgma_tf.errors import UserError, unknown
 
@@ -28,7 +29,7 @@ def keep_arguments(argv: list[str]) -> list[str]:
 
 def main(arguments: list[str]) -> int:
     """Runs a command and returns the exit status: 2 for a mistake of the user's."""
-    logging.set_verbosity(logging.ERROR)
+    runtime.own_process()
     if isinstance(sys.stdout, io.TextIOWrapper):  # A label may not fit the terminal's encoding.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -7,6 +7,7 @@ from pgma_tf.config.building import (
     flatten,
     freeze,
     from_settings,
+    identity,
     portable,
 )
 from pgma_tf.config.loading import apply_overrides, get_config
@@ -20,5 +21,6 @@ __all__ = [
     "freeze",
     "from_settings",
     "get_config",
+    "identity",
     "portable",
 ]

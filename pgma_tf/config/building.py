@@ -12,6 +12,8 @@ Config: TypeAlias = ConfigDict
 Settings = dict[str, Any]  # By dotted key: {"solver.keep": 0.9}.
 Recipe = Callable[[str, int], Settings]  # From the method and the task count.
 
+_ADDED_KEYS = ("train.distribute", "train.xla")  # Since format 1.
+
 
 class _Recommended(FieldReference):
     """A field that follows a recipe, as the method and task count change, until it is set."""
@@ -128,6 +130,16 @@ def portable(config: Config) -> dict[str, Any]:
     values = config.to_dict()
     values["data"]["dir"] = None
     values["train"]["distribute"] = "none"
+    return values
+
+
+def identity(config: Config) -> dict[str, Any]:
+    """Returns a config for a hash that is stored. A key added to the schema must not change it."""
+    values = portable(config)
+    for key in _ADDED_KEYS:
+        section, name = key.split(".")
+        if values[section][name] == SCHEMA[key].default:
+            del values[section][name]
     return values
 
 

@@ -6,9 +6,9 @@ import numpy as np
 import tensorflow as tf
 
 from pgma_tf import console
+from pgma_tf.chunks import in_chunks
 from pgma_tf.errors import DivergedError, UserError
 from pgma_tf.features.base import Extractor, Graph, scaled_pixels
-from pgma_tf.methods.base import in_chunks
 from pgma_tf.methods.losses import cross_entropy
 from pgma_tf.models.cnn import FeatureCNN
 from pgma_tf.models.common import Initializers, named_variables

@@ -14,10 +14,10 @@ import numpy as np
 import tensorflow as tf
 
 from pgma_tf import storage
+from pgma_tf.chunks import in_chunks
 from pgma_tf.errors import UserError
 from pgma_tf.features import hub
 from pgma_tf.features.base import Extractor, Graph, scaled_pixels
-from pgma_tf.methods.base import in_chunks
 from pgma_tf.models.pretrained import DINOv2, ResNet, SentenceBERT
 from pgma_tf.storage import Arrays
 

@@ -1,16 +1,14 @@
 """Runs a list of experiments, skipping the finished ones and surviving those that fail."""
 
 import dataclasses
-import multiprocessing
+import functools
+import itertools
 import re
 import traceback
 from collections.abc import Sequence
-from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
 from typing import Any, TypeVar
-
-from absl import logging
 
 from pgma_tf import cluster, console, experiment, runtime
 from pgma_tf.config import Config
@@ -72,22 +70,23 @@ def run_jobs(jobs: Sequence[Job]) -> dict[str, str]:
     They run in a child process, so that even a crash or a kill for memory costs only one run.
     """
     failures = {}
-    pool, one_thread = _new_pool(), None
-    try:
-        for number, job in enumerate(jobs, 1):
-            if one_thread != runtime.prefers_one_thread(job.config):  # A process chooses once.
-                pool.shutdown()
-                pool, one_thread = _new_pool(), runtime.prefers_one_thread(job.config)
-            console.say(f"[{number}/{len(jobs)}] {job.name}")
-            try:
-                failure = pool.submit(_run, job.config.to_dict(), job.workdir).result()
-            except BrokenProcessPool:
-                failure, pool = "Its process died, perhaps for lack of memory.", _new_pool()
-            if failure:
-                failures[job.name] = failure
-                console.say(f"Failed: {failure}")
-    finally:
-        pool.shutdown(cancel_futures=True)
+    new_pool = functools.partial(runtime.child_process, _RUNS_PER_PROCESS)
+    numbered = enumerate(jobs, 1)
+    # A process chooses its threads once.
+    for _, alike in itertools.groupby(numbered, lambda n: runtime.prefers_one_thread(n[1].config)):
+        pool = new_pool()
+        try:
+            for number, job in alike:
+                console.say(f"[{number}/{len(jobs)}] {job.name}")
+                try:
+                    failure = pool.submit(_run, job.config.to_dict(), job.workdir).result()
+                except BrokenProcessPool:
+                    failure, pool = "Its process died, perhaps for lack of memory.", new_pool()
+                if failure:
+                    failures[job.name] = failure
+                    console.say(f"Failed: {failure}")
+        finally:
+            pool.shutdown(cancel_futures=True)
     return failures
 
 
@@ -99,13 +98,7 @@ def print_failures(failures: dict[str, str]) -> None:
         print(f"  {name}: {reason.splitlines()[0]}")
 
 
-def _new_pool() -> ProcessPoolExecutor:
-    context = multiprocessing.get_context("spawn")
-    return ProcessPoolExecutor(1, context, max_tasks_per_child=_RUNS_PER_PROCESS)
-
-
 def _run(config: dict[str, Any], workdir: Path) -> str | None:
-    logging.set_verbosity(logging.ERROR)
     try:
         experiment.run(config, workdir, lean=True)
     except UserError as error:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from pgma_tf import experiment, storage
-from pgma_tf.config import Config, Settings, apply_overrides, portable
+from pgma_tf.config import Config, Settings, apply_overrides, identity, portable
 from pgma_tf.config.loading import parse_value
 from pgma_tf.errors import UserError
 from pgma_tf.grid.jobs import Job
@@ -64,7 +64,7 @@ class Search:
         config = apply_overrides(copy.deepcopy(self._base), _NO_CURVES | trial | {"seed": seed})
         config = experiment.check(config)
         name = " ".join(f"{key}={value}" for key, value in (trial | {"seed": seed}).items())
-        return Job(name, config, self._workdir / storage.digest(portable(config))[:12])
+        return Job(name, config, self._workdir / storage.digest(identity(config))[:12])
 
     def ranking(self) -> list[dict[str, Any]]:
         """Returns the trials whose seeds have all finished, the best on validation first."""

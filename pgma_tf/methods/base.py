@@ -4,13 +4,12 @@ import abc
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from collections.abc import Callable
 
 import numpy as np
 import tensorflow as tf
 
+from pgma_tf.chunks import CHUNK, in_chunks  # noqa: F401 - programs import both from here.
 from pgma_tf.config import Config
 from pgma_tf.data.dataset import Examples
 from pgma_tf.errors import UserError
@@ -19,11 +18,8 @@ from pgma_tf.training.adam import Adam
 from pgma_tf.training.randomness import Noise
 from pgma_tf.training.warping import warp
 
-T = TypeVar("T")
 Losses = dict[str, tf.Tensor]
 Rows = dict[str, tf.Tensor]  # Tensors with one row for each replayed sample.
-
-CHUNK = 512  # Rows in one pass outside training. It bounds the memory of generated weights.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -157,19 +153,3 @@ class Method(abc.ABC):
     def _compiled_logits(self) -> Callable[[tf.Tensor], tf.Tensor]:
         signature = [tf.TensorSpec((None, self.inputs.width), tf.float32)]
         return tf.function(self.logits, input_signature=signature, autograph=False)
-
-
-def in_chunks(
-    function: Callable[[tf.Tensor], tf.Tensor], x: np.ndarray, size: int = CHUNK
-) -> np.ndarray:
-    """Applies `function` to a few rows at a time, the last partial chunk included."""
-    starts = range(0, max(len(x), 1), size)
-    chunks = in_pairs(lambda i: function(tf.constant(x[i : i + size])).numpy(), starts)
-    return np.concatenate(chunks)
-
-
-def in_pairs(function: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
-    """Maps over `items`, two at a time: one alone leaves cores idle between its operations."""
-    first = function(items[0])  # It may trace or build something that the others use.
-    with ThreadPoolExecutor(2) as pool:
-        return [first, *pool.map(function, items[1:])]

@@ -3,8 +3,9 @@
 import numpy as np
 import tensorflow as tf
 
+from pgma_tf.chunks import CHUNK
 from pgma_tf.config import Config
-from pgma_tf.methods.base import CHUNK, TaskData
+from pgma_tf.methods.base import TaskData
 from pgma_tf.models.solver import Solver
 from pgma_tf.training.randomness import stream
 

@@ -4,9 +4,10 @@ import numpy as np
 import scipy.linalg
 import tensorflow as tf
 
+from pgma_tf.chunks import in_chunks
 from pgma_tf.config import Config
 from pgma_tf.errors import UserError
-from pgma_tf.methods.base import InputSpec, Method, TaskData, in_chunks
+from pgma_tf.methods.base import InputSpec, Method, TaskData
 from pgma_tf.training.randomness import stream
 
 _BLOCK = 2048  # Rows expanded at a time.

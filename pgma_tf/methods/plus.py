@@ -3,8 +3,9 @@
 import numpy as np
 import tensorflow as tf
 
+from pgma_tf.chunks import CHUNK, in_chunks, in_pairs
 from pgma_tf.config import Config
-from pgma_tf.methods.base import CHUNK, InputSpec, Losses, Rows, Step, TaskData, in_chunks, in_pairs
+from pgma_tf.methods.base import InputSpec, Losses, Rows, Step, TaskData
 from pgma_tf.methods.mixture import CodeMixture
 from pgma_tf.methods.pgma import PGMA
 from pgma_tf.storage import with_prefix
@@ -38,7 +39,7 @@ class PGMAPlus(PGMA):
         rng = stream(self.config.seed, "mixture", task.index)
         if plus.gaussians:
             by_class = [codes[task.y == label] for label in np.unique(task.y)]
-            self.mixture.add(by_class, plus.gaussians, rng)
+            self.mixture.add_all(by_class, plus.gaussians, rng)
 
         def missed(i: int) -> np.ndarray:
             miss = task.x[i : i + CHUNK] - self.wae.decode(codes[i : i + CHUNK]).numpy()

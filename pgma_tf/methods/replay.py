@@ -5,11 +5,12 @@ import abc
 import numpy as np
 import tensorflow as tf
 
+from pgma_tf.chunks import CHUNK, in_pairs
 from pgma_tf.config import Config
 from pgma_tf.errors import UserError
 from pgma_tf.methods import losses
 from pgma_tf.methods.adam import SolverMethod
-from pgma_tf.methods.base import CHUNK, InputSpec, Losses, Rows, Step, TaskData, in_pairs
+from pgma_tf.methods.base import InputSpec, Losses, Rows, Step, TaskData
 from pgma_tf.models.common import Initializers, count_parameters, named_variables
 from pgma_tf.models.wae import WAE, conv_wae, dense_wae
 from pgma_tf.storage import with_prefix

@@ -21,7 +21,8 @@ _LOST_WORKER = (
 
 def strategy_for(config: Config) -> tf.distribute.Strategy:
     """Returns a config's strategy, if its replicas can share the batches evenly."""
-    strategy = _strategy(config.train.distribute)
+    kind = config.train.distribute
+    strategy = tf.distribute.get_strategy() if kind == "none" else _strategy(kind)
     replicas = strategy.num_replicas_in_sync
     for key in ("train.batch_size", "replay.batch_size"):
         if config[key] % replicas:
@@ -34,8 +35,6 @@ def strategy_for(config: Config) -> tf.distribute.Strategy:
 
 @functools.cache
 def _strategy(kind: str) -> tf.distribute.Strategy:
-    if kind == "none":
-        return tf.distribute.get_strategy()
     if kind == "mirrored":
         devices = tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU")
         strategy = tf.distribute.MirroredStrategy([device.name for device in devices])

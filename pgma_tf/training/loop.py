@@ -75,8 +75,8 @@ class TaskLoop:
             rows = np.resize(batches[step:stop], (train.steps_per_call, train.batch_size))
             clock = np.array([key, task.index, step, stop, steps], np.int64)
             x, y = tf.constant(task.x[rows]), tf.constant(task.y[rows])
-            in_pairs = may_pair and (stop - step) % 2 == 0
-            history = self._compiled_steps(x, y, bank, clock, in_pairs)
+            is_paired = may_pair and (stop - step) % 2 == 0
+            history = self._compiled_steps(x, y, bank, clock, is_paired)
             losses = _checked_means(history, task.index, step)
             step = stop
             if on_progress:
@@ -116,7 +116,7 @@ class TaskLoop:
         return dict(zip(losses, replicas.mean(list(losses.values())), strict=True))
 
     def _steps(
-        self, x: tf.Tensor, y: tf.Tensor, bank: Rows, clock: tf.Tensor, in_pairs: bool
+        self, x: tf.Tensor, y: tf.Tensor, bank: Rows, clock: tf.Tensor, is_paired: bool
     ) -> Losses:
         """Runs a step on each batch in `x` and `y`, and returns every step's losses.
 
@@ -135,7 +135,7 @@ class TaskLoop:
             names[:] = losses
             return i + 1, history.write(i, tf.stack(list(losses.values())))
 
-        body = (lambda *state: one(*one(*state))) if in_pairs else one
+        body = (lambda *state: one(*one(*state))) if is_paired else one
         count = tf.cast(stop - first, tf.int32)
         start = (0, tf.TensorArray(tf.float32, size=count))
         _, history = tf.while_loop(lambda i, _: i < count, body, start, parallel_iterations=1)

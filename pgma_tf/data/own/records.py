@@ -28,7 +28,7 @@ class Request:
     split: str = "train"  # Which part to take of a source that has a train and a test part.
     known_columns: Columns | None = None
     known_shape: tuple[int, ...] | None = None  # Of one example; () for a text.
-    streamed: bool = False  # The caller keeps only one block at a time, so any length will do.
+    streamed: bool = False  # The caller keeps only one block at a time.
 
 
 @dataclasses.dataclass(frozen=True)
