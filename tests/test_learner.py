@@ -38,6 +38,12 @@ def test_pgma_keeps_the_first_task(trained):
     assert min(accuracy(trained, [0, 1]), accuracy(trained, [2, 3])) > 0.95
 
 
+@pytest.mark.parametrize("shares", [(0, 0, 1), (1, 1, 0)])
+def test_a_layer_may_be_generated_whole(shares):
+    learner = Learner(tiny(solver__generated=shares)).learn(*FIRST).learn(*SECOND)
+    assert accuracy(learner, [0, 1, 2, 3]) > 0.8
+
+
 def test_an_example_gets_the_same_logits_in_any_batch(trained):
     x, y = TEST
     mixed = trained.decision_function(x)

@@ -33,7 +33,9 @@ class AdaptedDense(keras.layers.Layer):
         if not self.generated_rows:
             return tf.nn.bias_add(tf.matmul(x, self.kernel), self.bias)
         x1, x2 = tf.split(x, [self.shared_rows, self.generated_rows], axis=1)
-        shared = tf.nn.bias_add(tf.matmul(x1, self.kernel), self.bias)
+        product = tf.matmul(x1, self.kernel)
+        # oneDNN fuses a bias_add into the product, and then aborts if that has no rows.
+        shared = tf.nn.bias_add(product, self.bias) if self.shared_rows else product + self.bias
         return shared + tf.linalg.matvec(generated, x2, transpose_a=True)
 
 
