@@ -147,11 +147,22 @@ def released(method: str, num_tasks: int) -> Settings:
 
 
 def paper_mnist(method: str, num_tasks: int) -> Settings:
-    """Appendix B's MNIST model. Where the paper is silent, the authors' code decides."""
+    """Appendix B's MNIST model. Where the paper is silent, it starts from the authors' code."""
     appendix = {
         "solver.hidden": (600, 600),
         "solver.generated": (0.1, 0.0, 0.33),
         "solver.keep": 0.7,
         "wae.kernel_size": 2,
     }
-    return released(method, num_tasks) | PAPER | appendix
+    # That code's values lose most of the first task under the printed equations, so these were
+    # chosen on validation data. docs/fidelity.md has the trials.
+    tuned = {
+        "hypernetwork.scale": 0.03,
+        "wae.latent_size": 32,
+        "loss.first_reconstruction": 0.05,
+        "loss.eq8": 0.1,
+        "loss.eq9": 1.0,
+        "loss.hidden": 0.3,
+        "loss.logits": 0.3,
+    }
+    return released(method, num_tasks) | PAPER | appendix | tuned
