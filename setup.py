@@ -25,6 +25,7 @@ setup(
         "numpy>=2.2",
         "pillow>=10.1",
         "platformdirs>=4",
+        "pyarrow>=14",
         "requests>=2.31",
         "scikit-learn>=1.4",
         "scipy>=1.13",
@@ -33,6 +34,7 @@ setup(
         "tensorflow-datasets>=4.9.10",
         "threadpoolctl>=3.1",
         "tqdm>=4.66",
+        "urllib3>=2",  # Older ones take a transfer that was cut short for a whole one.
     ],
     extras_require={
         "gpu": ["tensorflow[and-cuda]>=2.22; sys_platform == 'linux'"],

@@ -5,6 +5,7 @@ import sys
 from tqdm import tqdm
 
 _BAR = "{desc} {percentage:3.0f}%|{bar}| {n_fmt}/{total_fmt} [{elapsed}, {remaining} left{postfix}]"
+_LOG_SECONDS = 10
 
 
 def say(message: str) -> None:
@@ -25,6 +26,22 @@ def progress_bar(description: str, total: int, initial: int = 0, delay: float = 
         leave=False,
         disable=None,
     )
+
+
+def transfer_bar(size: int | None, initial: int) -> tqdm:
+    """Returns a bar of bytes. Off a terminal it writes a line every few seconds instead."""
+    in_bytes = {"total": size, "initial": initial, "unit": "B", "unit_scale": True, "miniters": 1}
+    if is_terminal():
+        return tqdm(**in_bytes, dynamic_ncols=True, leave=False)
+    return tqdm(**in_bytes, file=_Lines(), mininterval=_LOG_SECONDS, ncols=0)
+
+
+class _Lines:
+    """Takes what a bar would draw over itself, and writes it as lines of a log."""
+
+    def write(self, text: str) -> None:
+        if text.strip():
+            print(text.strip(), file=sys.stderr, flush=True)
 
 
 def is_terminal() -> bool:

@@ -1,21 +1,19 @@
-"""Downloads through tensorflow-datasets, after a quick check that the server answers."""
+"""Downloads files from the first source that gives the right bytes, and unpacks them."""
 
 import dataclasses
+import hashlib
 import shutil
 import tarfile
-import tempfile
-import threading
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-from pgma_tf import console, runtime
+import filelock
+
+from pgma_tf import console, storage
 from pgma_tf.data import files
 from pgma_tf.errors import UserError
-from pgma_tf.storage import atomic_file
-
-_PROBE_SECONDS = 4
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,73 +23,105 @@ class Download:
     url: str
     sha256: str | None
     members: tuple[str, ...] = ()  # The files to take from it, if it is not kept whole.
+    member_sha1: tuple[str, ...] = ()  # Their checksums, where the archive's is not known.
 
     @property
     def name(self) -> str:
         """The file's own name."""
         return self.url.rpartition("/")[2]
 
+    @property
+    def kept(self) -> list[str]:
+        """The names of the files that it leaves on disk."""
+        return [PurePosixPath(member).name for member in self.members] or [self.name]
+
+
+Source = tuple[Sequence[Download], Path]  # Files, and the folder to put them in.
+
 
 def fetch(downloads: Sequence[Download], folder: Path, advice: str) -> None:
     """Puts files into `folder`. `advice` tells a user with no network what to put where."""
-    if not answers(downloads[0].url):
-        raise UserError(f"Cannot reach {downloads[0].url}.\n{advice}")
-    runtime.start_tensorflow()
-    import tensorflow_datasets as tfds
+    fetch_first([(downloads, folder)], advice)
 
-    if not console.is_terminal():
-        tfds.disable_progress_bar()
-    for download in downloads:
-        console.say(f"Downloading {download.url}")
-        with tempfile.TemporaryDirectory() as scratch:
-            try:
-                manager = tfds.download.DownloadManager(download_dir=scratch)
-                path = Path(manager.download(download.url))
-            except Exception as error:  # TFDS passes on whatever its HTTP client raises.
-                raise UserError(f"Downloading {download.url} failed: {error}\n{advice}") from error
-            if download.sha256 and files.sha256(path) != download.sha256:
-                raise UserError(f"{download.url} arrived with a wrong checksum.\n{advice}")
-            try:
-                _keep(path, download, folder)
-            except (KeyError, tarfile.TarError, zipfile.BadZipFile) as error:
-                raise UserError(f"{download.url} is not the archive expected.\n{advice}") from error
+
+def fetch_first(sources: Sequence[Source], advice: str) -> None:
+    """Fetches the files of the first source that works."""
+    from pgma_tf.data.transfer import TransferError  # Its client is slow to import.
+
+    failures: list[str] = []
+    for downloads, folder in sources:
+        if failures:
+            console.say(f"{failures[-1]} Trying the next source.")
+        try:
+            for download in downloads:
+                _fetch_one(download, folder)
+            return
+        except TransferError as error:
+            failures.append(str(error))
+        except OSError as error:
+            raise UserError(
+                f"Cannot write to {folder}: {error.strerror or error}. Free some space, or set "
+                "PGMA_CACHE_DIR to another folder."
+            ) from error
+    raise UserError("\n".join([*failures, advice]))
 
 
 def answers(url: str) -> bool:
-    """Probes a server. TFDS alone would retry for minutes, and a name look-up has no time-out."""
-    import requests
+    """Tells within seconds whether a server can be reached. TFDS would retry for minutes."""
+    from pgma_tf.data.transfer import accepts_connections
 
-    answered = threading.Event()
+    return accepts_connections(url)
 
-    def probe() -> None:
-        try:
-            requests.head(url, timeout=_PROBE_SECONDS)
-        except requests.RequestException:
+
+def _fetch_one(download: Download, folder: Path) -> None:
+    from pgma_tf.data.transfer import TransferError, complete
+
+    folder.mkdir(parents=True, exist_ok=True)
+    partial = folder / f".{storage.digest(download.url)[:16]}.partial"
+    with filelock.FileLock(partial.with_suffix(".lock")):  # Runs that start together share it.
+        if all((folder / name).is_file() for name in download.kept):
             return
-        answered.set()
+        try:
+            complete(download.url, partial)
+        except TransferError:
+            if partial.exists() and not partial.stat().st_size:
+                partial.unlink()
+            raise
+        if fault := _fault(partial, download):
+            partial.unlink()
+            raise TransferError(f"{download.url} {fault}.")
+        if not download.members:
+            partial.replace(folder / download.name)
+            return
+        # No path inside an archive decides where a file goes.
+        for member, name in zip(_members(partial, download), download.kept, strict=True):
+            with storage.atomic_file(folder / name) as target:
+                shutil.copyfileobj(member, target)
+        partial.unlink()
 
-    thread = threading.Thread(target=probe, daemon=True)
-    thread.start()
-    thread.join(_PROBE_SECONDS)
-    return answered.is_set()
+
+def _fault(path: Path, download: Download) -> str | None:
+    """Says what is wrong with a file that has arrived."""
+    if download.sha256 and files.sha256(path) != download.sha256:
+        return "arrived with a wrong checksum"
+    try:
+        sha1 = tuple(_sha1(member) for member in _members(path, download))
+    except (KeyError, zipfile.BadZipFile, *files.DAMAGE):
+        return "is not the archive expected"
+    return "arrived with a wrong checksum" if download.member_sha1 not in ((), sha1) else None
 
 
-def _keep(path: Path, download: Download, folder: Path) -> None:
-    """Copies the file or its named members. No path inside an archive decides where one goes."""
+def _sha1(file: IO[bytes]) -> str:
+    return hashlib.file_digest(file, "sha1").hexdigest()  # type: ignore[arg-type]
 
-    def save(source: IO[bytes] | None, name: str) -> None:
-        if source is None:
-            raise KeyError(name)
-        with source, atomic_file(folder / PurePosixPath(name).name) as target:
-            shutil.copyfileobj(source, target)
 
-    if not download.members:
-        save(path.open("rb"), download.name)
-    elif download.name.endswith(".zip"):
+def _members(path: Path, download: Download) -> Iterator[IO[bytes]]:
+    if download.name.endswith(".zip"):
         with zipfile.ZipFile(path) as zipped:
-            for member in download.members:
-                save(zipped.open(member), member)
-    else:
+            yield from map(zipped.open, download.members)
+    elif download.members:
         with tarfile.open(path) as tar:
-            for member in download.members:
-                save(tar.extractfile(member), member)
+            for name in download.members:
+                if (member := tar.extractfile(name)) is None:
+                    raise KeyError(name)
+                yield member

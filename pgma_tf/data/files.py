@@ -1,5 +1,6 @@
-"""Finds, checks and opens data files, gzipped or not."""
+"""Finds, checks and opens data files, compressed or not."""
 
+import bz2
 import contextlib
 import gzip
 import hashlib
@@ -15,7 +16,8 @@ from pgma_tf.config import Config
 from pgma_tf.errors import UserError
 from pgma_tf.storage import cache_dir, user_path
 
-_DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, tarfile.TarError)
+DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, tarfile.TarError)
+_OPENERS = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 
 def downloads_dir() -> Path:
@@ -36,8 +38,14 @@ def data_roots(data: Config) -> list[Path]:
 
 
 def find(folder: Path, name: str) -> Path | None:
-    """Returns the file `name` in `folder`, or its gzipped twin."""
-    return next((p for p in (folder / name, folder / f"{name}.gz") if p.is_file()), None)
+    """Returns the file `name` in `folder`, or its compressed twin."""
+    paths = (folder / f"{name}{suffix}" for suffix in ("", *_OPENERS))
+    return next((path for path in paths if path.is_file()), None)
+
+
+def is_compressed(path: Path) -> bool:
+    """Tells whether a file's name says that it is compressed."""
+    return path.suffix in _OPENERS
 
 
 def sha256(path: Path) -> str:
@@ -58,14 +66,13 @@ def reading(path: Path) -> Iterator[None]:
         yield
     except PermissionError as error:
         raise UserError(f"{path} cannot be read. Give yourself permission to read it.") from error
-    except _DAMAGE as error:
+    except DAMAGE as error:
         raise damaged(path, error) from error
 
 
 def open_bytes(path: Path) -> IO[bytes]:
     """Opens a file, decompressed if its name says that it is compressed."""
-    opener = {".gz": gzip.open, ".xz": lzma.open}.get(path.suffix, open)
-    return opener(path, "rb")  # type: ignore[operator]
+    return _OPENERS.get(path.suffix, open)(path, "rb")  # type: ignore[operator]
 
 
 def check_complete(path: Path) -> None:
@@ -75,15 +82,16 @@ def check_complete(path: Path) -> None:
             pass
 
 
-def lines(path: Path) -> Iterator[tuple[int, str]]:
+def lines(path: Path, errors: str = "strict") -> Iterator[tuple[int, str]]:
     """Yields the number and text of each line of a UTF-8 file that is not blank.
 
     Only a newline ends a line: articles and vocabularies hold Unicode's other separators.
+    `errors` is that of `bytes.decode`.
     """
     with reading(path), open_bytes(path) as file:
         for number, line in enumerate(file, 1):
             try:
-                text = line.decode("utf-8-sig").rstrip("\r\n")
+                text = line.decode("utf-8-sig", errors).rstrip("\r\n")
             except UnicodeDecodeError as error:
                 raise damaged(path, f"line {number} is not UTF-8") from error
             if text:
