@@ -8,6 +8,7 @@ from pgma_tf.config import Config, Settings, build_config, presets
 COMMON: Settings = {
     "name": "cifar10",
     "data.name": "cifar10",
+    "data.sort_rows": True,  # Every form of the official data then gives the same result.
     "features.kind": "cnn",
 }
 

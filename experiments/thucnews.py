@@ -9,7 +9,7 @@ COMMON: Settings = {
     "name": "thucnews",
     "data.name": "thucnews",
     "features.kind": "word_vectors",
-    "features.vectors": "tencent.char.200d.txt",
+    "features.vectors": "chinese",
     "features.tokens": "characters",
 }
 

@@ -1,6 +1,7 @@
 """Downloads from a loopback server, and synthetic files of the official formats and sizes."""
 
 import dataclasses
+import hashlib
 import io
 import subprocess
 import sys
@@ -8,9 +9,11 @@ import tarfile
 import zipfile
 
 import numpy as np
+import pyarrow.parquet
 import pytest
+import tensorflow as tf
 import tensorflow_datasets as tfds
-from helpers import ROOT
+from helpers import ROOT, assert_same_arrays
 
 from pgma_tf import UserError, get_config
 from pgma_tf.data import builders, files, vectors
@@ -18,6 +21,8 @@ from pgma_tf.data.catalog import CATALOG, CIFAR10
 from pgma_tf.data.sources import load_dataset, locate
 
 pytestmark = pytest.mark.usefixtures("empty_cache")
+
+PARQUET, ARCHIVE, BATCHES, _ = CATALOG["cifar10"]
 
 
 def write_tar(path, members):
@@ -28,24 +33,32 @@ def write_tar(path, members):
             archive.addfile(entry, io.BytesIO(data))
 
 
-def serve(monkeypatch, server, name, true_checksum=True):
-    """Points a data set's downloads at the server's files."""
+def serve(monkeypatch, server, name):
+    """Points a data set's downloads at the server. Those that it has get its files' checksums."""
     folder, address = server
-    copy, *others = CATALOG[name]
-    downloads = tuple(
-        dataclasses.replace(
-            download,
-            url=f"{address}/{download.name}",
-            sha256=files.sha256(folder / download.name) if true_checksum else download.sha256,
-        )
-        for download in copy.downloads
-    )
-    monkeypatch.setitem(CATALOG, name, (dataclasses.replace(copy, downloads=downloads), *others))
+
+    def served(download):
+        path = folder / download.name
+        sha256 = files.sha256(path) if path.exists() else download.sha256
+        return dataclasses.replace(download, url=f"{address}/{download.name}", sha256=sha256)
+
+    copies = [
+        dataclasses.replace(c, downloads=tuple(map(served, c.downloads))) for c in CATALOG[name]
+    ]
+    monkeypatch.setitem(CATALOG, name, tuple(copies))
+
+
+def write_parquet(folder, splits):
+    folder.mkdir(parents=True, exist_ok=True)
+    for split, (images, labels) in splits.items():
+        pngs = [{"bytes": tf.io.encode_png(image).numpy(), "path": None} for image in images]
+        table = pyarrow.table({"img": pngs, "label": labels})
+        pyarrow.parquet.write_table(table, folder / f"{split}-00000-of-00001.parquet")
 
 
 def test_our_addresses_and_checksums_are_those_of_tfds():
     known = tfds.download.checksums.get_all_url_infos()
-    for download in CATALOG["mnist"][0].downloads + CATALOG["cifar10"][0].downloads:
+    for download in CATALOG["mnist"][0].downloads + ARCHIVE.downloads:
         assert known[download.url].checksum == download.sha256
 
 
@@ -60,8 +73,8 @@ def test_mnist_is_downloaded_once(server, monkeypatch):
 
 
 def test_a_wrong_or_absent_download_is_refused_and_not_kept(server, monkeypatch, empty_cache):
-    serve(monkeypatch, server, "cifar10", true_checksum=False)
-    with pytest.raises(UserError, match=r"(?s)failed.*put cifar-10-binary\.tar\.gz in"):
+    serve(monkeypatch, server, "cifar10")
+    with pytest.raises(UserError, match=r"(?s)parquet failed.*gz failed.*binary\.tar\.gz in"):
         locate(get_config("cifar10").data)
     (server[0] / "cifar-10-binary.tar.gz").write_text("A login page")
     with pytest.raises(UserError, match="wrong checksum"):
@@ -78,14 +91,58 @@ def test_only_the_named_members_of_an_archive_are_unpacked(server, monkeypatch, 
     assert set(tmp_path.rglob("*.csv")) == set(paths)
 
 
-def test_glove_is_downloaded(server, monkeypatch):
-    with zipfile.ZipFile(server[0] / "glove.6B.zip", "w") as archive:
-        archive.writestr("glove.6B.50d.txt", "the 1 2\n")
-    monkeypatch.setattr(vectors, "GLOVE_URL", f"{server[1]}/glove.6B.zip")
-    assert vectors.locate_vectors(get_config("dbpedia")).read_text() == "the 1 2\n"
+def test_glove_comes_from_the_first_source_with_the_right_checksum(server, monkeypatch):
+    for name, url in (("a.zip", "GLOVE_URL"), ("b.zip", "GLOVE_ORIGINAL_URL")):
+        with zipfile.ZipFile(server[0] / name, "w") as archive:
+            archive.writestr("glove.6B.50d.txt", f"{name} 1 2\n")
+        monkeypatch.setattr(vectors, url, f"{server[1]}/{name}")
+    with pytest.raises(UserError, match=r"(?s)a\.zip arrived with a wrong.*b\.zip arrived with"):
+        vectors.locate_vectors(get_config("dbpedia"))
+    right = hashlib.sha1(b"b.zip 1 2\n").hexdigest()
+    monkeypatch.setitem(vectors.GLOVE_SHA1, "glove.6B.50d.txt", right)
+    assert vectors.locate_vectors(get_config("dbpedia")).read_text() == "b.zip 1 2\n"
 
 
-def test_official_cifar10_at_full_size(server, monkeypatch):
+def test_every_form_and_row_order_of_cifar10_gives_the_same_splits(server, monkeypatch, tmp_path):
+    rng = np.random.default_rng(0)
+    x, y = rng.integers(0, 256, (600, 32, 32, 3), np.uint8), np.arange(600, dtype=np.uint8) % 10
+    records = np.column_stack([y, x.transpose(0, 3, 1, 2).reshape(600, -1)])
+    folder = tmp_path / "mine" / "cifar-10-batches-bin"
+    folder.mkdir(parents=True)
+    for name, batch in zip(BATCHES.files, np.split(records, 6), strict=True):
+        (folder / name).write_bytes(batch.tobytes())
+    config = get_config("cifar10")
+    config.data.dir = str(folder.parent)
+    with pytest.raises(UserError, match=r"data_batch_1\.bin is truncated or corrupt \(its SHA"):
+        load_dataset(config.data)
+    for name in BATCHES.files:
+        monkeypatch.setitem(BATCHES.sha256, name, files.sha256(folder / name))
+    unpacked = load_dataset(config.data)
+    assert {(a.tobytes(), b) for a, b in zip(unpacked.train.x, unpacked.train.y, strict=True)} == {
+        (a.tobytes(), b) for a, b in zip(x[:500], y[:500], strict=True)
+    }
+
+    rows = {"train": rng.permutation(500), "test": 500 + rng.permutation(100)}
+    write_parquet(server[0], {split: (x[order], y[order]) for split, order in rows.items()})
+    serve(monkeypatch, server, "cifar10")
+    downloaded = load_dataset(get_config("cifar10").data)
+    assert tuple(downloaded.origin["sha256"]) == PARQUET.files
+    assert downloaded.origin["copy"] == unpacked.origin["copy"] == "official"
+    for split in ("train", "validation", "test"):
+        assert_same_arrays(vars(getattr(downloaded, split)), vars(getattr(unpacked, split)))
+
+
+@pytest.mark.parametrize("folder", ["cifar10/plain_text", "cifar10", "plain_text", "."])
+def test_parquet_files_are_found_where_people_keep_them_and_checked(tmp_path, folder):
+    one = np.zeros((1, 32, 32, 3), np.uint8), [0]
+    write_parquet(tmp_path / folder, {"train": one, "test": one})
+    config = get_config("cifar10")
+    config.data.dir = str(tmp_path)
+    with pytest.raises(UserError, match=r"00001\.parquet is truncated or corrupt \(its SHA"):
+        load_dataset(config.data)
+
+
+def test_without_the_hub_cifar10_comes_from_its_own_host_at_full_size(server, monkeypatch):
     labels = (np.arange(10000)[:, None] % 10).astype(np.uint8)
     planes = np.repeat(20 * labels + np.arange(3, dtype=np.uint8), 1024, axis=1)
     batch = np.hstack([labels, planes]).tobytes()
@@ -95,7 +152,7 @@ def test_official_cifar10_at_full_size(server, monkeypatch):
     members["batches.meta.txt"] = "\n".join(CIFAR10).encode()
     path = server[0] / "cifar-10-binary.tar.gz"
     write_tar(path, {f"cifar-10-batches-bin/{name}": data for name, data in members.items()})
-    official = CATALOG["cifar10"][0].downloads[0].url
+    official = ARCHIVE.downloads[0].url
     info = tfds.download.checksums.compute_url_info(path)
     monkeypatch.setattr(builders.Cifar10, "url_infos", {official: info})
     serve(monkeypatch, server, "cifar10")

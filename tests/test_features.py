@@ -1,5 +1,6 @@
 """The CNN and its cache, and word vectors."""
 
+import bz2
 import gzip
 
 import numpy as np
@@ -9,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from pgma_tf import Learner, UserError
+from pgma_tf import Learner, UserError, get_config
 from pgma_tf.config import freeze
-from pgma_tf.data.vectors import read_vectors
+from pgma_tf.data.vectors import locate_vectors, read_vectors
 from pgma_tf.features.cnn import TrainedCNN, augment
 from pgma_tf.features.pipeline import Features
 from pgma_tf.features.word_vectors import MeanWordVector
@@ -79,7 +80,7 @@ def test_augmenting_only_shifts_and_mirrors():
     assert len(used) > 20
 
 
-WORDS = st.text(st.characters(codec="utf-8", exclude_characters=" \r\n\ufeff"), min_size=1)
+WORDS = st.text(st.characters(codec="utf-8", exclude_characters=" \r\n\ufeff\ufffd"), min_size=1)
 VECTORS = st.lists(st.floats(-9, 9, width=32), min_size=3, max_size=3)
 
 
@@ -122,6 +123,40 @@ def test_mean_word_vector(tmp_path, tokens, texts, means):
     extractor, x = MeanWordVector(config, ()), np.array(texts, object)
     extractor.restore(extractor.fit(x, None))
     assert_allclose(extractor.transform(x), means)
+
+
+def chinese_config(folder):
+    config = get_config("thucnews")
+    config.data.dir = str(folder)
+    (folder / "vectors").mkdir(exist_ok=True)
+    return config
+
+
+def test_the_papers_chinese_vectors_are_read_as_published(tmp_path):
+    """A bzip2 file of words and characters, with spaces for words and a word cut short."""
+    entries = ["猫 2 0", "\u3000 7 7", "猫狗 9 9", "狗 0 4", *(f"w{k} 1 1" for k in range(100000))]
+    text = " \n".join([f"{len(entries) + 1} 2", *entries, ""]).encode() + b"\xe7\x8c 5 5 \n"
+    config = chinese_config(tmp_path)
+    (tmp_path / "vectors" / "sgns.sogou.char.bz2").write_bytes(bz2.compress(text))
+    extractor, x = MeanWordVector(config, ()), np.array(["猫狗\u3000"], object)
+    arrays = extractor.fit(x, None)
+    extractor.restore(arrays)
+    assert_allclose(extractor.transform(x), [[1, 2]])
+    assert len(arrays["vectors"]) < 10 and not extractor.is_stand_in
+
+
+def test_chinese_vectors_are_asked_for_by_source_and_never_guessed(tmp_path):
+    config = chinese_config(tmp_path)
+    with pytest.raises(UserError, match=r"github\.com/Embedding/Chinese-Word-Vectors"):
+        locate_vectors(config)
+    for name in ("tencent.char.200d.txt", "sgns.wiki.word.bz2", "sgns.wiki.word"):
+        (tmp_path / "vectors" / name).write_bytes("猫 1 2\na 3 4".encode("gbk"))
+        assert locate_vectors(config).name == name
+    with pytest.raises(UserError, match="1 of its 2 words are not UTF-8"):
+        read_vectors(locate_vectors(config))
+    (tmp_path / "vectors" / "sgns.weibo.word").touch()
+    with pytest.raises(UserError, match=r"sgns\.weibo\.word, sgns\.wiki\.word\. Name one"):
+        locate_vectors(config)
 
 
 def test_a_text_model_needs_no_vector_file_once_saved(tmp_path):

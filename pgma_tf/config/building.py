@@ -12,7 +12,7 @@ Config: TypeAlias = ConfigDict
 Settings = dict[str, Any]  # By dotted key: {"solver.keep": 0.9}.
 Recipe = Callable[[str, int], Settings]  # From the method and the task count.
 
-_ADDED_KEYS = ("train.distribute", "train.xla")  # Since format 1.
+_ADDED_KEYS = ("data.sort_rows", "train.distribute", "train.xla")  # Since format 1.
 
 
 class _Recommended(FieldReference):

@@ -42,6 +42,7 @@ SCHEMA = {
     "data.name": Key(None, optional(TEXT), "The data set. Only with `custom` can it change."),
     "data.dir": Key(None, optional(TEXT), "Folder of downloaded files; None: `PGMA_DATA_DIR`."),
     "data.copy": Key(None, optional(TEXT), "Which copy to read; None: the largest one found."),
+    "data.sort_rows": Key(False, SWITCH, "Order a copy's rows by content, not as its files do."),
     "data.path": Key(None, optional(TEXT), "`custom`: your file, or folder of images."),
     "data.tfds": Key(None, optional(TEXT), "`custom`: or the name of a TFDS data set."),
     "data.label_column": Key(None, optional(TEXT), "`custom`: as the flag `--label_column`."),
@@ -65,7 +66,7 @@ SCHEMA = {
     "features.filters": Key((64, 128, 256), each(COUNT), "`cnn`: filters of each block."),
     "features.steps": Key(2000, COUNT, "`cnn`: training steps on the first task."),
     "features.vectors": Key("glove.6B.50d.txt", TEXT,
-                            "`word_vectors`: a path, or a name under `vectors/` in the data."),
+                            "`word_vectors`: a path, a name under `vectors/`, or `chinese`."),
     "features.tokens": Key("words", one_of("words", "characters"), "`word_vectors`: the unit."),
 
     "solver.hidden": Key((600, 600), each(COUNT), "Widths of the hidden layers."),

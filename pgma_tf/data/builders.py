@@ -1,4 +1,4 @@
-"""The tensorflow-datasets builders: TFDS's own for the official images, and ours for the rest."""
+"""The tensorflow-datasets builders: TFDS's own for the original archives, and ours for the rest."""
 
 import csv
 import io
@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import Any, ClassVar
 
+import numpy as np
 import tensorflow_datasets as tfds
 from PIL import Image
 
@@ -18,6 +19,64 @@ Mnist = tfds.image_classification.MNIST
 Cifar10 = tfds.image_classification.Cifar10
 
 _MANUAL = "See docs/data.md for the files to put in the folder."
+
+
+class _Cifar10Files(tfds.core.GeneratorBasedBuilder):
+    """The official CIFAR-10, from files whose checksums have been checked."""
+
+    VERSION = tfds.core.Version("1.0.0")
+    MANUAL_DOWNLOAD_INSTRUCTIONS = _MANUAL
+
+    FILES: ClassVar[dict[str, tuple[str, ...]]]
+
+    def _read(self, content: bytes) -> Iterator[tuple[np.ndarray, int]]:
+        """Yields the images and labels of one file."""
+        raise NotImplementedError
+
+    def _info(self) -> tfds.core.DatasetInfo:
+        image = tfds.features.Tensor(shape=(32, 32, 3), dtype=np.uint8, encoding="bytes")
+        label = tfds.features.ClassLabel(names=catalog.CIFAR10)
+        return _supervised_info(self, {"image": image, "label": label})
+
+    def _split_generators(self, dl_manager: tfds.download.DownloadManager) -> dict[str, Records]:
+        folder = Path(dl_manager.manual_dir)
+        return {
+            split: self._generate_examples([files.find(folder, n) or folder / n for n in names])
+            for split, names in self.FILES.items()
+        }
+
+    def _generate_examples(self, paths: list[Path]) -> Records:
+        for path in paths:
+            with files.reading(path), files.open_bytes(path) as file:
+                content = file.read()
+            for row, (image, label) in enumerate(self._read(content)):
+                yield f"{path.name}:{row}", {"image": image, "label": label}
+
+
+class Cifar10Batches(_Cifar10Files):
+    """The unpacked binary archive. A record is a label and three planes of pixels."""
+
+    FILES: ClassVar = {
+        "train": tuple(f"data_batch_{number}.bin" for number in range(1, 6)),
+        "test": ("test_batch.bin",),
+    }
+
+    def _read(self, content: bytes) -> Iterator[tuple[np.ndarray, int]]:
+        for record in np.frombuffer(content, np.uint8).reshape(-1, 1 + 3 * 32 * 32):
+            yield record[1:].reshape(3, 32, 32).transpose(1, 2, 0), int(record[0])
+
+
+class Cifar10Parquet(_Cifar10Files):
+    """The Hugging Face data set uoft-cs/cifar10."""
+
+    FILES: ClassVar = {split: (f"{split}-00000-of-00001.parquet",) for split in ("train", "test")}
+
+    def _read(self, content: bytes) -> Iterator[tuple[np.ndarray, int]]:
+        import pyarrow.parquet
+
+        for row in pyarrow.parquet.ParquetFile(io.BytesIO(content)).read().to_pylist():
+            image = Image.open(io.BytesIO(row["img"]["bytes"]))
+            yield np.asarray(image.convert("RGB")), row["label"]
 
 
 class Cifar10Jpeg(tfds.core.GeneratorBasedBuilder):

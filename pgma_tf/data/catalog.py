@@ -1,6 +1,7 @@
 """The paper's data sets, and the copies in which each can be on disk."""
 
 import dataclasses
+from collections.abc import Mapping
 
 from pgma_tf.data.download import Download
 
@@ -11,13 +12,20 @@ class Copy:
 
     name: str
     folder: str  # Under the data folder.
-    files: tuple[str, ...]  # Each may also be there with ".gz" added.
+    files: tuple[str, ...]  # Each may also be there compressed: with ".gz" added, say.
     builder: str  # A class in builders.py.
     class_names: tuple[str, ...]
     paper_rows: int | None  # Training rows if this is the paper's data; None if it never is.
     downloads: tuple[Download, ...] = ()
     validation_share: float | None = 0.3  # Of the test split; None if it has a file of its own.
     homepage: str = ""  # For a manual download.
+    other_folders: tuple[str, ...] = ()  # Where else under the data folder people keep the files.
+    sha256: Mapping[str, str] = dataclasses.field(default_factory=dict)  # Of files not downloaded.
+
+    @property
+    def checksums(self) -> dict[str, str]:
+        """The SHA-256 that its files must have, by name, as far as they are known."""
+        return {d.name: d.sha256 for d in self.downloads if d.sha256} | dict(self.sha256)
 
 
 def _names(text: str) -> tuple[str, ...]:
@@ -31,6 +39,24 @@ _MNIST_SHA256 = {
     "t10k-labels-idx1": "f7ae60f92e00ec6debd23a6088c31dbd2371eca3ffa0defaefb259924204aec6",
 }
 _MNIST = {f"{stem}-ubyte.gz": sha256 for stem, sha256 in _MNIST_SHA256.items()}
+_CIFAR10_HUB = (
+    "https://huggingface.co/datasets/uoft-cs/cifar10/resolve/"
+    "0b2714987fa478483af9968de7c934580d0bb9a2/plain_text"
+)
+_PARQUET_SHA256 = {
+    "train": "8428b53a88a11ac374111006708df51469e315a22ac6d66470afd9c78d2ae883",
+    "test": "841389e6f2d64f28bf17310e430aebac20ec3ba611a3c5e231dc93c645ce84de",
+}
+_PARQUET = {f"{split}-00000-of-00001.parquet": sha256 for split, sha256 in _PARQUET_SHA256.items()}
+_BATCH_SHA256 = {  # Of files that have the published SHA-1 sums.
+    "data_batch_1": "cee916563c9f80d84e3cc88e17fdc0941787f1244f00a67874d45b261883ada5",
+    "data_batch_2": "a591ca11fa1708a91ee40f54b3da4784ccd871ecf2137de63f51ada8b3fa57ed",
+    "data_batch_3": "bbe8596564c0f86427f876058170b84dac6670ddf06d79402899d93ceea26f67",
+    "data_batch_4": "014e562d6e23c72197cc727519169a60359f5eccd8945ad5a09d710285ff4e48",
+    "data_batch_5": "755304fc0b379caeae8c14f0dac912fbc7d6cd469eb67a1029a08a39453a9add",
+    "test_batch": "8e2eb146ae340b09e24670f29cabc6326dba54da8789dab6768acf480273f65b",
+}
+_BATCHES = {f"{stem}.bin": sha256 for stem, sha256 in _BATCH_SHA256.items()}
 DIGITS = _names("0 1 2 3 4 5 6 7 8 9")
 CIFAR10 = _names("airplane automobile bird cat deer dog frog horse ship truck")
 DBPEDIA = _names(
@@ -53,7 +79,7 @@ CNEWS = {  # The label in the file, and its name in reports.
     "娱乐": "entertainment",
 }
 
-# The first copy of a data set is the one to download or to ask for.
+# Copies are downloaded in this order. Those of one name are the same data in different files.
 CATALOG: dict[str, tuple[Copy, ...]] = {
     "mnist": (
         Copy(
@@ -73,6 +99,18 @@ CATALOG: dict[str, tuple[Copy, ...]] = {
         Copy(
             name="official",
             folder="cifar10",
+            files=tuple(_PARQUET),
+            builder="Cifar10Parquet",
+            class_names=CIFAR10,
+            paper_rows=50000,
+            downloads=tuple(
+                Download(f"{_CIFAR10_HUB}/{name}", sha256) for name, sha256 in _PARQUET.items()
+            ),
+            other_folders=("cifar10/plain_text", "plain_text", "."),
+        ),
+        Copy(
+            name="official",
+            folder="cifar10",
             files=("cifar-10-binary.tar.gz",),
             builder="Cifar10",
             class_names=CIFAR10,
@@ -83,6 +121,17 @@ CATALOG: dict[str, tuple[Copy, ...]] = {
                     "c4a38c50a1bc5f3a1c5537f2155ab9d68f9f25eb1ed8d9ddda3db29a59bca1dd",
                 ),
             ),
+            other_folders=(".",),
+        ),
+        Copy(
+            name="official",
+            folder="cifar10/cifar-10-batches-bin",
+            files=tuple(_BATCHES),
+            builder="Cifar10Batches",
+            class_names=CIFAR10,
+            paper_rows=50000,
+            other_folders=("cifar-10-batches-bin", "cifar10", "."),
+            sha256=_BATCHES,
         ),
         Copy("jpeg", "cifar10", ("cifar10-jpeg.tar.xz",), "Cifar10Jpeg", CIFAR10, paper_rows=None),
     ),
@@ -113,7 +162,7 @@ CATALOG: dict[str, tuple[Copy, ...]] = {
             class_names=tuple(CNEWS.values()),
             paper_rows=50000,
             validation_share=None,
-            homepage="http://thuctc.thunlp.org/",
+            homepage="https://github.com/gaussic/text-classification-cnn-rnn",
         ),
         Copy(
             name="headlines",
@@ -123,6 +172,7 @@ CATALOG: dict[str, tuple[Copy, ...]] = {
             class_names=HEADLINES,
             paper_rows=None,
             validation_share=None,
+            homepage="https://github.com/649453932/Chinese-Text-Classification-Pytorch",
         ),
     ),
 }

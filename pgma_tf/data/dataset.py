@@ -1,6 +1,7 @@
 """Data in memory."""
 
 import dataclasses
+import hashlib
 from typing import Any
 
 import numpy as np
@@ -48,3 +49,10 @@ def hold_out(examples: Examples, share: float, at_least: int = 0) -> tuple[Examp
         rows = rng.permutation(np.flatnonzero(examples.y == label))
         held[rows[: max(round(share * len(rows)), at_least)]] = True
     return examples.select(held), examples.select(~held)
+
+
+def by_content(examples: Examples) -> Examples:
+    """Returns the examples in an order that depends on their content alone."""
+    contents = (x.encode() if isinstance(x, str) else x.tobytes() for x in examples.x)
+    hashes = [hashlib.sha256(content).hexdigest() for content in contents]
+    return examples.select(np.lexsort((examples.y, hashes)))

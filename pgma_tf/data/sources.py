@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import hashlib
 import pkgutil
 from collections.abc import Callable
 from pathlib import Path
@@ -13,8 +14,8 @@ from pgma_tf import console, runtime, storage
 from pgma_tf.config import Config
 from pgma_tf.data import custom, files
 from pgma_tf.data.catalog import CATALOG, DIGITS, Copy
-from pgma_tf.data.dataset import Dataset, Examples, hold_out
-from pgma_tf.data.download import fetch
+from pgma_tf.data.dataset import Dataset, Examples, by_content, hold_out
+from pgma_tf.data.download import fetch_first
 from pgma_tf.errors import UserError, unknown
 
 _ARRAYS_VERSION = 1  # Part of the cache key: raise it when a builder's output changes.
@@ -32,10 +33,12 @@ def _digits(data: Config) -> Dataset:
 def _from_files(data: Config) -> Dataset:
     copy, paths = locate(data)
     checksums = _checksums(paths)
-    for download in copy.downloads:
-        if checksums.get(download.name, download.sha256) != download.sha256:
-            raise files.damaged(paths[0].with_name(download.name), "its SHA-256 is wrong")
+    for name, path in zip(copy.files, paths, strict=True):
+        if name in copy.checksums and _content_checksum(path, name) != copy.checksums[name]:
+            raise files.damaged(path, "its SHA-256 is wrong")
     splits = _splits(copy, paths, storage.digest(_ARRAYS_VERSION, copy.builder, checksums))
+    if data.sort_rows:
+        splits = {name: by_content(split) for name, split in splits.items()}
     if copy.validation_share:
         splits["validation"], splits["test"] = hold_out(splits["test"], copy.validation_share)
     origin = {
@@ -75,9 +78,10 @@ def locate(data: Config) -> tuple[Copy, list[Path]]:
         return found
 
     advice = _advice(copies, roots)
-    if not copies[0].downloads:
+    sources = [(c.downloads, files.downloads_dir() / c.folder) for c in copies if c.downloads]
+    if not sources:
         raise UserError(f"The {data.name} data is not on disk, and has no download.\n{advice}")
-    fetch(copies[0].downloads, files.downloads_dir() / copies[0].folder, advice)
+    fetch_first(sources, advice)
     return locate(data)
 
 
@@ -101,11 +105,19 @@ def _checksum(path: Path, *version: int) -> str:
     return files.sha256(path)
 
 
+def _content_checksum(path: Path, name: str) -> str:
+    """Returns the checksum of the file `name`, of which `path` may be a compressed twin."""
+    if path.name == name:
+        return _checksums([path])[name]
+    with files.reading(path), files.open_bytes(path) as file:
+        return hashlib.sha256(file.read()).hexdigest()
+
+
 def _allowed_copies(data: Config) -> list[Copy]:
     known = CATALOG[data.name]
     copies = [copy for copy in known if data.copy in (None, copy.name)]
     if not copies:
-        raise unknown(f"copy of {data.name}", data.copy, [copy.name for copy in known])
+        raise unknown(f"copy of {data.name}", data.copy, dict.fromkeys(c.name for c in known))
     return copies
 
 
@@ -114,9 +126,10 @@ def _largest_on_disk(copies: list[Copy], roots: list[Path]) -> tuple[Copy, list[
     for root in roots:
         whole = []
         for copy in copies:
-            paths = [path for name in copy.files if (path := files.find(root / copy.folder, name))]
-            if len(paths) == len(copy.files):
-                whole.append((copy, paths))
+            for folder in (copy.folder, *copy.other_folders):
+                paths = [path for name in copy.files if (path := files.find(root / folder, name))]
+                if len(paths) == len(copy.files):
+                    whole.append((copy, paths))
         if whole:
             return max(whole, key=lambda found: sum(path.stat().st_size for path in found[1]))
     return None

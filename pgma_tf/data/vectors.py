@@ -1,6 +1,8 @@
 """Word vectors in the text formats of GloVe and word2vec."""
 
+import itertools
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -8,52 +10,100 @@ import numpy as np
 from pgma_tf import storage
 from pgma_tf.config import Config
 from pgma_tf.data import files
-from pgma_tf.data.download import Download, fetch
+from pgma_tf.data.download import Download, fetch_first
 from pgma_tf.errors import UserError
 
 GLOVE_URL = "https://huggingface.co/stanfordnlp/glove/resolve/main/glove.6B.zip"
+GLOVE_ORIGINAL_URL = "https://nlp.stanford.edu/data/glove.6B.zip"
+# As Apache MXNet 1.9.1 lists them, in mxnet/contrib/text/_constants.py.
+GLOVE_SHA1 = {
+    "glove.6B.50d.txt": "21bf566a9d27f84d253e0cd4d4be9dcc07976a6d",
+    "glove.6B.100d.txt": "16b1dbfaf35476790bd9df40c83e2dfbd05312f1",
+    "glove.6B.200d.txt": "17d0355ddaa253e298ede39877d1be70f99d9148",
+    "glove.6B.300d.txt": "646443dd885090927f8215ecf7a677e9f703858d",
+}
+CHINESE = "chinese"  # Stands for the one file that has any of these names:
+_CHINESE_FILES = ("sgns.*", "tencent.char.200d.txt*")
+# word2vec cuts a long word at a byte, which may lie within a character. A larger share of such
+# words means that the file has another encoding.
+_CUT_WORDS = 0.01
 _NUMBER = re.compile(r"-?\d+\.\d+")
-_GLOVE_FILES = tuple(f"glove.6B.{size}d.txt" for size in (50, 100, 200, 300))
 
 
 def locate_vectors(config: Config) -> Path:
     """Returns the file that `config.features.vectors` names. GloVe 6B is downloaded if absent."""
     name = config.features.vectors
     roots = files.data_roots(config.data)
-    for folder in (Path(), *(root / "vectors" for root in roots)):
+    folders = [root / "vectors" for root in roots]
+    for folder in (Path(), *folders):
         if path := files.find(folder, str(storage.user_path(name))):
             return path
-    folder = (roots[0] if len(roots) > 1 else Path("$PGMA_DATA_DIR")) / "vectors"
-    advice = (
-        f"Put {name} in {folder}, or set config.features.vectors to the path of a GloVe or "
-        "word2vec text file."
-    )
-    if name not in _GLOVE_FILES:
+    home = folders[0] if len(roots) > 1 else Path("$PGMA_DATA_DIR/vectors")
+    otherwise = "or set config.features.vectors to the path of a GloVe or word2vec text file."
+    if name == CHINESE:
+        return _chinese_vectors(folders, f"in {home}, {otherwise}")
+    advice = f"Put {name} in {home}, {otherwise}"
+    if name not in GLOVE_SHA1:
         raise UserError(f"The word vectors are not on disk. {advice}")
-    fetch([Download(GLOVE_URL, None, members=(name,))], files.downloads_dir() / "vectors", advice)
+    urls = (GLOVE_URL, GLOVE_ORIGINAL_URL)
+    downloads = [Download(url, None, (name,), (GLOVE_SHA1[name],)) for url in urls]
+    fetch_first([([download], folders[-1]) for download in downloads], advice)
     return locate_vectors(config)
+
+
+def _chinese_vectors(folders: list[Path], where: str) -> Path:
+    for folder, pattern in itertools.product(folders, _CHINESE_FILES):
+        paths = sorted(path for path in folder.glob(pattern) if path.is_file())
+        unpacked = {path.name for path in paths}
+        paths = [p for p in paths if not (files.is_compressed(p) and p.stem in unpacked)]
+        if len(paths) > 1:
+            raise UserError(
+                f"{folder} has several Chinese vectors: {', '.join(p.name for p in paths)}. Name "
+                "one in config.features.vectors."
+            )
+        if paths:
+            return paths[0]
+    raise UserError(
+        "The Chinese vectors are not on disk. The paper's are at "
+        "https://github.com/Embedding/Chinese-Word-Vectors. Put one of its sgns.* files, packed "
+        f"or not, {where}"
+    )
 
 
 def read_vectors(path: Path) -> tuple[list[str], np.ndarray]:
     """Returns the words and their vectors. A first line of `count size` marks word2vec."""
-    words, values = [], bytearray()
+    return read_some_vectors(path, lambda word: True)[:2]
+
+
+def read_some_vectors(
+    path: Path, is_wanted: Callable[[str], bool]
+) -> tuple[list[str], np.ndarray, int]:
+    """Returns the wanted words, their vectors, and the number of words in the file."""
+    words, values, seen, garbled = [], bytearray(), 0, 0
     count = size = None
-    for number, line in files.lines(path):
+    for number, line in files.lines(path, errors="replace"):
         fields = line.rstrip(" ").split(" ")
         if size is None:
             if len(fields) == 2 and all(field.isdecimal() for field in fields):
                 count, size = map(int, fields)
                 continue
             size = len(fields) - 1
+        seen += 1
+        word = " ".join(fields[:-size])  # A word may hold spaces.
+        garbled += "\ufffd" in word
+        if size and len(fields) > size and not is_wanted(word):
+            continue
         try:
-            vector = np.array(fields[1:][-size:], np.float32)  # A word may hold spaces.
+            vector = np.array(fields[1:][-size:], np.float32)
         except ValueError:
             vector = np.zeros(0, np.float32)
         is_too_long = len(fields) > size + 1 and _NUMBER.fullmatch(fields[-size - 1])
         if not size or len(vector) != size or is_too_long or not np.isfinite(vector).all():
             raise files.damaged(path, f"line {number} is not a word and {size or 'some'} numbers")
-        words.append(" ".join(fields[:-size]))
+        words.append(word)
         values += vector.tobytes()
-    if not words or count not in (None, len(words)):
-        raise files.damaged(path, f"it has {len(words)} of {count or 'its'} words")
-    return words, np.frombuffer(values, np.float32).reshape(len(words), -1)
+    if not seen or count not in (None, seen):
+        raise files.damaged(path, f"it has {seen} of {count or 'its'} words")
+    if garbled > _CUT_WORDS * seen:
+        raise files.damaged(path, f"{garbled} of its {seen} words are not UTF-8")
+    return words, np.frombuffer(values, np.float32).reshape(len(words), size or 0), seen

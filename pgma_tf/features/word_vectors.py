@@ -5,7 +5,7 @@ import re
 import numpy as np
 import tensorflow as tf
 
-from pgma_tf.data.vectors import locate_vectors, read_vectors
+from pgma_tf.data.vectors import locate_vectors, read_some_vectors
 from pgma_tf.errors import UserError
 from pgma_tf.features.base import Extractor, Graph
 from pgma_tf.storage import Arrays, pack_texts, unpack_texts
@@ -20,22 +20,24 @@ class MeanWordVector(Extractor):
     reads_text = True
 
     def fit(self, x: np.ndarray, y: np.ndarray) -> Arrays:
-        """Reads the vectors. The model keeps them all, since later tasks bring new words."""
+        """Reads the vectors. The model keeps those of every token that a later task may bring."""
         path = locate_vectors(self.config)
-        words, vectors = read_vectors(path)
+        takes_words = self.config.features.tokens == "words"
+        words, vectors, count = read_some_vectors(path, lambda word: takes_words or len(word) == 1)
         known = set(words)
         if not any(token in known for text in x for token in self._tokens(text)):
             raise UserError(
                 f"No token of these texts is in {path}. Check the language of "
                 "config.features.vectors, and config.features.tokens."
             )
-        return {"words": pack_texts(words), "vectors": vectors}
+        arrays = {"words": pack_texts(words), "vectors": vectors}
+        return arrays | ({"words_in_file": np.array(count)} if count > len(words) else {})
 
     def restore(self, arrays: Arrays) -> None:
         """Indexes the vocabulary."""
         self._rows = {word: row for row, word in enumerate(unpack_texts(arrays["words"]))}
         self._vectors = arrays["vectors"]
-        self.is_stand_in = len(self._vectors) < _FULL_VOCABULARY
+        self.is_stand_in = int(arrays.get("words_in_file", len(self._vectors))) < _FULL_VOCABULARY
 
     def transform(self, x: np.ndarray) -> np.ndarray:
         """Returns each text's mean vector."""
