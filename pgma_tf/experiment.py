@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from pgma_tf import cluster, runtime, storage
-from pgma_tf.config import Config, freeze
+from pgma_tf.config import Config, freeze, left_to_preset
 from pgma_tf.data.catalog import CATALOG
 from pgma_tf.data.sources import load_dataset
 from pgma_tf.data.tasks import make_tasks, task_classes
@@ -36,8 +36,9 @@ def run(config: Config, workdir: str | os.PathLike[str], lean: bool = False) -> 
             or figure, and keep only `results.json`.
     """
     started = time.perf_counter()
-    config = check(config)
+    open_keys, config = left_to_preset(config), check(config)
     folder = Workdir(Path(workdir), is_writer=cluster.is_chief(config))
+    config = folder.continued(config, open_keys)
     folder.check(config)
     if folder.results.exists():
         return storage.read_json(folder.results)

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pgma_tf import storage
+from pgma_tf import console, storage
 from pgma_tf.config import Config, Settings, flatten, freeze, portable
 from pgma_tf.data.sources import checksums_on_disk
 from pgma_tf.errors import UserError
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 # These change no result; the data is known by its checksums.
 FREE_KEYS = ("data.dir", "data.path", "train.checkpoint_seconds", "train.distribute")
+_UNREAD_WITH_A_MODEL = ("features.vectors", "features.steps")
 _WAYS_OUT = "Go back to what that run used, choose another --workdir, or delete that folder."
 
 
@@ -54,21 +55,47 @@ class Workdir:
         """Whether a task has been learned and saved."""
         return (self.model / MANIFEST).exists()
 
+    def continued(self, config: Config, open_keys: Collection[str]) -> Config:
+        """Returns `config`, with the stored run's values for the keys that the user left open.
+
+        So a run outlives a change of its preset. `check` refuses any other difference.
+        """
+        stored, _ = self._stored()
+        if stored is None or not (keys := changed_keys(stored, config)):
+            return config
+        if others := [key for key in keys if key not in open_keys]:
+            raise self._other_config(others, stored, config)
+        old, new = flatten(freeze(stored)), flatten(config)
+        console.say(
+            f"The run in {self.path} keeps the values that it began with. For the preset's "
+            f"present ones, choose another --workdir.{differences(keys, old, new)}"
+        )
+        return freeze(new | {key: old[key] for key in keys})
+
     def check(self, config: Config, ignoring: Collection[str] = ()) -> None:
         """Refuses a folder that holds work done with another config or on other files."""
-        if self.results.exists():
-            results = storage.read_json(self.results)
-            stored, checksums = results["config"], results["data"].get("sha256")
-        elif self._config.exists() and (self._checkpoint.exists() or self.has_model):
-            stored, checksums = storage.read_json(self._config), None
-            del stored["format_version"]
-        else:
+        stored, checksums = self._stored()
+        if stored is None:
             return
         if keys := [key for key in changed_keys(stored, config) if key not in ignoring]:
-            lines = differences(keys, flatten(freeze(stored)), flatten(config))
-            raise UserError(f"{self.path} holds a run with another config:{lines}\n{_WAYS_OUT}")
+            raise self._other_config(keys, stored, config)
         if checksums and checksums_on_disk(config.data) not in (None, checksums):
             raise self._other_data()
+
+    def _stored(self) -> tuple[dict[str, Any] | None, dict[str, str] | None]:
+        """Returns the config of the work in the folder and, once it is finished, its checksums."""
+        if self.results.exists():
+            results = storage.read_json(self.results)
+            return results["config"], results["data"].get("sha256")
+        if self._config.exists() and (self._checkpoint.exists() or self.has_model):
+            stored = storage.read_json(self._config)
+            del stored["format_version"]
+            return stored, None
+        return None, None
+
+    def _other_config(self, keys: list[str], stored: dict[str, Any], config: Config) -> UserError:
+        lines = differences(keys, flatten(freeze(stored)), flatten(config))
+        return UserError(f"{self.path} holds a run with another config:{lines}\n{_WAYS_OUT}")
 
     def _other_data(self) -> UserError:
         return UserError(f"{self.path} holds a run on another copy of the data.\n{_WAYS_OUT}")
@@ -115,6 +142,8 @@ def changed_keys(stored: dict[str, Any], config: Config) -> list[str]:
     """Returns the settings in which a stored config differs from `config`."""
     old, new = flatten(freeze(stored)), flatten(config)
     free = {*FREE_KEYS, *set(old["follow_data"]).intersection(new["follow_data"])}
+    if old["features.model"] and new["features.model"]:
+        free |= set(_UNREAD_WITH_A_MODEL)
     keys = [key for key in new if old[key] != new[key] and key not in free]
     return [key for key in keys if key != "follow_data"] or keys
 

@@ -4,11 +4,12 @@ import shutil
 
 import numpy as np
 import pandas as pd
+import pytest
 from helpers import ROOT, blobs
 from numpy.testing import assert_allclose
 
-from pgma_tf import Learner, experiment, storage
-from pgma_tf.config import freeze, identity
+from pgma_tf import Learner, UserError, experiment, storage
+from pgma_tf.config import apply_overrides, build_config, flatten, freeze, identity
 
 FORMAT_1 = ROOT / "tests" / "format1"
 LOGITS = [[11.877, -8.893, -9.862], [-10.775, 9.077, -9.777], [-8.836, -10.632, 2.068]]
@@ -36,6 +37,29 @@ def test_a_format_1_workdir_resumes_from_mid_task(tmp_path, capsys):
     assert "Resuming at step 40 of task 2." in capsys.readouterr().err
     # The unbroken run's matrix. Another processor rounds otherwise, and so trains otherwise.
     assert_allclose(results["test"]["accuracy_matrix"], [[0.968, 0], [0.853, 0.873]], atol=0.04)
+
+
+def test_a_workdir_outlives_a_change_of_its_preset(tmp_path, capsys):
+    stored = storage.read_json(FORMAT_1 / "workdir" / "config.json")
+    del stored["format_version"]
+    changes = {"loss.mmd": 123.0, "solver.fresh_codes": True, "wae.latent_size": 5}
+
+    def retuned(**flags):
+        recipe = {stored["preset"]: lambda method, num_tasks: changes}
+        return apply_overrides(build_config(stored["preset"], flatten(stored), recipe), flags)
+
+    workdir = shutil.copytree(FORMAT_1 / "workdir", tmp_path / "workdir")
+    for key, value in {"loss.mmd": 123.0, "seed": 9}.items():  # What the user sets must match.
+        with pytest.raises(
+            UserError, match=rf"another config:\n  {key}: \S+ there, {value} now\nGo"
+        ):
+            experiment.run(retuned(**{key: value}), workdir)
+    results = experiment.run(retuned(), workdir, lean=True)
+    said = capsys.readouterr().err
+    assert "keeps the values that it began with" in said and "Resuming at step 40" in said
+    assert all(f"\n  {key}: " in said for key in changes)
+    assert freeze(results["config"]) == freeze(stored)
+    assert experiment.run(retuned(), workdir) == results
 
 
 def test_a_format_1_config_keeps_the_hash_that_names_its_trials_and_checkpoints():

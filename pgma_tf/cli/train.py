@@ -28,13 +28,14 @@ def define_flags(values: flags.FlagValues) -> None:
 
 def run(values: flags.FlagValues, overrides: Overrides) -> None:
     """Trains, and prints the summary."""
-    config = experiment.check(read_config(values, overrides))
+    given = read_config(values, overrides)  # Unlike a frozen one, it knows what the user has set.
+    config = experiment.check(given)
     is_chief = cluster.is_chief(config)
     if config.train.distribute == "multi_worker" and not values.workdir:
         raise UserError("Workers need one folder that all of them can read. Give --workdir.")
     workdir = user_path(values.workdir) if values.workdir else _new_workdir(config)
     console.say(f"Workdir: {workdir}")
-    results = experiment.run(config, workdir)
+    results = experiment.run(given, workdir)
     if is_chief:
         print(summary(results))
         print(f"{'Workdir':<18}{workdir}\n{'To look':<18}tensorboard --logdir={workdir}")

@@ -8,6 +8,7 @@ from pgma_tf.config.building import (
     freeze,
     from_settings,
     identity,
+    left_to_preset,
     portable,
 )
 from pgma_tf.config.loading import apply_overrides, get_config
@@ -22,5 +23,6 @@ __all__ = [
     "from_settings",
     "get_config",
     "identity",
+    "left_to_preset",
     "portable",
 ]

@@ -12,7 +12,21 @@ Config: TypeAlias = ConfigDict
 Settings = dict[str, Any]  # By dotted key: {"solver.keep": 0.9}.
 Recipe = Callable[[str, int], Settings]  # From the method and the task count.
 
-_ADDED_KEYS = ("data.sort_rows", "train.distribute", "train.xla")  # Since format 1.
+_ADDED_KEYS = (  # Since format 1.
+    "data.sort_rows",
+    "solver.init_scale",
+    "solver.fresh_codes",
+    "hypernetwork.output_dropout",
+    "hypernetwork.init_scale",
+    "wae.batch_norm",
+    "wae.shared_prior",
+    "wae.pretrain_target",
+    "replay.with_replacement",
+    "train.batches",
+    "train.shared_adam_count",
+    "train.distribute",
+    "train.xla",
+)
 
 
 class _Recommended(FieldReference):
@@ -60,7 +74,7 @@ def build_config(preset: str, common: Settings, recipes: Mapping[str, Recipe]) -
     config = from_settings({**common, "preset": preset}).unlock()
     for key in SCHEMA:
         section, _, name = key.rpartition(".")
-        if section not in ("", "data"):
+        if section not in ("", "data") or key == "data.sort_rows":  # The others name the run.
             field = FieldReference(config[key], SCHEMA[key].rule.type)
             del config[section][name]  # Assigning alone would only refill the old field.
             config[section][name] = _Recommended(key, field, recipes[preset], config)
@@ -117,6 +131,10 @@ def freeze(config: Config | Mapping[str, Any]) -> Config:
         )
     if frozen.train.batch_size < 2:
         raise UserError("config.train.batch_size must be at least 2: the MMD compares examples.")
+    if not frozen.replay.with_replacement and frozen.replay.batch_size > frozen.replay.bank_size:
+        raise UserError(
+            "Without replacement, config.replay.batch_size cannot exceed config.replay.bank_size."
+        )
     if frozen.train.distribute != "none" and (frozen.train.xla or frozen.method == "lda"):
         raise UserError(
             "config.train.distribute goes neither with config.train.xla nor with lda, which takes "
@@ -143,15 +161,25 @@ def identity(config: Config) -> dict[str, Any]:
     return values
 
 
+def left_to_preset(config: Config | Mapping[str, Any]) -> set[str]:
+    """Returns the keys whose values come from the preset, since the user has not set them."""
+    return {key for key in SCHEMA if not getattr(_recommended(config, key), "is_set", True)}
+
+
 def _is_set(config: Config | Mapping[str, Any], key: str) -> bool:
     """Tells whether the user has given a value of their own to a field that had a recipe."""
     if key not in SCHEMA:
         raise _unknown_key(key)
-    if not isinstance(config, ConfigDict) or isinstance(config, FrozenConfigDict):
-        return False
+    field = _recommended(config, key)
+    return field is not None and field.is_set
+
+
+def _recommended(config: Config | Mapping[str, Any], key: str) -> _Recommended | None:
     section, _, name = key.rpartition(".")
-    field = config[section].get_ref(name) if section else None
-    return isinstance(field, _Recommended) and field.is_set
+    if not isinstance(config, ConfigDict) or isinstance(config, FrozenConfigDict):
+        return None
+    field = config[section].get_ref(name) if name in config.get(section, ()) else None
+    return field if isinstance(field, _Recommended) else None
 
 
 def _unknown_key(key: str) -> UserError:

@@ -6,13 +6,16 @@ IMAGE_MODEL = "timm/resnet18.a1_in1k"
 ENGLISH_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
-# Section 3, and the equations as they are printed.
+# Section 3, Algorithm 1, and the equations as they are printed.
 PAPER: Settings = {
     "hypernetwork.hidden": (1000, 1000),
     "hypernetwork.rows_per_tnet": 10,
     "hypernetwork.keep": 1.0,
+    "solver.fresh_codes": True,
     "solver.learning_rate": 1e-3,
     "wae.learning_rate": 1e-3,
+    "wae.updates": 1,
+    "train.shared_adam_count": False,
     "train.decay_floor": 1.0,
     "loss.encoder": 0.0,
     "loss.growth": 0.0,
@@ -109,10 +112,14 @@ def released(method: str, num_tasks: int) -> Settings:
         "solver.hidden": (width, width),
         "solver.generated": (0.0, 0.0, 80 / width),
         "solver.keep": 0.8,
+        "solver.init_scale": 0.01,
+        "solver.fresh_codes": True,
         "solver.learning_rate": 1e-3,
         "hypernetwork.hidden": (1000, 1000),
         "hypernetwork.rows_per_tnet": 10,
         "hypernetwork.keep": 0.7,
+        "hypernetwork.output_dropout": False,
+        "hypernetwork.init_scale": 0.01,
         "wae.kind": "conv",
         "wae.hidden": (64, 128, 256),
         "wae.kernel_size": 4,
@@ -122,7 +129,9 @@ def released(method: str, num_tasks: int) -> Settings:
         "wae.learning_rate": 1e-3,
         "wae.clip_norm": 3.0,
         "wae.updates": 2,
+        "wae.shared_prior": True,
         "wae.pretrain_steps": 200,
+        "wae.pretrain_target": "sample",
         "loss.first_reconstruction": 0.05 * 0.1,
         "loss.reconstruction": 0.05 * 0.5 * num_tasks,
         "loss.mmd": 1.0,
@@ -135,13 +144,16 @@ def released(method: str, num_tasks: int) -> Settings:
         "loss.squared_wae": False,
         "replay.bank_size": 40000,
         "replay.batch_size": 400,
+        "replay.with_replacement": False,
         "replay.codes": "released",
         "train.steps_per_task": None,
         "train.epochs": 5,
         "train.last_task_epochs": 20,
         "train.batch_size": 100,
+        "train.batches": "independent",
         "train.decay_floor": 1.0,
         "train.adam_beta1": 0.5,
+        "train.shared_adam_count": True,
         "train.reset_adam": False,
     }
 
@@ -152,13 +164,15 @@ def paper_mnist(method: str, num_tasks: int) -> Settings:
         "solver.hidden": (600, 600),
         "solver.generated": (0.1, 0.0, 0.33),
         "solver.keep": 0.7,
-        "wae.kernel_size": 2,
+        # Appendix B says 2x2, but only this WAE has appendix C's 1,460,361 parameters.
+        "wae.kernel_size": 4,
+        "wae.latent_size": 8,
+        "wae.batch_norm": True,
     }
     # That code's values lose most of the first task under the printed equations, so these were
     # chosen on validation data. docs/fidelity.md has the trials.
     tuned = {
         "hypernetwork.scale": 0.03,
-        "wae.latent_size": 32,
         "loss.first_reconstruction": 0.05,
         "loss.eq8": 0.1,
         "loss.eq9": 1.0,

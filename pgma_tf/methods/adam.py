@@ -21,7 +21,7 @@ class SolverMethod(Method):
         super().__init__(config, inputs, outputs)
         hidden = config.solver.hidden
         shares = config.solver.generated if self.generates_weights else (0,) * (len(hidden) + 1)
-        init = Initializers(stream(config.seed, "solver"))
+        init = Initializers(stream(config.seed, "solver"), config.solver.init_scale)
         self.solver = Solver((inputs.width, *hidden, outputs), shares, init)
         self.solver_weights = named_variables(self.solver)
         self.optimizers["solver"] = self.adam(self.solver_weights, config.solver)

@@ -25,14 +25,14 @@ class GenerativeReplay(ReplayMethod):
     def wae_loss(self, x: tf.Tensor, old: Rows, step: Step) -> tuple[tf.Tensor, Losses, tf.Tensor]:
         """L_wae on the weighted mixture of real and replayed rows."""
         share = _real_share(step)
-        codes = self.encode_noisily(with_replayed(x, old, "x"), step)
-        real, replayed = parted(self.wae.decode(codes), x.shape[0])
+        codes = self.encode_noisily(with_replayed(x, old, "x"), step, training=True)
+        real, replayed = parted(self.wae.decode(codes, training=True), x.shape[0])
         error, row_weights = losses.distance(real, x), None
         n, m = (rows.shape[0] * replicas.count() for rows in (real, replayed))
         if old:
             error = share * error + (1 - share) * losses.distance(replayed, old["x"])
             row_weights = tf.concat([tf.fill([n], share / n), tf.fill([m], (1 - share) / m)], 0)
-        prior = step.noise.normal((n, codes.shape[1]))
+        prior = self.draw_prior((n, codes.shape[1]), step)
         mmd = losses.mmd(replicas.whole(codes), prior, row_weights)
         terms = {"reconstruction": error, "mmd": mmd}
         return weighted_sum(terms, self.wae_weights(is_first_task=not old)), terms, codes

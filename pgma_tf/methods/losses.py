@@ -70,9 +70,16 @@ def mmd(codes: tf.Tensor, prior: tf.Tensor, weights: tf.Tensor | None = None) ->
     )
 
 
-def moment_mismatch(codes: tf.Tensor) -> tf.Tensor:
-    """The mean squared error of the codes' mean, plus that of their covariance, from N(0, I)."""
-    n, size = codes.shape
-    mean = tf.reduce_mean(codes, axis=0)
-    covariance = tf.matmul(codes - mean, codes - mean, transpose_a=True) / (n - 1)
-    return tf.reduce_mean(tf.square(mean)) + tf.reduce_mean(tf.square(covariance - tf.eye(size)))
+def moment_mismatch(codes: tf.Tensor, prior: tf.Tensor | None = None) -> tf.Tensor:
+    """The mean squared error of the codes' mean, plus that of their covariance.
+
+    The target is the moments of the draws in `prior` or, without any, those of N(0, I).
+    """
+
+    def moments(rows: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        mean = tf.reduce_mean(rows, axis=0)
+        return mean, tf.matmul(rows - mean, rows - mean, transpose_a=True) / (rows.shape[0] - 1)
+
+    targets = (0.0, tf.eye(codes.shape[1])) if prior is None else moments(prior)
+    pairs = zip(moments(codes), targets, strict=True)
+    return tf.add_n([tf.reduce_mean(tf.square(moment - target)) for moment, target in pairs])

@@ -25,10 +25,11 @@ class PGMA(ReplayMethod):
             self.solver.generated_shapes,
             config.hypernetwork.rows_per_tnet,
             config.hypernetwork.scale,
-            Initializers(stream(config.seed, "hypernetwork")),
+            Initializers(stream(config.seed, "hypernetwork"), config.hypernetwork.init_scale),
         )
         trained = named_variables(self.solver, self.hypernetwork)
         self.optimizers["solver"] = self.adam(trained, config.solver)
+        self._share_adam_count()
 
     def variables(self) -> dict[str, tf.Variable]:
         """Adds the hypernetwork's weights."""
@@ -61,14 +62,14 @@ class PGMA(ReplayMethod):
     def wae_loss(self, x: tf.Tensor, old: Rows, step: Step) -> tuple[tf.Tensor, Losses, tf.Tensor]:
         """L_wae on the real rows, plus Eqs. 8 and 9 on the replayed ones."""
         n, squared = x.shape[0], self.config.loss.squared_wae
-        codes = self.encode_noisily(with_replayed(x, old, "x"), step)
+        codes = self.encode_noisily(with_replayed(x, old, "x"), step, training=True)
         real_codes, replayed_codes = parted(codes, n)
-        decoded = self.wae.decode(with_replayed(self.codes_to_decode(real_codes, step), old, "z"))
-        reconstructed, decoded_z = parted(decoded, n)
+        z = with_replayed(self.codes_to_decode(real_codes, step), old, "z")
+        reconstructed, decoded_z = parted(self.wae.decode(z, training=True), n)
         batch_codes = replicas.whole(real_codes)
         terms = {
             "reconstruction": losses.distance(reconstructed, x),
-            "mmd": losses.mmd(batch_codes, step.noise.normal(batch_codes.shape)),
+            "mmd": losses.mmd(batch_codes, self.draw_prior(batch_codes.shape, step)),
         }
         total = weighted_sum(terms, self.wae_weights(is_first_task=not old))
         if old:
@@ -82,19 +83,28 @@ class PGMA(ReplayMethod):
             terms |= constraints
         return total, terms, codes
 
+    def solver_codes(self, x: tf.Tensor, codes: tf.Tensor, old: Rows, step: Step) -> tf.Tensor:
+        """Eq. 6 with the updated encoder, if the config asks for it. Reuse saves that pass."""
+        if not self.config.solver.fresh_codes:
+            return codes
+        keeps_old_codes = self.config.replay.codes == "released"
+        return self.encode_noisily(x if keeps_old_codes else with_replayed(x, old, "x"), step)
+
     def solver_loss(
         self, x: tf.Tensor, y: tf.Tensor, codes: tf.Tensor, old: Rows, step: Step
     ) -> tuple[tf.Tensor, Losses]:
         """Eq. 4 as a penalty: cross entropy on the real rows, plus Eq. 5 on the replayed ones.
 
-        The codes come from the WAE's update, so no gradient reaches the encoder from here.
+        The codes are constants, so no gradient reaches the encoder from here.
         """
         config, n = self.config, x.shape[0]
         if config.replay.codes == "released":
             codes = with_replayed(codes[:n], old, "codes")
         # Replayed rows get no dropout, since their targets had none.
         generated = self.hypernetwork(
-            codes, dropout=step.noise.dropout(config.hypernetwork.keep, n)
+            codes,
+            dropout=step.noise.dropout(config.hypernetwork.keep, n),
+            drops_output=config.hypernetwork.output_dropout,
         )
         *hidden, logits = self.solver(
             with_replayed(x, old, "x"),

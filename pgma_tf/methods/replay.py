@@ -1,6 +1,7 @@
 """What PGMA and generative replay share: the WAE, and the bank of samples that it replays."""
 
 import abc
+from collections.abc import Sequence
 
 import numpy as np
 import tensorflow as tf
@@ -11,11 +12,12 @@ from pgma_tf.errors import UserError
 from pgma_tf.methods import losses
 from pgma_tf.methods.adam import SolverMethod
 from pgma_tf.methods.base import InputSpec, Losses, Rows, Step, TaskData
-from pgma_tf.models.common import Initializers, count_parameters, named_variables
+from pgma_tf.models.common import Initializers, count_parameters, named_variables, trained_variables
 from pgma_tf.models.wae import WAE, conv_wae, dense_wae
 from pgma_tf.storage import with_prefix
 from pgma_tf.training import replicas
-from pgma_tf.training.randomness import batch_indices, stream
+from pgma_tf.training.adam import Adam
+from pgma_tf.training.randomness import BATCHES, Noise, stream
 
 _PRETRAIN_BATCH = 1000
 _PRETRAIN_GOAL = 0.1
@@ -28,7 +30,13 @@ class ReplayMethod(SolverMethod):
         """Builds the solver, the WAE and an optimizer for each."""
         super().__init__(config, inputs, outputs)
         self.wae = _build_wae(config, inputs)
-        self.optimizers["wae"] = self.adam(named_variables(self.wae), config.wae)
+        self.optimizers["wae"] = self.adam(trained_variables(self.wae), config.wae)
+        self._share_adam_count()
+
+    def _share_adam_count(self) -> None:
+        """The authors' code has one optimizer, which counts the WAE's and the solver's updates."""
+        if self.config.train.shared_adam_count:
+            self.optimizers["solver"].count_with(self.optimizers["wae"])
 
     def variables(self) -> dict[str, tf.Variable]:
         """Adds the WAE's weights."""
@@ -66,18 +74,28 @@ class ReplayMethod(SolverMethod):
 
     def step(self, x: tf.Tensor, y: tf.Tensor, bank: Rows, step: Step) -> Losses:
         """Algorithm 1's inner loop: updates the WAE, then the solver, on one batch."""
-        old = {}
-        if bank:
-            rows = step.noise.integers((self.config.replay.batch_size,), tf.shape(bank["x"])[0])
-            old = {name: tf.gather(column, replicas.own(rows)) for name, column in bank.items()}
+        old = self._replayed_batch(bank, step) if bank else {}
         for _ in range(self.config.wae.updates):
             with tf.GradientTape() as tape:
                 total, wae_terms, codes = self.wae_loss(x, old, step)
             self.optimizers["wae"].minimize(tape, total, step.progress)
+        codes = self.solver_codes(x, codes, old, step)
         with tf.GradientTape() as tape:
             total, solver_terms = self.solver_loss(x, y, codes, old, step)
         self.optimizers["solver"].minimize(tape, total, step.progress)
         return wae_terms | solver_terms
+
+    def _replayed_batch(self, bank: Rows, step: Step) -> Rows:
+        count, size = self.config.replay.batch_size, tf.shape(bank["x"])[0]
+        if self.config.replay.with_replacement:
+            rows = step.noise.integers((count,), size)
+        else:
+            rows = step.noise.distinct_integers(count, size)
+        return {name: tf.gather(column, replicas.own(rows)) for name, column in bank.items()}
+
+    def solver_codes(self, x: tf.Tensor, codes: tf.Tensor, old: Rows, step: Step) -> tf.Tensor:
+        """Returns the codes for the solver's update, given those from before the WAE's."""
+        return codes
 
     @abc.abstractmethod
     def wae_loss(self, x: tf.Tensor, old: Rows, step: Step) -> tuple[tf.Tensor, Losses, tf.Tensor]:
@@ -89,11 +107,15 @@ class ReplayMethod(SolverMethod):
     ) -> tuple[tf.Tensor, Losses]:
         """Returns the loss and its terms."""
 
-    def encode_noisily(self, x: tf.Tensor, step: Step) -> tf.Tensor:
-        """Encodes as in training, with the configured noise on the input."""
+    def encode_noisily(self, x: tf.Tensor, step: Step, training: bool = False) -> tf.Tensor:
+        """Encodes with the configured noise on the input. `training` is that of batch norm."""
         if scale := self.config.wae.input_noise:
             x += scale * step.noise.for_rows(step.noise.truncated_normal, x.shape)
-        return self.wae.encode(x)
+        return self.wae.encode(x, training)
+
+    def draw_prior(self, shape: Sequence[int], step: Step) -> tf.Tensor:
+        """Returns the MMD's draw from N(0, I): one for each WAE update, or one for the step."""
+        return (step.noise.repeated() if self.config.wae.shared_prior else step.noise).normal(shape)
 
     def wae_weights(self, is_first_task: bool) -> dict[str, float]:
         """Returns the weights of the two terms of L_wae."""
@@ -104,26 +126,36 @@ class ReplayMethod(SolverMethod):
 
     def _pretrain_encoder(self, task: TaskData) -> None:
         """Moves the codes' mean and covariance towards the prior's, as the authors' code does."""
-        if not self.config.wae.pretrain_steps:
+        wae, train = self.config.wae, self.config.train
+        if not wae.pretrain_steps:
             return
+        as_released = wae.pretrain_target == "sample"
+        trained = trained_variables(self.wae.encoder)
+        clip_norm = None if as_released else wae.clip_norm
         with self.strategy.scope():
-            optimizer = self.adam(named_variables(self.wae.encoder), self.config.wae)
+            optimizer = Adam(trained, wae.learning_rate, 1.0, train.adam_beta1, clip_norm)
 
-        def on_replica(x: tf.Tensor) -> tf.Tensor:
+        def on_replica(x: tf.Tensor, noise: Noise) -> tf.Tensor:
+            prior = None
+            if as_released:
+                x += wae.input_noise * noise.truncated_normal(x.shape)
+                prior = noise.normal((x.shape[0], wae.latent_size))
             with tf.GradientTape() as tape:
-                loss = losses.moment_mismatch(self.wae.encode(x))
+                loss = losses.moment_mismatch(self.wae.encode(x, training=True), prior)
             optimizer.minimize(tape, loss, tf.constant(0.0))
             return loss
 
         @tf.function(autograph=False)
-        def update(x: tf.Tensor) -> tf.Tensor:
+        def update(x: tf.Tensor, number: tf.Tensor) -> tf.Tensor:
             """Each replica takes the whole batch, and all stop at the same step."""
-            return self.strategy.reduce("MEAN", self.strategy.run(on_replica, (x,)), axis=None)
+            each = self.strategy.run(lambda: on_replica(x, Noise(key, number)))
+            return self.strategy.reduce("MEAN", each, axis=None)
 
         rng = stream(self.config.seed, "pretraining")
-        steps = self.config.wae.pretrain_steps
-        for rows in batch_indices(rng, len(task.x), steps, _PRETRAIN_BATCH):
-            if update(task.x[rows]) < _PRETRAIN_GOAL:
+        batches = BATCHES[train.batches](rng, len(task.x), wae.pretrain_steps, _PRETRAIN_BATCH)
+        key = rng.integers(2**62)
+        for number, rows in enumerate(batches):
+            if update(task.x[rows], tf.constant(number)) < _PRETRAIN_GOAL:
                 break
 
 
@@ -146,10 +178,13 @@ def _build_wae(config: Config, inputs: InputSpec) -> WAE:
     wae = config.wae
     init = Initializers(stream(config.seed, "wae"), wae.init_scale)
     if wae.kind == "dense":
+        if wae.batch_norm:
+            raise UserError("config.wae.batch_norm needs config.wae.kind=conv. Set it to False.")
         return dense_wae((inputs.width, *wae.hidden, wae.latent_size), inputs.is_pixels, init)
     if not inputs.is_pixels or len(inputs.shape) not in (2, 3) or not wae.hidden:
         raise UserError(
             "config.wae.kind=conv needs images as pixels and at least one layer in "
             "config.wae.hidden. Use config.wae.kind=dense for features."
         )
-    return conv_wae((*inputs.shape, 1)[:3], wae.hidden, wae.kernel_size, wae.latent_size, init)
+    image = (*inputs.shape, 1)[:3]
+    return conv_wae(image, wae.hidden, wae.kernel_size, wae.latent_size, init, wae.batch_norm)

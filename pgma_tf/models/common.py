@@ -14,13 +14,13 @@ class Initializers:
     """Makes truncated normal initializers, each with its own seed."""
 
     def __init__(self, rng: np.random.Generator, scale: float | None = None) -> None:
-        """Uses `scale` for every kernel, or sqrt(1 / fan-in) if it is None."""
+        """Uses `scale` for every kernel, or its gain times sqrt(1 / fan-in) if it is None."""
         self._rng = rng
         self._scale = scale
 
     def __call__(self, fan_in: int, gain: float = 1.0) -> keras.Initializer:
         """Returns the initializer of one kernel."""
-        stddev = gain * (self._scale or fan_in**-0.5)
+        stddev = self._scale or gain * fan_in**-0.5
         return keras.initializers.TruncatedNormal(0, stddev, int(self._rng.integers(1, 2**30)))
 
 
@@ -29,6 +29,11 @@ def named_variables(*models: keras.Model) -> dict[str, tf.Variable]:
     return {weight.path: weight.value for model in models for weight in model.weights}
 
 
+def trained_variables(*models: keras.Model) -> dict[str, tf.Variable]:
+    """Returns `named_variables` without the statistics of batch norm."""
+    return {weight.path: weight.value for model in models for weight in model.trainable_weights}
+
+
 def count_parameters(*models: keras.Model) -> int:
-    """Returns the number of values in the models' weights."""
-    return sum(int(np.prod(weight.shape)) for model in models for weight in model.weights)
+    """Returns the number of values in the models' trainable weights."""
+    return sum(int(np.prod(w.shape)) for model in models for w in model.trainable_weights)

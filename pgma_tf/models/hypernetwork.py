@@ -32,7 +32,9 @@ class TNet(keras.layers.Layer):
         self.kernel = self.add_weight(shape=shape, initializer=self._initializer, name="kernel")
         self.bias = self.add_weight(shape=shape[1:], initializer="zeros", name="bias")
 
-    def call(self, z: tf.Tensor, dropout: Dropout | None = None) -> tf.Tensor:
+    def call(
+        self, z: tf.Tensor, dropout: Dropout | None = None, drops_output: bool = True
+    ) -> tf.Tensor:
         """Eq. 1, layer upon layer: p = tanh(w z + b), as (batch, rows, units)."""
         drop = dropout or tf.identity
         for layer in self.hidden:
@@ -41,7 +43,7 @@ class TNet(keras.layers.Layer):
         p = tf.matmul(z, tf.reshape(self.kernel, (width, -1)))
         p = tf.nn.bias_add(p, tf.reshape(self.bias, (-1,)))
         # The reshape keeps oneDNN from fusing its own tanh, which is slow, into the product.
-        return tf.tanh(tf.reshape(drop(p), (-1, rows, units)))
+        return tf.tanh(tf.reshape(drop(p) if drops_output else p, (-1, rows, units)))
 
 
 class Hypernetwork(keras.Model):
@@ -76,12 +78,16 @@ class Hypernetwork(keras.Model):
             ]
         self(tf.zeros((1, widths[0])))
 
-    def call(self, z: tf.Tensor, dropout: Dropout | None = None) -> dict[str, tf.Tensor]:
+    def call(
+        self, z: tf.Tensor, dropout: Dropout | None = None, drops_output: bool = True
+    ) -> dict[str, tf.Tensor]:
         """Returns each adapted layer's generated rows.
 
         Blocks are joined along the rows, so an example's weights depend on its own code alone.
+        `dropout` acts on the T-nets' hidden layers and, if it `drops_output`, on their last.
         """
-        return {
-            layer: self._scale * tf.concat([tnet(z, dropout=dropout) for tnet in tnets], axis=1)
-            for layer, tnets in self.tnets.items()
-        }
+        generated = {}
+        for layer, tnets in self.tnets.items():
+            blocks = [tnet(z, dropout=dropout, drops_output=drops_output) for tnet in tnets]
+            generated[layer] = self._scale * tf.concat(blocks, axis=1)
+        return generated

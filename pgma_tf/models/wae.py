@@ -5,7 +5,7 @@ Both kinds take and return flat rows, so the code around them is the same for ev
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import keras
 import tensorflow as tf
@@ -25,10 +25,10 @@ class Stack(keras.Model):
         self.stack = list(stack)
         self(tf.zeros((1, width)))
 
-    def call(self, x: tf.Tensor) -> tf.Tensor:
-        """Applies the layers in order."""
+    def call(self, x: tf.Tensor, training: bool = False) -> tf.Tensor:
+        """Applies the layers in order. Outside training, a row's result depends on it alone."""
         for layer in self.stack:
-            x = layer(x)
+            x = layer(x, training=training)
         return x
 
 
@@ -41,13 +41,13 @@ class WAE(keras.Model):
         self.encoder = encoder
         self.decoder = decoder
 
-    def encode(self, x: tf.Tensor) -> tf.Tensor:
+    def encode(self, x: tf.Tensor, training: bool = False) -> tf.Tensor:
         """Eq. 6: z = DG_E(x)."""
-        return self.encoder(x)
+        return self.encoder(x, training=training)
 
-    def decode(self, z: tf.Tensor) -> tf.Tensor:
+    def decode(self, z: tf.Tensor, training: bool = False) -> tf.Tensor:
         """Eq. 7: x' = DG_D(z)."""
-        return self.decoder(z)
+        return self.decoder(z, training=training)
 
     def call(self, x: tf.Tensor) -> tf.Tensor:
         """Returns the reconstruction of `x`."""
@@ -75,7 +75,12 @@ def dense_wae(widths: Sequence[int], is_pixels: bool, init: Initializers) -> WAE
 
 
 def conv_wae(
-    image: tuple[int, ...], filters: Sequence[int], kernel: int, latent: int, init: Initializers
+    image: tuple[int, ...],
+    filters: Sequence[int],
+    kernel: int,
+    latent: int,
+    init: Initializers,
+    batch_norm: bool = False,
 ) -> WAE:
     """Returns a convolutional WAE for images of shape (height, width, channels).
 
@@ -83,31 +88,39 @@ def conv_wae(
     fewer and ends with a layer of stride 1: 28, 14, 7, 4 down and 7, 14, 28, 28 up for MNIST.
     """
     height, width, channels = image
+    is_shared = tf.distribute.has_strategy()  # Replicas then take their statistics together.
 
-    def conv(kind: type, inputs: int, outputs: int, stride: int, activation: str) -> keras.Layer:
+    def conv(
+        kind: type, inputs: int, outputs: int, stride: int, activation: str | None
+    ) -> keras.Layer:
         start = init(kernel * kernel * inputs)
         return kind(
             outputs, kernel, stride, "same", activation=activation, kernel_initializer=start
         )
 
+    def hidden(kind: type, sizes: Sequence[int]) -> Iterator[keras.Layer]:
+        for inputs, outputs in itertools.pairwise(sizes):
+            yield conv(kind, inputs, outputs, 2, None if batch_norm else "relu")
+            if batch_norm:
+                yield layers.BatchNormalization(momentum=0.9, epsilon=1e-5, synchronized=is_shared)
+                yield layers.ReLU()
+
     def grid(halvings: int) -> tuple[int, int, int]:
         return math.ceil(height / 2**halvings), math.ceil(width / 2**halvings), filters[-1]
 
-    down = itertools.pairwise((channels, *filters))
     encoder = [
         layers.Reshape(image),
-        *(conv(layers.Conv2D, *sizes, 2, "relu") for sizes in down),
+        *hidden(layers.Conv2D, (channels, *filters)),
         layers.Flatten(),
         layers.Dense(latent, kernel_initializer=init(math.prod(grid(len(filters))))),
     ]
     doublings = len(filters) - 1
     seed = grid(doublings)
-    up = itertools.pairwise(filters[::-1])
     excess = ((0, seed[0] * 2**doublings - height), (0, seed[1] * 2**doublings - width))
     decoder = [
         layers.Dense(math.prod(seed), "relu", kernel_initializer=init(latent)),
         layers.Reshape(seed),
-        *(conv(layers.Conv2DTranspose, *sizes, 2, "relu") for sizes in up),
+        *hidden(layers.Conv2DTranspose, filters[::-1]),
         conv(layers.Conv2DTranspose, filters[0], channels, 1, "sigmoid"),
         layers.Cropping2D(excess),
         layers.Flatten(),

@@ -45,6 +45,10 @@ class Adam:
             for moment in ("m", "v"):
                 self.state[f"{name}/{moment}"] = tf.Variable(tf.zeros_like(variable))
 
+    def count_with(self, other: "Adam") -> None:
+        """Shares the count of updates, and so the correction of the moments' bias, with `other`."""
+        self.state["updates"] = other.state["updates"]
+
     def reset(self) -> None:
         """Forgets the moments."""
         for variable in self.state.values():

@@ -11,7 +11,7 @@ from pgma_tf.errors import DivergedError
 from pgma_tf.methods.base import Losses, Method, Rows, Step, TaskData
 from pgma_tf.storage import Arrays
 from pgma_tf.training import replicas
-from pgma_tf.training.randomness import Noise, batch_indices, stream
+from pgma_tf.training.randomness import BATCHES, Noise, stream
 
 _CURVE_POINTS = 5
 _LONG_TASK = 400  # Steps that make up for compiling two of them.
@@ -67,7 +67,7 @@ class TaskLoop:
         eval_every = train.eval_every or max(steps // _CURVE_POINTS, 1)
         rng = stream(method.config.seed, "steps", task.index)
         key = rng.integers(2**62)
-        batches = batch_indices(rng, len(task.x), steps, train.batch_size)
+        batches = BATCHES[train.batches](rng, len(task.x), steps, train.batch_size)
         may_pair = bool(bank) and steps >= _LONG_TASK and train.distribute == "none"
         while step < steps:
             stop = min(step + train.steps_per_call, (step // eval_every + 1) * eval_every, steps)

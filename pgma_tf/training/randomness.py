@@ -26,6 +26,17 @@ def batch_indices(rng: np.random.Generator, examples: int, steps: int, size: int
     return order[: steps * size].reshape(steps, size)
 
 
+def independent_batches(
+    rng: np.random.Generator, examples: int, steps: int, size: int
+) -> np.ndarray:
+    """Returns (steps, size) row numbers. Each batch is a draw of its own, without replacement."""
+    draws = [rng.choice(examples, size, replace=size > examples) for _ in range(steps)]
+    return np.array(draws, np.int32)
+
+
+BATCHES = {"epochs": batch_indices, "independent": independent_batches}  # By `train.batches`.
+
+
 class Noise:
     """The random draws of one compiled step. Each call gives an independent draw.
 
@@ -42,6 +53,10 @@ class Noise:
         self._draws += 1
         return tf.stack([self._key + self._draws, self._step])
 
+    def repeated(self) -> "Noise":
+        """Returns draws that are independent of these, but the same each time within the step."""
+        return Noise(self._key + 2**32, self._step)
+
     def normal(self, shape: Sequence[int]) -> tf.Tensor:
         """Draws from N(0, I)."""
         return tf.random.stateless_normal(shape, self._seed())
@@ -57,6 +72,10 @@ class Noise:
     def integers(self, shape: Sequence[int], limit: int | tf.Tensor) -> tf.Tensor:
         """Draws from 0 to `limit` - 1."""
         return tf.random.stateless_uniform(shape, self._seed(), 0, limit, tf.int32)
+
+    def distinct_integers(self, count: int, limit: int | tf.Tensor) -> tf.Tensor:
+        """Draws from 0 to `limit` - 1 without replacement."""
+        return tf.math.top_k(self.uniform((limit,)), count).indices
 
     @staticmethod
     def for_rows(draw: Callable[[Sequence[int]], tf.Tensor], shape: Sequence[int]) -> tf.Tensor:
