@@ -124,7 +124,7 @@ def describe(replicas: int = 1) -> dict[str, Any]:
     threads = tf.config.threading.get_intra_op_parallelism_threads()
     hardware = {
         "system": f"{platform.system()} {platform.machine()}",
-        "processor": _processor(),
+        "processor": _cpu_info("model name") or platform.processor(),
         "cores": os.cpu_count(),
         "threads": threads or int(os.environ.get("TF_NUM_INTRAOP_THREADS", 0)) or os.cpu_count(),
         "gpus": len(tf.config.list_physical_devices("GPU")),
@@ -133,12 +133,24 @@ def describe(replicas: int = 1) -> dict[str, Any]:
     return {"versions": versions, "commit": _commit(), "hardware": hardware}
 
 
-def _processor() -> str:
+def has_fast_bfloat16() -> bool:
+    """Tells whether TensorFlow computes on a processor with bfloat16 instructions.
+
+    Without them bfloat16 is slower than float32. Only Linux says which a processor has.
+    """
+    import tensorflow as tf
+
+    uses_onednn = os.environ.get("TF_ENABLE_ONEDNN_OPTS") != "0"
+    has_instructions = bool({"avx512_bf16", "amx_bf16"} & set(_cpu_info("flags").split()))
+    return uses_onednn and has_instructions and not tf.config.list_logical_devices("GPU")
+
+
+def _cpu_info(field: str) -> str:
     with contextlib.suppress(OSError):
         for line in Path("/proc/cpuinfo").read_text().splitlines():
-            if line.startswith("model name"):
+            if line.startswith(field):
                 return line.partition(":")[2].strip()
-    return platform.processor()
+    return ""
 
 
 def _commit() -> str | None:

@@ -18,7 +18,12 @@ if TYPE_CHECKING:
 
 # These change no result; the data is known by its checksums.
 FREE_KEYS = ("data.dir", "data.path", "train.checkpoint_seconds", "train.distribute")
-_UNREAD_WITH_A_MODEL = ("features.vectors", "features.steps")
+_UNREAD_WITH_A_MODEL = (
+    "features.vectors",
+    "features.steps",
+    "features.recipe",
+    "features.precision",
+)
 _WAYS_OUT = "Go back to what that run used, choose another --workdir, or delete that folder."
 
 

@@ -14,6 +14,8 @@ Recipe = Callable[[str, int], Settings]  # From the method and the task count.
 
 _ADDED_KEYS = (  # Since format 1.
     "data.sort_rows",
+    "features.recipe",
+    "features.precision",
     "solver.init_scale",
     "solver.fresh_codes",
     "hypernetwork.output_dropout",

@@ -4,6 +4,7 @@ import abc
 import dataclasses
 import math
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
@@ -42,6 +43,10 @@ class Extractor(abc.ABC):
     def fit(self, x: np.ndarray, y: np.ndarray) -> Arrays:
         """Returns all that the extractor takes from the first task or from files."""
         return {}
+
+    def fit_resumably(self, x: np.ndarray, y: np.ndarray, checkpoint: Path | None) -> Arrays:
+        """Does what `fit` does. A long fit keeps its progress in the file `checkpoint`."""
+        return self.fit(x, y)
 
     def restore(self, arrays: Arrays) -> None:  # noqa: B027 (optional)
         """Takes on what `fit` returned, now or in an earlier process."""

@@ -1,80 +1,99 @@
 """Features of a CNN that is trained on the first task alone and then frozen (appendix B)."""
 
 import functools
+import itertools
+import time
+from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
 
-from pgma_tf import console
+from pgma_tf import console, runtime, storage
 from pgma_tf.chunks import in_chunks
+from pgma_tf.config import Config
 from pgma_tf.errors import DivergedError, UserError
 from pgma_tf.features.base import Extractor, Graph, scaled_pixels
-from pgma_tf.methods.losses import cross_entropy
+from pgma_tf.features.cnn_recipes import RECIPES, Recipe, augment
 from pgma_tf.models.cnn import FeatureCNN
 from pgma_tf.models.common import Initializers, named_variables
-from pgma_tf.models.solver import Solver
 from pgma_tf.storage import Arrays
-from pgma_tf.training.adam import Adam
-from pgma_tf.training.randomness import Noise, batch_indices, stream
+from pgma_tf.training.randomness import stream
 
-_BATCH_SIZE = 128
-_LEARNING_RATE = 1e-3
-_HEAD = (1000, 1000)  # A classifier on top, dropped after training.
-_HEAD_KEEP = 0.5
-_MAX_SHIFT = 2
+__all__ = ["TrainedCNN", "augment"]
 
 
 class TrainedCNN(Extractor):
-    """A small CNN, trained with flips and shifts."""
+    """A small CNN. `features.recipe` says how it is trained."""
 
     is_costly = True
     is_trained = True
-    settings = ("pixel_max", "seed", "filters", "steps")
+    settings: tuple[str, ...] = ("pixel_max", "seed", "filters", "steps")
+
+    def __init__(self, config: Config, example_shape: tuple[int, ...]) -> None:
+        """Leaves the defaults of two settings out of the cache key, as format 1 had neither."""
+        super().__init__(config, example_shape)
+        if (config.features.recipe, config.features.precision) != ("plain", "float32"):
+            self.settings += ("recipe", "precision")
 
     @functools.cached_property
     def _cnn(self) -> FeatureCNN:
+        return self._new_cnn("float32")
+
+    def _new_cnn(self, precision: str) -> FeatureCNN:
         if len(self.example_shape) != 3:
             raise UserError(
                 f"The CNN needs images of (height, width, channels), not {self.example_shape}."
             )
         features = self.config.features
         init = Initializers(stream(features.seed, "cnn"))
-        return FeatureCNN(self.example_shape, features.filters, init)
+        return FeatureCNN(self.example_shape, features.filters, init, precision)
 
     def fit(self, x: np.ndarray, y: np.ndarray) -> Arrays:
-        """Trains the CNN to tell the first task's classes apart, and returns its weights."""
-        cnn, steps = self._cnn, self.config.features.steps
-        classes, targets = np.unique(y, return_inverse=True)
+        """Trains the CNN on the first task, and returns its weights."""
+        return self.fit_resumably(x, y, None)
+
+    def fit_resumably(self, x: np.ndarray, y: np.ndarray, checkpoint: Path | None) -> Arrays:
+        """Trains the CNN, from where an earlier process left `checkpoint`."""
+        features = self.config.features
+        precision = features.precision
+        if precision == "auto":
+            precision = "bfloat16" if runtime.has_fast_bfloat16() else "float32"
+        cnn = self._new_cnn(precision)
+        classes, labels = np.unique(y, return_inverse=True)
         if len(classes) < 2:
             raise UserError(
                 "The CNN learns from the first task, which needs at least two classes. Lower "
                 "config.data.num_tasks."
             )
-        rng = stream(self.config.features.seed, "cnn training")
-        head = Solver((cnn.width, *_HEAD, len(classes)), (0, 0, 0), Initializers(rng))
-        trained = {w.path: w.value for model in (cnn, head) for w in model.trainable_weights}
-        optimizer = Adam(trained, _LEARNING_RATE, decay_floor=0.0)
-        key = rng.integers(2**62)
+        rng = stream(features.seed, "cnn training")
+        console.say(f"Training the CNN on the first task, in {precision}.")
+        self._train(RECIPES[features.recipe](cnn, x, labels, features.steps, rng), checkpoint)
+        return {name: variable.numpy() for name, variable in named_variables(cnn).items()}
 
-        @tf.function(autograph=False)
-        def update(pixels: tf.Tensor, labels: tf.Tensor, step: tf.Tensor) -> tf.Tensor:
-            with tf.GradientTape() as tape:
-                dropout = Noise(key, step).dropout(_HEAD_KEEP)
-                logits = head(cnn(pixels, training=True), dropout=dropout)[-1]
-                loss = cross_entropy(logits, labels)
-            optimizer.minimize(tape, loss, tf.cast(step / steps, tf.float32))
-            return loss
-
-        console.say("Training the CNN on the first task.")
-        with console.progress_bar("CNN", steps) as bar:
-            for step, rows in enumerate(batch_indices(rng, len(x), steps, _BATCH_SIZE)):
-                pixels = self._scaled(augment(x[rows], rng))
-                if not np.isfinite(update(pixels, targets[rows], tf.constant(step))):
+    def _train(self, recipe: Recipe, checkpoint: Path | None) -> None:
+        variables, done = recipe.variables(), 0
+        if checkpoint and (stored := storage.read_cached(checkpoint)):
+            done = int(stored["steps_done"])
+            console.say(f"Resuming it at step {done} of {recipe.steps}.")
+            for name, variable in variables.items():
+                variable.assign(stored[name])
+        update, saved_at = tf.function(recipe.update, autograph=False), time.monotonic()
+        # Drawing the earlier batches again puts the random stream where it was.
+        remaining = itertools.islice(enumerate(recipe.batches()), done, None)
+        with console.progress_bar("CNN", recipe.steps, done) as bar:
+            for step, (images, labels) in remaining:
+                if not np.isfinite(update(self._scaled(images), labels, tf.constant(step))):
                     raise DivergedError(
                         "The CNN's loss turned NaN. Try another config.features.seed."
                     )
                 bar.update()
-        return {name: variable.numpy() for name, variable in named_variables(cnn).items()}
+                if (
+                    checkpoint
+                    and time.monotonic() - saved_at >= self.config.train.checkpoint_seconds
+                ):
+                    arrays = {name: variable.numpy() for name, variable in variables.items()}
+                    storage.write_arrays(checkpoint, arrays | {"steps_done": step + 1})
+                    saved_at = time.monotonic()
 
     def restore(self, arrays: Arrays) -> None:
         """Assigns the weights."""
@@ -91,13 +110,3 @@ class TrainedCNN(Extractor):
 
     def _scaled(self, x: np.ndarray) -> np.ndarray:
         return scaled_pixels(x, self.config.features.pixel_max)
-
-
-def augment(images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Shifts each image by up to two pixels, repeating its edge, and mirrors half of them."""
-    count, height, width, _ = images.shape
-    down, right = rng.integers(-_MAX_SHIFT, _MAX_SHIFT + 1, (2, count, 1))
-    rows = np.clip(np.arange(height) + down, 0, height - 1)
-    columns = np.clip(np.arange(width) + right, 0, width - 1)
-    columns = np.where(rng.random((count, 1)) < 0.5, columns[:, ::-1], columns)
-    return images[np.arange(count)[:, None, None], rows[:, :, None], columns[:, None, :]]

@@ -64,8 +64,7 @@ class Features:
         kind = _kind_for(config.features, x)
         extractor = EXTRACTORS[kind](config, x.shape[1:])
         _check_sort(extractor, x)
-        key = (*_cache_key(extractor), x, y)
-        fitted = cached(cache if extractor.is_trained else None, key, lambda: extractor.fit(x, y))
+        fitted = _fitted(extractor, x, y, cache if extractor.is_trained else None)
         description = {"kind": kind, "example_shape": x.shape[1:]}
         features = cls(config, description, storage.with_prefix("extractor", fitted), cache)
         if kind != "pixels":
@@ -106,6 +105,17 @@ class Features:
                 "Give them in the shape of its first task, one example a row."
             )
         return x.reshape(len(x), *self._shape)
+
+
+def _fitted(extractor: Extractor, x: np.ndarray, y: np.ndarray, cache: Path | None) -> Arrays:
+    if cache is None:
+        return extractor.fit(x, y)
+    key = (*_cache_key(extractor), x, y)
+    checkpoint = cache / f"{storage.digest(*key)}.checkpoint.npz"
+    fitted = cached(cache, key, lambda: extractor.fit_resumably(x, y, checkpoint))
+    if checkpoint.exists():  # A cache that is complete may be read-only.
+        checkpoint.unlink(missing_ok=True)
+    return fitted
 
 
 def _kind_for(features: Config, x: np.ndarray) -> str:

@@ -15,8 +15,18 @@ class FeatureCNN(keras.Model):
     Pooling comes before batch norm, which then has a quarter of the values to work on.
     """
 
-    def __init__(self, image: Sequence[int], filters: Sequence[int], init: Initializers) -> None:
-        """Builds the CNN for images of shape (height, width, channels)."""
+    def __init__(
+        self,
+        image: Sequence[int],
+        filters: Sequence[int],
+        init: Initializers,
+        precision: str = "float32",
+    ) -> None:
+        """Builds the CNN for images of shape (height, width, channels).
+
+        `precision` is the type that it computes in. Weights and features are always float32.
+        """
+        policy = {"float32": "float32", "bfloat16": "mixed_bfloat16"}[precision]
         super().__init__(name="cnn")
         self.convolutions = [
             layers.Conv2D(
@@ -25,12 +35,14 @@ class FeatureCNN(keras.Model):
                 padding="same",
                 use_bias=False,
                 kernel_initializer=init(4 * inputs),
+                dtype=policy,
                 name=f"conv_{k}",
             )
             for k, (inputs, outputs) in enumerate(zip((image[-1], *filters), filters, strict=False))
         ]
         self.norms = [
-            layers.BatchNormalization(momentum=0.9, name=f"norm_{k}") for k in range(len(filters))
+            layers.BatchNormalization(momentum=0.9, dtype=policy, name=f"norm_{k}")
+            for k in range(len(filters))
         ]
         self.width = int(self(tf.zeros((1, *image))).shape[1])
 
@@ -40,5 +52,5 @@ class FeatureCNN(keras.Model):
         for convolution, norm in zip(self.convolutions, self.norms, strict=True):
             x = tf.nn.max_pool2d(convolution(x), 2, 2, "SAME")
             x = tf.nn.relu(norm(x, training=training))
-        x = tf.nn.avg_pool2d(x, 2, 2, "SAME")
+        x = tf.nn.avg_pool2d(tf.cast(x, tf.float32), 2, 2, "SAME")
         return tf.reshape(x, (-1, x.shape[1:].num_elements()))

@@ -5,7 +5,7 @@ long again. This one also has TensorFlow 1's epsilon, as the authors' code has.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import tensorflow as tf
 
@@ -45,6 +45,11 @@ class Adam:
             for moment in ("m", "v"):
                 self.state[f"{name}/{moment}"] = tf.Variable(tf.zeros_like(variable))
 
+    @property
+    def variables(self) -> list[tf.Variable]:
+        """What it trains."""
+        return list(self._variables.values())
+
     def count_with(self, other: "Adam") -> None:
         """Shares the count of updates, and so the correction of the moments' bias, with `other`."""
         self.state["updates"] = other.state["updates"]
@@ -56,11 +61,15 @@ class Adam:
 
     def minimize(self, tape: tf.GradientTape, loss: tf.Tensor, progress: tf.Tensor) -> None:
         """Takes one step. `progress` runs from 0 to 1 over a task."""
-        gradients = replicas.mean(tape.gradient(loss, list(self._variables.values())))
+        gradients = replicas.mean(tape.gradient(loss, self.variables))
         if self._clip_norm:
             gradients, _ = tf.clip_by_global_norm(gradients, self._clip_norm)
         cosine = (1 + tf.cos(math.pi * progress)) / 2
         rate = self._learning_rate * (self._decay_floor + (1 - self._decay_floor) * cosine)
+        self.apply(gradients, rate)
+
+    def apply(self, gradients: Sequence[tf.Tensor], rate: tf.Tensor) -> None:
+        """Takes one step at the given rate, along the gradients of `variables`."""
         updates = self.state["updates"].assign_add(1.0)
         beta1_power, beta2_power = self._beta1**updates, _BETA2**updates
         for (name, variable), gradient in zip(self._variables.items(), gradients, strict=True):
