@@ -10,6 +10,9 @@ COMMON: Settings = {
     "data.name": "cifar10",
     "data.sort_rows": True,  # Every form of the official data then gives the same result.
     "features.kind": "cnn",
+    "features.recipe": "rotations",
+    "features.steps": 6000,
+    "features.precision": "auto",
 }
 
 TWO_TASKS: Settings = {

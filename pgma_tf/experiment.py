@@ -6,23 +6,27 @@ import time
 from pathlib import Path
 from typing import Any
 
-from pgma_tf import cluster, runtime, storage
+from pgma_tf import runtime, storage
 from pgma_tf.config import Config, freeze, left_to_preset
 from pgma_tf.data.catalog import CATALOG
 from pgma_tf.data.sources import load_dataset
 from pgma_tf.data.tasks import make_tasks, task_classes
 from pgma_tf.data.vectors import locate_vectors
 from pgma_tf.errors import UserError
-from pgma_tf.methods import check_method
-from pgma_tf.workdir import Workdir
+from pgma_tf.runs.workdir import Workdir
+from pgma_tf.training import cluster
+from pgma_tf.training.threads import choose_threads
 
 
 def check(config: Config) -> Config:
-    """Returns the frozen config, after the checks that need neither data nor TensorFlow."""
+    """Returns the frozen config, after the checks that need no data."""
     config = freeze(config)
-    check_method(config.method)
     if config.data.name in CATALOG:
         task_classes(len(CATALOG[config.data.name][0].class_names), config.data)
+    runtime.start_tensorflow()
+    from pgma_tf.learner import check_settings
+
+    check_settings(config)
     return config
 
 
@@ -37,12 +41,12 @@ def run(config: Config, workdir: str | os.PathLike[str], lean: bool = False) -> 
     """
     started = time.perf_counter()
     open_keys, config = left_to_preset(config), check(config)
-    folder = Workdir(Path(workdir), is_writer=cluster.is_chief(config))
+    folder = Workdir(Path(workdir), cluster.is_chief(config), config.train.checkpoint_seconds)
     config = folder.continued(config, open_keys)
     folder.check(config)
     if folder.results.exists():
         return storage.read_json(folder.results)
-    runtime.choose_threads(config)
+    choose_threads(config)
     if config.train.distribute == "multi_worker":
         _meet_workers(config)
     dataset = load_dataset(config.data)
@@ -50,10 +54,9 @@ def run(config: Config, workdir: str | os.PathLike[str], lean: bool = False) -> 
     if config.features.kind == "word_vectors" and not config.features.model:
         locate_vectors(config)
 
-    runtime.start_tensorflow()
     from tensorflow import errors
 
-    from pgma_tf.sequence import TaskSequence
+    from pgma_tf.runs.sequence import TaskSequence
     from pgma_tf.training.distribution import check_workers_agree, watching_workers
 
     claim = folder.claim(config) if folder.is_writer else contextlib.nullcontext()
@@ -73,7 +76,6 @@ def run(config: Config, workdir: str | os.PathLike[str], lean: bool = False) -> 
 
 def _meet_workers(config: Config) -> None:
     """Joins the cluster. That must precede all TensorFlow operations, such as preparing data."""
-    runtime.start_tensorflow()
     from pgma_tf.training.distribution import strategy_for
 
     strategy_for(config)

@@ -3,28 +3,31 @@
 import dataclasses
 import gc
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+import keras
 import numpy as np
 import scipy.special
 import tensorflow as tf
 
-from pgma_tf import defaults, storage
+from pgma_tf import storage
 from pgma_tf.config import Config, flatten, freeze, get_config, portable
 from pgma_tf.data import frames, limits
 from pgma_tf.data.checks import Label, as_inputs, as_labels
 from pgma_tf.data.dataset import Examples
 from pgma_tf.data.own import Columns
 from pgma_tf.errors import UserError
-from pgma_tf.export import export
+from pgma_tf.features import choose
 from pgma_tf.features.pipeline import Features
-from pgma_tf.methods import check_method, configured_class
-from pgma_tf.methods.base import Method, TaskData
-from pgma_tf.saved import MANIFEST, Manifest, manifest_path
+from pgma_tf.features.pretrained import KerasModel
+from pgma_tf.methods import configured_class, method_class
+from pgma_tf.storage.export import export
+from pgma_tf.storage.manifest import MANIFEST, Manifest, manifest_path
 from pgma_tf.training.distribution import strategy_for
 from pgma_tf.training.loop import Progress, Snapshot, TaskLoop
+from pgma_tf.training.method import Method, TaskData
 
 Data = Any  # An array or list, a DataFrame, or a `tf.data.Dataset`.
 
@@ -49,6 +52,9 @@ class Learner:
         config: Config | str | None = None,
         classes: Sequence[Label] | None = None,
         cache: Path | None = None,
+        *,
+        backbone: keras.Model | None = None,
+        columns: Columns | None = None,
     ) -> None:
         """Creates a learner. Its networks are built when the first task shows their sizes.
 
@@ -58,13 +64,21 @@ class Learner:
             classes: Labels to give the output layer from the start. Others are added on arrival.
             cache: A folder for costly features. They derive from the examples, so by default
                 none are kept.
+            backbone: A Keras model to use, frozen as it is now, for the features. It gets raw
+                inputs as float32, and a saved model includes it.
+            columns: The names of the inputs, if they come from a table as plain arrays.
         """
         config = "custom" if config is None else config
         self.config = freeze(get_config(config) if isinstance(config, str) else config)
-        check_method(self.config.method)
+        self._backbone = None if backbone is None else KerasModel.packed(backbone)
+        if self._backbone:
+            following = tuple(k for k in self.config.follow_data if not k.startswith("features."))
+            changes = {"features.model": "backbone.keras", "follow_data": following}
+            self.config = freeze(flatten(self.config) | changes)
+        check_settings(self.config)
         strategy_for(self.config)  # Workers must meet before TensorFlow's first operation.
         self.tasks_learned = 0
-        self.columns: Columns | None = None
+        self.columns = columns
         self.last_task: str | None = None
         self.features: Features | None = None
         self.training_seconds = 0.0
@@ -92,6 +106,7 @@ class Learner:
         validation: tuple[Data, Data] | None = None,
         on_progress: Callable[[Progress], None] | None = None,
         resume: Snapshot | None = None,
+        fingerprint: str | None = None,
     ) -> "Learner":
         """Learns one task and returns the learner. If it fails, the learner is as it was.
 
@@ -103,6 +118,7 @@ class Learner:
             validation: Inputs and labels of the tasks so far. Only IMM is given them.
             on_progress: Called after every few steps.
             resume: A point within this same task to continue from.
+            fingerprint: Kept as `last_task`, by which a caller can tell that it taught this task.
         """
         inputs, labels, columns = self._checked_task(x, y)
         if self.tasks_learned and self.method.learns_all_tasks_at_once:
@@ -128,7 +144,7 @@ class Learner:
                 self.method.restore(weights)
             raise
         self.tasks_learned += 1
-        self.last_task = None
+        self.last_task = fingerprint
         if before.pop("_loop") not in (None, self._loop):
             gc.collect()  # The outgrown networks are large, and refer to themselves.
         return self
@@ -139,10 +155,10 @@ class Learner:
             raise UserError("The features are fitted already. Use a new Learner for other ones.")
         inputs, labels, columns = self._checked_task(x, y)
         targets = np.unique(labels, return_inverse=True)[1]
-        config = defaults.with_features_for(self.config, inputs)
-        self.features = Features.fit(config, inputs, targets, self._cache)
+        config = choose.with_features_for(self.config, inputs)
+        self.features = Features.fit(config, inputs, targets, self._cache, self._backbone)
         spec, per_class = self.features.spec, len(labels) / len(set(labels))
-        self.config = defaults.with_networks_for(config, spec.width, spec.is_pixels, per_class)
+        self.config = choose.with_networks_for(config, spec.width, spec.is_pixels, per_class)
         self.columns = self.columns or columns
 
     def extract(self, x: Data) -> np.ndarray:
@@ -185,7 +201,12 @@ class Learner:
 
     @classmethod
     def load(
-        cls, path: str | os.PathLike[str], cache: Path | None = None, distribute: str = "none"
+        cls,
+        path: str | os.PathLike[str],
+        cache: Path | None = None,
+        distribute: str = "none",
+        *,
+        allow: Iterable[str] = (),
     ) -> "Learner":
         """Opens a saved model, ready to predict and to learn on.
 
@@ -193,16 +214,18 @@ class Learner:
             path: The model's folder.
             cache: As for a new learner.
             distribute: `config.train.distribute` for later tasks, which a model does not store.
+            allow: The modules or packages from which the model may import its method and extractor.
         """
         file = manifest_path(path)
         content, arrays = storage.read_bundle(file)
         manifest = Manifest.parse(file, content)
+        manifest.require_allowed(allow, path)
         config = freeze(flatten(manifest.config) | {"train.distribute": distribute})
         strategy_for(config)  # A fault of the cluster is no damage to the model.
         try:
-            learner = cls(config, manifest.classes, cache)
+            learner = cls(config, manifest.classes, cache, columns=manifest.columns)
             learner.tasks_learned = manifest.tasks_learned
-            learner.columns, learner.last_task = manifest.columns, manifest.last_task
+            learner.last_task = manifest.last_task
             fitted = storage.under_prefix("features", arrays)
             learner.features = Features(learner.config, manifest.features, fitted, cache)
             learner._build(manifest.outputs)
@@ -281,3 +304,10 @@ class Learner:
             old = self.method
             self._build(len(self._classes) + 1)
             self.method.inherit(old, has_spare=old.outputs > known)
+
+
+def check_settings(config: Config) -> None:
+    """Runs the checks of a frozen config's method and extractor."""
+    method_class(config.method).check(config)
+    if config.features.kind != "auto" and not config.features.model:
+        choose.extractor_class(config.features.kind).check(config)

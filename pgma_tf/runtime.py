@@ -16,17 +16,20 @@ from typing import Any
 
 from absl import logging
 
-from pgma_tf.config import Config
+from pgma_tf import moved
 
-_ENVIRONMENT = {
+_NEEDED = {
     "KERAS_BACKEND": "tensorflow",
     "NO_GCE_CHECK": "true",  # TFDS would otherwise look for Google Cloud credentials.
+}
+_FOR_COMMANDS = {
     "TF_CPP_MIN_LOG_LEVEL": "3",
     "TF_FORCE_GPU_ALLOW_GROWTH": "true",  # Take a GPU's memory as needed, not all at once.
 }
 _PACKAGES = ("tensorflow", "keras", "tensorflow-datasets", "numpy")
 
 _owns_process = False
+__getattr__ = moved.names_from(__name__)
 
 
 def own_process() -> None:
@@ -34,6 +37,13 @@ def own_process() -> None:
     global _owns_process
     _owns_process = True
     logging.set_verbosity(logging.ERROR)
+    for name, value in _FOR_COMMANDS.items():
+        os.environ.setdefault(name, value)
+
+
+def owns_process() -> bool:
+    """Tells whether this process is a command of ours. If not, its log and threads are not ours."""
+    return _owns_process
 
 
 def child_process(most_jobs: int | None = None) -> ProcessPoolExecutor:
@@ -44,33 +54,17 @@ def child_process(most_jobs: int | None = None) -> ProcessPoolExecutor:
 
 def set_environment_defaults() -> None:
     """Sets the variables that TensorFlow reads on import, unless the user has set them."""
-    for name, value in _ENVIRONMENT.items():
+    for name, value in _NEEDED.items():
         os.environ.setdefault(name, value)
     if platform.machine() in ("x86_64", "AMD64"):
         # Off by default on AMD processors, where it halves the time of convolutions.
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 
 
-def prefers_one_thread(config: Config) -> bool:
-    """Tells whether a run is faster with one thread an operation.
-
-    A replay step on dense networks has many small products that do not wait for each other. On
-    two cores it is best to take two of them at a time, and not to split each.
-    """
-    has_convolutions = config.wae.kind == "conv" or config.features.kind == "cnn"
-    is_dense = not has_convolutions and not config.features.model and not config.follow_data
-    return is_dense and config.method in ("pgma", "gr") and os.cpu_count() == 2
-
-
-def choose_threads(config: Config) -> None:
-    """Sets the threads for a run, unless the user has, or TensorFlow is there already."""
-    if "tensorflow" not in sys.modules and prefers_one_thread(config):
-        os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
-
-
 def start_tensorflow() -> None:
-    """Imports TensorFlow without the start-up lines that its log level does not control."""
-    if "tensorflow" in sys.modules or os.environ.get("TF_CPP_MIN_LOG_LEVEL") != "3":
+    """In a command, imports TensorFlow without the lines that its log level does not control."""
+    is_quiet = _owns_process and os.environ.get("TF_CPP_MIN_LOG_LEVEL") == "3"
+    if "tensorflow" in sys.modules or not is_quiet:
         return
     with _stderr_shown_only_on_failure(), _never_collected():
         import tensorflow as tf
@@ -88,8 +82,7 @@ def _never_collected() -> Iterator[None]:
     try:
         yield
     finally:
-        if _owns_process:  # It would keep a user's objects for ever, too.
-            gc.freeze()
+        gc.freeze()
         if was_enabled:
             gc.enable()
 

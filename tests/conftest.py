@@ -26,7 +26,8 @@ if "PYTEST_XDIST_WORKER" in os.environ:  # The workers already fill the cores.
 
 
 def pytest_collection():
-    runtime.start_tensorflow()  # As the package starts it, and before a test module can.
+    runtime.own_process()
+    runtime.start_tensorflow()  # As a command starts it, and before a test module can.
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -1,6 +1,7 @@
 """Tiny configs and toy data."""
 
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -11,7 +12,7 @@ import tensorflow as tf
 import pgma_tf
 from pgma_tf.config import apply_overrides, freeze, from_settings
 from pgma_tf.methods import configured_class
-from pgma_tf.methods.base import InputSpec, Step
+from pgma_tf.training.method import InputSpec, Step
 from pgma_tf.training.randomness import Noise
 
 ROOT = Path(__file__).parents[1]
@@ -70,6 +71,14 @@ def assert_same_arrays(a, b):
 
 def python_blocks(page):
     return re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
+
+
+def commands(page):
+    """Returns the arguments of each `pgma` or `launch.py` line in a page's code blocks."""
+    blocks = re.findall(r"```\w*\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
+    text = "".join(blocks).replace("\\\n", "").replace("$SLURM_ARRAY_TASK_ID", "0")
+    lines = re.findall(r"(?:^| )(?:pgma|launch\.py) ([-a-z].*)", text, re.M)
+    return [shlex.split(line, comments=True) for line in lines]
 
 
 def launch_command(*arguments):

@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose
 
 from pgma_tf.data.dataset import Examples
 from pgma_tf.methods import lda
-from pgma_tf.methods.base import TaskData
 from pgma_tf.methods.fisher import diagonal_fisher, task_fisher
+from pgma_tf.training.method import TaskData
 
 KERNEL = "solver/layer_1/kernel"
 

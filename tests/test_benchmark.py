@@ -6,9 +6,10 @@ import pytest
 import tensorflow as tf
 from helpers import blobs, build_method, tiny
 
-from pgma_tf import Learner, cli, get_config, runtime
+from pgma_tf import Learner, cli, get_config
 from pgma_tf.benchmark import arithmetic
 from pgma_tf.config import apply_overrides, freeze
+from pgma_tf.training.threads import prefers_one_thread
 
 
 def test_products_are_counted_and_unused_ones_are_not():
@@ -101,6 +102,6 @@ def test_mistakes_are_refused_before_any_timing(flag, message, capsys):
 def test_only_small_dense_steps_on_two_cores_get_one_thread(
     name, method, cores, expected, monkeypatch
 ):
-    monkeypatch.setattr(runtime.os, "cpu_count", lambda: cores)
+    monkeypatch.setattr("os.cpu_count", lambda: cores)
     config = freeze(apply_overrides(get_config(name), {"method": method}))
-    assert runtime.prefers_one_thread(config) == expected
+    assert prefers_one_thread(config) == expected

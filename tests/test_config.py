@@ -10,9 +10,9 @@ from pgma_tf import UserError, get_config
 from pgma_tf.config import apply_overrides, build_config, flatten, freeze
 from pgma_tf.config.loading import parse_value, shipped_experiments
 from pgma_tf.methods import METHODS, method_class
-from pgma_tf.methods.base import InputSpec
 from pgma_tf.models.common import Initializers
 from pgma_tf.models.wae import conv_wae
+from pgma_tf.training.method import InputSpec
 
 PRESETS = [
     "digits",

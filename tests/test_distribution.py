@@ -13,9 +13,10 @@ import pytest
 from helpers import ROOT, assert_same_arrays, launch, launch_command
 from replicated import CASES, weights_after_two_tasks
 
-from pgma_tf import Learner, UserError, cluster, experiment, get_config
+from pgma_tf import Learner, UserError, experiment, get_config
 from pgma_tf.config import apply_overrides
 from pgma_tf.grid import reproduction
+from pgma_tf.training import cluster
 
 SETTINGS = {"train.steps_per_task": 120, "train.checkpoint_seconds": 0.0, "replay.bank_size": 500}
 FLAGS = ["--config=digits", *(f"--config.{key}={value}" for key, value in SETTINGS.items())]

@@ -1,29 +1,16 @@
 """The manual agrees with the code."""
 
-import json
 import re
-import shlex
-import shutil
-import subprocess
-import sys
 
 import pandas as pd
 import pytest
-from helpers import ROOT, blobs, python_blocks
+from helpers import ROOT, blobs, commands, python_blocks
 
 from pgma_tf import cli
 from pgma_tf.config.schema import SCHEMA
 
 PAGES = ["README.md", "WORKSPACE.md", *sorted(f"docs/{p.name}" for p in ROOT.glob("docs/*.md"))]
 OWN_DATA = ("learn", "evaluate", "predict", "export")
-
-
-def commands(page):
-    """Returns the arguments of each `pgma` or `launch.py` line in a page's code blocks."""
-    blocks = re.findall(r"```\w*\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
-    text = "".join(blocks).replace("\\\n", "").replace("$SLURM_ARRAY_TASK_ID", "0")
-    lines = re.findall(r"(?:^| )(?:pgma|launch\.py) ([-a-z].*)", text, re.M)
-    return [shlex.split(line, comments=True) for line in lines]
 
 
 def test_the_config_page_lists_the_schema():
@@ -43,27 +30,6 @@ def test_the_python_examples_run(tmp_path, monkeypatch):
     assert names["get_config"]().solver.generated == (0.1, 0, 0.5)
 
 
-def test_a_method_and_a_data_set_each_take_one_file_and_one_line(tmp_path):
-    for name in ("pgma_tf", "experiments"):
-        shutil.copytree(ROOT / name, tmp_path / name)
-    lines = re.findall(r'^`("\w+": "(\w+)\.\w+")`', (ROOT / "WORKSPACE.md").read_text(), re.M)
-    registries = ("methods/__init__.py", "data/sources.py")
-    for (line, module), code, name in zip(
-        lines, python_blocks("WORKSPACE.md"), registries, strict=True
-    ):
-        registry = tmp_path / "pgma_tf" / name
-        registry.with_stem(module).write_text(code)
-        added = re.sub(
-            r"^(METHODS|LOADERS).*{$", rf"\g<0>{line},", registry.read_text(), flags=re.M
-        )
-        registry.write_text(added)
-    (command,) = (c for c in commands("WORKSPACE.md") if "--config.method=decay" in c)
-    launcher = shutil.copy(ROOT / "launch.py", tmp_path)
-    subprocess.run([sys.executable, launcher, *command, f"--workdir={tmp_path}/a"], check=True)
-    results = json.loads((tmp_path / "a" / "results.json").read_text())
-    assert results["data"]["name"] == "blobs" and results["test"]["last_task_accuracy"] > 0.9
-
-
 def test_the_own_data_examples_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     parts = {"spring": [0, 1], "autumn": [2], "held_out": [0, 1, 2], "new": [1, 2]}
@@ -80,7 +46,17 @@ def test_the_own_data_examples_run(tmp_path, monkeypatch):
     assert (pd.read_csv("out.csv").prediction == y).mean() > 0.9
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if page != "WORKSPACE.md"])
+def long_commands(page):
+    return [command for command in commands(page) if command[0] not in OWN_DATA]
+
+
+def test_the_pages_commands_are_found():
+    assert ["--config=experiments/cifar10.py"] in long_commands("README.md")
+    assert sum(len(long_commands(page)) for page in PAGES) >= 20
+
+
+# tests/test_extending.py runs the commands of its own page.
+@pytest.mark.parametrize("page", [p for p in PAGES if long_commands(p) and "extending" not in p])
 def test_every_long_command_is_accepted_up_to_its_first_run(page, monkeypatch):
     class Reached(Exception):
         pass
@@ -94,10 +70,9 @@ def test_every_long_command_is_accepted_up_to_its_first_run(page, monkeypatch):
     monkeypatch.setattr("pgma_tf.benchmark.suite.measure", reach)
     for place in re.findall(r"TF_CONFIG='(.*?)'", (ROOT / page).read_text("utf-8"), re.DOTALL):
         monkeypatch.setenv("TF_CONFIG", place)
-    for command in commands(page):
-        if command[0] not in OWN_DATA:
-            with pytest.raises(Reached):
-                cli.main(command)
+    for command in long_commands(page):
+        with pytest.raises(Reached):
+            cli.main(command)
 
 
 @pytest.mark.parametrize("page", PAGES)

@@ -7,8 +7,8 @@ from helpers import a_step, blobs, build_method, tiny
 from numpy.testing import assert_allclose
 
 from pgma_tf.methods import losses
-from pgma_tf.methods.base import TaskData
 from pgma_tf.training.adam import Adam
+from pgma_tf.training.method import TaskData
 
 RNG = np.random.default_rng(0)
 X = RNG.standard_normal((5, 6)).astype(np.float32)

@@ -16,8 +16,8 @@ from pgma_tf import Learner, UserError, experiment
 from pgma_tf.data import sources
 from pgma_tf.data.dataset import Dataset, Examples
 from pgma_tf.reporting.terminal import summary
-from pgma_tf.training import loop
-from pgma_tf.workdir import Workdir
+from pgma_tf.runs.workdir import Workdir
+from pgma_tf.training import compiled
 
 ORDER = (9, 3, 0, 1, 2, 4, 5, 6, 7, 8)
 
@@ -104,7 +104,7 @@ def test_evaluating_and_logging_more_often_changes_no_weight(run, tmp_path):
 def test_steps_in_pairs_change_no_weight(changes, monkeypatch):
     states = []
     for long_task in (1, 1000):
-        monkeypatch.setattr(loop, "_LONG_TASK", long_task)
+        monkeypatch.setattr(compiled, "_LONG_TASK", long_task)
         learner = Learner(tiny(train__eval_every=27, **changes), classes=range(4))
         states.append(learner.learn(*blobs([0, 1])).learn(*blobs([2, 3])).method.state())
     assert_same_arrays(*states)

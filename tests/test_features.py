@@ -5,17 +5,23 @@ import gzip
 
 import numpy as np
 import pytest
+import tensorflow as tf
 from helpers import tiny
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from pgma_tf import Learner, UserError, get_config
+from pgma_tf import Learner, UserError, get_config, runtime
 from pgma_tf.config import freeze
 from pgma_tf.data.vectors import locate_vectors, read_vectors
 from pgma_tf.features.cnn import TrainedCNN, augment
+from pgma_tf.features.cnn_recipes import Rotations, correlation
 from pgma_tf.features.pipeline import Features
 from pgma_tf.features.word_vectors import MeanWordVector
+from pgma_tf.models.cnn import FeatureCNN
+from pgma_tf.models.common import Initializers
+from pgma_tf.training.checkpoint import Checkpoint
+from pgma_tf.training.muon import Muon
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (40, 8, 8, 3), np.uint8)
 LABELS = np.arange(40) % 2
@@ -35,8 +41,8 @@ def test_the_cnn_is_frozen_after_the_first_task_and_saved_with_the_model(tmp_pat
 
 
 def test_the_cache_key_covers_data_classes_settings_and_seed(tmp_path, monkeypatch):
-    calls, fit, transform = [], TrainedCNN.fit, TrainedCNN.transform
-    monkeypatch.setattr(TrainedCNN, "fit", lambda *a: calls.append("fit") or fit(*a))
+    calls, fit, transform = [], TrainedCNN.fit_resumably, TrainedCNN.transform
+    monkeypatch.setattr(TrainedCNN, "fit_resumably", lambda *a: calls.append("fit") or fit(*a))
     monkeypatch.setattr(TrainedCNN, "transform", lambda *a: calls.append("x") or transform(*a))
 
     def work(x=IMAGES, y=LABELS, **changes):
@@ -55,6 +61,7 @@ def test_the_cache_key_covers_data_classes_settings_and_seed(tmp_path, monkeypat
         {"y": 1 - LABELS},
         {"features__steps": 4},
         {"features__seed": 1},
+        {"features__recipe": "rotations"},
     ):
         done, rows = work(**change)
         assert done == {"fit", "x"} and (rows != cold).any(), change
@@ -169,3 +176,58 @@ def test_a_text_model_needs_no_vector_file_once_saved(tmp_path):
     path.unlink()
     learner = Learner.load(tmp_path / "model").learn(["the cow"], ["w"])
     assert learner.predict(["Cow!", "cat"]).tolist() == ["w", "c"]
+
+
+def test_a_killed_cnn_resumes_to_the_same_weights(tmp_path, monkeypatch, capsys):
+    changes = {"features__recipe": "rotations", "features__precision": "auto", "features__steps": 6}
+    config, update = freeze(cnn_config(train__checkpoint_seconds=0.0, **changes)), Checkpoint.save
+    unbroken = Features.fit(config, IMAGES, LABELS)
+
+    def save_and_die(checkpoint, notes, snapshot):
+        update(checkpoint, notes, snapshot)
+        if snapshot.step == 4:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Checkpoint, "save", save_and_die)
+        Features.fit(config, IMAGES, LABELS, tmp_path)
+    assert Features.fit(config, IMAGES, LABELS, tmp_path).fingerprint == unbroken.fingerprint
+    assert "Resuming it at step 4 of 6." in capsys.readouterr().err
+    assert not list(tmp_path.glob("*checkpoint*"))
+
+
+def test_each_rotation_of_each_class_has_its_own_label():
+    images = np.zeros((128, 8, 12, 1), np.uint8) + np.arange(8, dtype=np.uint8)[:, None, None]
+    labels, rng = np.arange(128) % 3, np.random.default_rng(0)
+    recipe = Rotations(FeatureCNN((8, 12, 1), (2,), Initializers(rng)), images, labels, 1, rng)
+    batch, targets = recipe.augmented(images, labels)
+    assert batch.shape == (128, 6, 6, 1) and (targets // 4 == labels).all()
+    upright = np.array(
+        [np.rot90(image, -turns) for image, turns in zip(batch, targets % 4, strict=True)]
+    )
+    assert (np.diff(upright, axis=1) == 1).all() and set(upright[:, 0].ravel()) == {0, 1, 2}
+
+
+def test_muon_steps_along_the_gradient_with_its_singular_values_evened_out():
+    gradient = np.random.default_rng(0).standard_normal((2, 2, 3, 4)).astype(np.float32)
+    kernel = tf.Variable(tf.ones_like(gradient))
+    Muon({"kernel": kernel}, weight_decay=0.5).apply([tf.constant(gradient)], tf.constant(0.1))
+    u, s, vt = np.linalg.svd(gradient.reshape(12, 4), full_matrices=False)
+    s /= np.linalg.norm(s)
+    for _ in range(4):
+        s = 3.4445 * s - 4.775 * s**3 + 2.0315 * s**5
+    assert s.min() > 0.6 and s.max() < 1.25
+    expected = 1 - 0.1 * (0.2 * 12**0.5 * (u * s) @ vt + 0.5)
+    assert_allclose(kernel.numpy().reshape(12, 4), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(("flags", "expected"), [("avx2 avx512f", False), ("avx2 amx_bf16", True)])
+def test_bfloat16_is_chosen_only_on_a_processor_that_has_it(flags, expected, monkeypatch):
+    monkeypatch.setattr(runtime, "_cpu_info", lambda field: flags)
+    monkeypatch.setattr(tf.config, "list_logical_devices", lambda kind: [])
+    assert runtime.has_fast_bfloat16() == expected
+
+
+def test_the_penalty_on_correlated_filters():
+    rows = np.random.default_rng(0).standard_normal((9, 4)).astype(np.float32)
+    assert_allclose(correlation(rows), np.square(np.corrcoef(rows.T)).sum() / 4, rtol=1e-5)

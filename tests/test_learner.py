@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import pgma_tf
 from pgma_tf import DivergedError, Learner, UserError
 from pgma_tf.methods import METHODS
-from pgma_tf.methods.base import CHUNK
+from pgma_tf.training.method import CHUNK
 
 FIRST, SECOND = blobs([0, 1]), blobs([2, 3])
 TEST = blobs([0, 1, 2, 3], seed=1)
@@ -71,20 +71,18 @@ def test_predicting_and_drawing_replay_change_no_variable(trained):
     assert_same_arrays(trained.method.state(mid_task=True), before)
 
 
-def test_the_old_model_in_the_bank_does_not_change_during_the_next_task():
+def test_the_bank_holds_the_outputs_of_the_model_from_before_the_task(tmp_path):
     learner = Learner(tiny(), classes=range(4)).learn(*FIRST)
-    method, seen = learner.method, []
+    learner.save(tmp_path)
+    method, banks = learner.method, []
     begin_task = method.begin_task
-
-    def spy(task):
-        bank = begin_task(task)
-        seen.extend([bank, {name: np.array(rows) for name, rows in bank.items()}])
-        return bank
-
-    method.begin_task = spy
+    method.begin_task = lambda task: banks.append(begin_task(task)) or banks[-1]
     learner.learn(*SECOND)
-    assert_same_arrays(*seen)
-    assert not np.allclose(method.predict(seen[1]["x"]), seen[1]["logits"])
+
+    (bank,), old = banks, Learner.load(tmp_path).method
+    assert_allclose(old.wae.decode(bank["z"]), bank["x"], atol=1e-5)
+    assert_allclose(old.predict(bank["x"].numpy()), bank["logits"], atol=1e-4)
+    assert not np.allclose(method.predict(bank["x"].numpy()), bank["logits"], atol=0.01)
 
 
 def test_nothing_of_a_later_task_reaches_the_scaling(trained):

@@ -10,10 +10,10 @@ import tensorflow_datasets as tfds
 from helpers import blobs, tiny
 from numpy.testing import assert_allclose, assert_array_equal
 
-from pgma_tf import Learner, UserError, defaults, experiment, get_config
+from pgma_tf import Learner, UserError, experiment, get_config
 from pgma_tf.config import apply_overrides, freeze
 from pgma_tf.data.sources import load_dataset
-from pgma_tf.features import hub
+from pgma_tf.features import choose, hub
 
 X, Y = blobs([0, 1, 2])
 FRAME = pd.DataFrame(X, columns=list("abcdef")).assign(kind=np.array(["007", "b", "c"])[Y])
@@ -68,14 +68,14 @@ def test_columns_in_any_unit_give_the_same_features():
         (RNG.random((9, 100)), "kind", "numbers"),
         (RNG.random((9, 100)) * np.geomspace(1, 1e4, 100), "kind", "columns"),
         (np.zeros((2, 28, 28), np.uint8), "model", None),
-        (np.zeros((2, 32, 32, 3), np.uint8), "model", defaults.IMAGE_MODEL),
-        (np.array(["plain words"], object), "model", defaults.ENGLISH_MODEL),
-        (np.array(["中文"], object), "model", defaults.MULTILINGUAL_MODEL),
+        (np.zeros((2, 32, 32, 3), np.uint8), "model", choose.IMAGE_MODEL),
+        (np.array(["plain words"], object), "model", choose.ENGLISH_MODEL),
+        (np.array(["中文"], object), "model", choose.MULTILINGUAL_MODEL),
     ],
 )
 def test_features_follow_the_kind_of_data(monkeypatch, x, key, value):
     monkeypatch.setattr(hub, "has_extra", lambda: True)
-    assert defaults.with_features_for(freeze(custom()), x).features[key] == value
+    assert choose.with_features_for(freeze(custom()), x).features[key] == value
 
 
 def test_large_images_shrink_without_the_extra(monkeypatch):

@@ -11,8 +11,8 @@ from helpers import a_step
 
 from pgma_tf import get_config, storage
 from pgma_tf.config import apply_overrides, freeze
-from pgma_tf.methods.base import InputSpec
 from pgma_tf.methods.pgma import PGMA
+from pgma_tf.training.method import InputSpec
 
 REDUCED = {
     "data.num_tasks": 5,

@@ -11,10 +11,10 @@ from pgma_tf import Learner, UserError, experiment, get_config
 from pgma_tf.config import apply_overrides, freeze
 from pgma_tf.config.loading import shipped_experiments
 from pgma_tf.methods import is_plus
-from pgma_tf.methods.base import TaskData
 from pgma_tf.methods.mixture import CodeMixture
 from pgma_tf.methods.pgma import PGMA
 from pgma_tf.reporting.terminal import summary
+from pgma_tf.training.method import TaskData
 from pgma_tf.training.warping import warp
 
 X, Y = blobs([0, 1])

@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pgma_tf import Learner, UserError, get_config
 from pgma_tf.config import apply_overrides, freeze
 from pgma_tf.methods import losses
-from pgma_tf.methods.base import InputSpec, TaskData
 from pgma_tf.methods.pgma import PGMA
+from pgma_tf.training.method import InputSpec, TaskData
 from pgma_tf.training.randomness import independent_batches
 
 X, Y = map(tf.constant, blobs([0, 1], rows=16))

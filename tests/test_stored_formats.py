@@ -65,6 +65,6 @@ def test_a_workdir_outlives_a_change_of_its_preset(tmp_path, capsys):
 def test_a_format_1_config_keeps_the_hash_that_names_its_trials_and_checkpoints():
     stored = storage.read_json(FORMAT_1 / "workdir" / "config.json")
     del stored["format_version"]
-    assert storage.digest(identity(freeze(stored))) == storage.digest(stored)
+    assert storage.digest(identity(freeze(stored))) == "cc026a2f1c676a8b63e11615405675e2"
     faster = freeze(stored | {"train": stored["train"] | {"xla": True}})
     assert storage.digest(identity(faster)) != storage.digest(stored)

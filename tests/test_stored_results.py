@@ -6,8 +6,8 @@ import pytest
 from helpers import ROOT
 
 from pgma_tf import storage
+from pgma_tf.config.comparing import changed_keys
 from pgma_tf.grid import paper, reproduction
-from pgma_tf.workdir import changed_keys
 
 RUNS = ROOT / "results" / "runs"
 DIGITS = paper.Run(("digits", 2), "pgma")  # The README's first command, which is in no table.

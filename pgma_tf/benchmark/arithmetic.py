@@ -12,9 +12,9 @@ from typing import Any
 import tensorflow as tf
 
 from pgma_tf.config import flatten, freeze
-from pgma_tf.methods.base import Rows
 from pgma_tf.methods.replay import ReplayMethod
 from pgma_tf.training.loop import TaskLoop
+from pgma_tf.training.method import Rows
 
 
 def count(function: Callable[..., Any], *arguments: Any) -> int:

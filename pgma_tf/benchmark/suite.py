@@ -1,6 +1,6 @@
 """Runs each measurement in a new process, with the matmul rate taken before and after it.
 
-A new process has its own start-up, thread count and peak memory. This one never starts TensorFlow.
+A new process has its own start-up, thread count and peak memory. This one runs no operation.
 """
 
 import sys
@@ -14,6 +14,7 @@ from pgma_tf import console, experiment, runtime
 from pgma_tf.config import Config, freeze
 from pgma_tf.data.sources import load_dataset
 from pgma_tf.errors import UserError
+from pgma_tf.training.threads import choose_threads
 
 Figures = dict[str, Any]
 Configs = Mapping[str, Config]  # By preset.
@@ -88,7 +89,7 @@ def _count(settings: dict[str, Any], steps_per_task: list[int]) -> int:
 
 def _step(settings: dict[str, Any], seconds: float, rate: float, asked_at: float) -> Figures:
     config = freeze(settings)
-    runtime.choose_threads(config)
+    choose_threads(config)
     runtime.start_tensorflow()
     from pgma_tf.benchmark import timing
 

@@ -8,12 +8,12 @@ import numpy as np
 import tensorflow as tf
 
 from pgma_tf.benchmark import arithmetic
-from pgma_tf.chunks import CHUNK
 from pgma_tf.config import Config, Settings, flatten, freeze
 from pgma_tf.methods import configured_class
-from pgma_tf.methods.base import InputSpec, TaskData
 from pgma_tf.methods.replay import ReplayMethod
+from pgma_tf.training.chunks import CHUNK
 from pgma_tf.training.loop import Progress, TaskLoop
+from pgma_tf.training.method import InputSpec, TaskData
 
 _MNIST = InputSpec((28, 28), is_pixels=True)
 _TASK_EXAMPLES = 12000

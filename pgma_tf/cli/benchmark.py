@@ -17,6 +17,7 @@ from pgma_tf.benchmark import suite
 from pgma_tf.cli.arguments import Overrides
 from pgma_tf.config import Config, apply_overrides, get_config
 from pgma_tf.errors import UserError
+from pgma_tf.methods import method_class
 from pgma_tf.reporting import speed
 
 
@@ -50,6 +51,12 @@ def run(values: flags.FlagValues, overrides: Overrides) -> None:
 
 def _config(preset: str, overrides: Overrides) -> Config:
     config = apply_overrides(get_config(f"mnist:{preset}"), {"data.num_tasks": 5, **overrides})
-    if config.method not in ("pgma", "gr") or config.train.distribute != "none":
+    config = experiment.check(config)
+    from pgma_tf.methods.replay import ReplayMethod
+
+    if (
+        not issubclass(method_class(config.method), ReplayMethod)
+        or config.train.distribute != "none"
+    ):
         raise UserError("The benchmark times pgma or gr on one device. Leave that setting out.")
-    return experiment.check(config)
+    return config

@@ -6,8 +6,7 @@ pgma config --config=mnist --config.data.num_tasks=5
 from absl import flags
 
 from pgma_tf.cli.arguments import Overrides, define_config, read_config
-from pgma_tf.config import apply_overrides, flatten, freeze, from_settings
-from pgma_tf.config.schema import SCHEMA
+from pgma_tf.config import apply_overrides, flatten, freeze, from_settings, plugins
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -22,5 +21,5 @@ def run(values: flags.FlagValues, overrides: Overrides) -> None:
     else:
         config = apply_overrides(from_settings({}), overrides)
     settings = flatten(freeze(config))
-    for key, entry in SCHEMA.items():
+    for key, entry in plugins.schema_for(settings).items():
         print(f"{f'{key} = {settings[key]!r}':<44}  {entry.meaning}")

@@ -5,11 +5,12 @@ pgma evaluate --model=birds --data=held_out.csv
 
 from absl import flags
 
-from pgma_tf import predicting, storage
+from pgma_tf import storage
 from pgma_tf.cli import own_data
 from pgma_tf.cli.arguments import Overrides
 from pgma_tf.errors import unknown
 from pgma_tf.reporting import classes
+from pgma_tf.runs.predict import evaluate
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -28,7 +29,7 @@ def run(values: flags.FlagValues, overrides: Overrides) -> None:
     if output and output.suffix.lower() not in classes.FORMATS:
         raise unknown("kind of --output", output.suffix, classes.FORMATS)
     request = own_data.read_request(values, labelled=True, split="test")
-    scores = predicting.evaluate(model, data, request)
+    scores = evaluate(model, data, request, values.allow)
     print(classes.summary(scores))
     if output:
         storage.write_text(output, classes.FORMATS[output.suffix.lower()](scores))

@@ -8,7 +8,7 @@ from absl import flags
 import pgma_tf
 from pgma_tf.cli import own_data
 from pgma_tf.cli.arguments import Overrides
-from pgma_tf.saved import Manifest
+from pgma_tf.storage.manifest import Manifest
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -22,5 +22,5 @@ def run(values: flags.FlagValues, overrides: Overrides) -> None:
     own_data.refuse_overrides(overrides)
     model, output = (own_data.required_path(values, name) for name in ("model", "output"))
     Manifest.read(model)  # A wrong folder is refused before TensorFlow starts.
-    pgma_tf.Learner.load(model).export(output)
+    pgma_tf.Learner.load(model, allow=values.allow).export(output)
     print(f'Wrote {output}. Use it as tf.saved_model.load("{output}")(x)["prediction"].')

@@ -10,8 +10,7 @@ from absl import flags
 
 from pgma_tf.cli import own_data
 from pgma_tf.cli.arguments import Overrides, define_config, read_config
-from pgma_tf.config.loading import parse_value
-from pgma_tf.teaching import teach
+from pgma_tf.runs.learn import teach
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -26,5 +25,4 @@ def run(values: flags.FlagValues, overrides: Overrides) -> None:
     model, data = (own_data.required_path(values, name) for name in ("model", "data"))
     request = own_data.read_request(values, labelled=True, split="train")
     config = read_config(values, overrides) if values.config else None
-    changes = {key: parse_value(key, text) for key, text in overrides.items()}
-    print(teach(model, data, request, config, changes))
+    print(teach(model, data, request, config, overrides, values.allow))

@@ -11,8 +11,10 @@ from pgma_tf.storage import user_path
 
 
 def define_model(values: flags.FlagValues) -> None:
-    """Adds `--model`."""
+    """Adds `--model` and `--allow`."""
     flags.DEFINE_string("model", None, "The model's folder.", flag_values=values)
+    text = "The modules or packages from which the model may import its method and extractor."
+    flags.DEFINE_list("allow", [], text, flag_values=values)
 
 
 def define_data(values: flags.FlagValues) -> None:

@@ -5,9 +5,9 @@ pgma predict --model=birds --data=sightings.csv --output=out.csv
 
 from absl import flags
 
-from pgma_tf import predicting
 from pgma_tf.cli import own_data
 from pgma_tf.cli.arguments import Overrides
+from pgma_tf.runs.predict import write_predictions
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -23,5 +23,5 @@ def run(values: flags.FlagValues, overrides: Overrides) -> None:
     model, data = (own_data.required_path(values, name) for name in ("model", "data"))
     output = own_data.output_path(values)
     request = own_data.read_request(values, labelled=False, split="test")
-    count = predicting.write_predictions(model, data, request, output)
+    count = write_predictions(model, data, request, output, values.allow)
     print(f"Wrote {count:,} prediction{'s' * (count > 1)} to {output}")

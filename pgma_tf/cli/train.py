@@ -11,12 +11,13 @@ from pathlib import Path
 
 from absl import flags
 
-from pgma_tf import cluster, console, experiment
+from pgma_tf import console, experiment
 from pgma_tf.cli.arguments import Overrides, define_config, read_config
 from pgma_tf.config import Config
 from pgma_tf.errors import UserError
 from pgma_tf.reporting.terminal import summary
 from pgma_tf.storage import user_path
+from pgma_tf.training import cluster
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -42,6 +43,6 @@ def run(values: flags.FlagValues, overrides: Overrides) -> None:
 
 
 def _new_workdir(config: Config) -> Path:
-    name = f"{config.name}-{config.method}-{time.strftime('%Y%m%d-%H%M%S')}"
+    name = f"{config.name}-{config.method.rpartition(':')[2]}-{time.strftime('%Y%m%d-%H%M%S')}"
     paths = (Path("runs", f"{name}-{n}" if n > 1 else name) for n in itertools.count(1))
     return next(path for path in paths if not path.exists())

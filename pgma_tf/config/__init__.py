@@ -3,6 +3,7 @@
 from pgma_tf.config.building import (
     Config,
     Settings,
+    as_stored,
     build_config,
     flatten,
     freeze,
@@ -12,11 +13,14 @@ from pgma_tf.config.building import (
     portable,
 )
 from pgma_tf.config.loading import apply_overrides, get_config
+from pgma_tf.config.schema import Setting
 
 __all__ = [
     "Config",
+    "Setting",
     "Settings",
     "apply_overrides",
+    "as_stored",
     "build_config",
     "flatten",
     "freeze",

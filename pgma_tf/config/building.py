@@ -1,16 +1,17 @@
 """Builds a config from a preset's recipe, and checks and freezes it before use."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 from ml_collections import ConfigDict, FieldReference, FrozenConfigDict
 
-from pgma_tf.config.schema import SCHEMA
+from pgma_tf.config import plugins
+from pgma_tf.config.fields import Editable, Recipe, Recommended, Settings, field_of, put
+from pgma_tf.config.plugins import Schema
+from pgma_tf.config.schema import SCHEMA, unknown_key
 from pgma_tf.errors import UserError, unknown
 
 Config: TypeAlias = ConfigDict
-Settings = dict[str, Any]  # By dotted key: {"solver.keep": 0.9}.
-Recipe = Callable[[str, int], Settings]  # From the method and the task count.
 
 _ADDED_KEYS = (  # Since format 1.
     "data.sort_rows",
@@ -31,36 +32,6 @@ _ADDED_KEYS = (  # Since format 1.
 )
 
 
-class _Recommended(FieldReference):
-    """A field that follows a recipe, as the method and task count change, until it is set."""
-
-    def __init__(self, key: str, field: FieldReference, recipe: Recipe, config: Config) -> None:
-        super().__init__(field.get(), field.get_type())
-        self._key = key
-        self._recipe: Recipe | None = recipe
-        self._inputs = config.get_ref("method"), config.data.get_ref("num_tasks")
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state)  # The base class would copy only its own attributes.
-
-    @property
-    def is_set(self) -> bool:
-        return self._recipe is None
-
-    def set(self, value: Any, type_safe: bool = True) -> None:
-        self._recipe = None
-        super().set(value, type_safe)
-
-    def get(self) -> Any:
-        if self._recipe is None:
-            return super().get()
-        method, num_tasks = (reference.get() for reference in self._inputs)
-        settings = self._recipe(method, num_tasks or 1)
-        for key in settings.keys() - SCHEMA.keys():
-            raise _unknown_key(key)
-        return settings.get(self._key, super().get())
-
-
 def build_config(preset: str, common: Settings, recipes: Mapping[str, Recipe]) -> Config:
     """Returns an experiment's locked config.
 
@@ -74,42 +45,40 @@ def build_config(preset: str, common: Settings, recipes: Mapping[str, Recipe]) -
     if preset not in recipes:
         raise unknown("preset", preset, recipes)
     config = from_settings({**common, "preset": preset}).unlock()
-    for key in SCHEMA:
-        section, _, name = key.rpartition(".")
-        if section not in ("", "data") or key == "data.sort_rows":  # The others name the run.
-            field = FieldReference(config[key], SCHEMA[key].rule.type)
-            del config[section][name]  # Assigning alone would only refill the old field.
-            config[section][name] = _Recommended(key, field, recipes[preset], config)
+    recipe = recipes[preset]
+    for key, entry in config.declare().items():
+        # The top level and `data` name the run, and so follow no recipe.
+        if key.rpartition(".")[0] not in ("", "data") or key == "data.sort_rows":
+            put(config, key, Recommended(key, entry._replace(default=config[key]), recipe, config))
     return config.lock()
 
 
 def from_settings(settings: Mapping[str, Any]) -> Config:
-    """Returns a locked config with `settings` over the schema's defaults."""
-    values = {key: entry.default for key, entry in SCHEMA.items()}
-    values |= {key: checked(key, value) for key, value in settings.items()}
-    config = ConfigDict()
-    for key, value in values.items():
-        section, _, name = key.rpartition(".")
-        if section and section not in config:
-            config[section] = ConfigDict()
-        (config[section] if section else config)[name] = FieldReference(
-            value, SCHEMA[key].rule.type
-        )
+    """Returns a locked config with `settings` over the defaults."""
+    schema = plugins.schema_for(settings)
+    given = {key: checked(key, value, schema) for key, value in settings.items()}
+    config = Editable()
+    for key, entry in SCHEMA.items():
+        put(config, key, FieldReference(given.get(key, entry.default), entry.rule.type))
+    config.declare()
+    config.update_from_flattened_dict({key: given[key] for key in given.keys() - SCHEMA.keys()})
     return config.lock()
 
 
-def checked(key: str, value: Any) -> Any:
+def checked(key: str, value: Any, schema: Schema = SCHEMA) -> Any:
     """Returns `value` if the schema allows it for `key`, a list as a tuple."""
-    if key not in SCHEMA:
-        raise _unknown_key(key)
+    if key not in schema:
+        raise unknown_key(key, schema)
     value = tuple(value) if isinstance(value, list) else value
-    if not SCHEMA[key].rule.allows(value):
-        raise UserError(f"config.{key} is {value!r}, but must be {SCHEMA[key].rule.words}.")
+    if not schema[key].rule.allows(value):
+        raise UserError(f"config.{key} is {value!r}, but must be {schema[key].rule.words}.")
     return value
 
 
 def flatten(config: Config | Mapping[str, Any]) -> Settings:
     """Returns the values of a config, or of its nested dictionary, by dotted key."""
+    if isinstance(config, Editable):
+        config.declare()
     settings: Settings = {}
     for name, value in config.items():
         if isinstance(value, ConfigDict | Mapping):
@@ -125,24 +94,30 @@ def freeze(config: Config | Mapping[str, Any]) -> Config:
     following = checked("follow_data", settings.get("follow_data", ()))
     settings["follow_data"] = tuple(key for key in following if not _is_set(config, key))
     frozen = FrozenConfigDict(from_settings(settings).to_dict())
-    shares, layers = frozen.solver.generated, len(frozen.solver.hidden) + 1
-    if frozen.method == "pgma" and len(shares) != layers:
-        raise UserError(
-            f"config.solver.generated is {shares}, but the solver has {layers} layers. Give one "
-            "share for each hidden layer and one for the output layer."
-        )
     if frozen.train.batch_size < 2:
         raise UserError("config.train.batch_size must be at least 2: the MMD compares examples.")
     if not frozen.replay.with_replacement and frozen.replay.batch_size > frozen.replay.bank_size:
         raise UserError(
             "Without replacement, config.replay.batch_size cannot exceed config.replay.bank_size."
         )
-    if frozen.train.distribute != "none" and (frozen.train.xla or frozen.method == "lda"):
-        raise UserError(
-            "config.train.distribute goes neither with config.train.xla nor with lda, which takes "
-            "no steps. Leave one of them out."
-        )
+    if frozen.train.distribute != "none" and frozen.train.xla:
+        raise UserError("config.train.distribute does not go with config.train.xla. Leave one out.")
     return frozen
+
+
+def as_stored(values: Config | Mapping[str, Any]) -> Config:
+    """Returns a config from a file, frozen and with the schema's defaults. It imports nothing.
+
+    So the settings that its method and extractor declare stay unchecked, until `freeze`.
+    """
+    settings = flatten(values)
+    named = {key: checked(key, settings.pop(key)) for key in plugins.CLASS_KEYS if key in settings}
+    sections = {key.partition(".")[0] for key in SCHEMA}
+    declared = {k: v for k, v in settings.items() if "." in k and k.split(".")[0] not in sections}
+    config = ConfigDict(freeze({k: v for k, v in settings.items() if k not in declared}).to_dict())
+    for key, value in (named | declared).items():
+        put(config, key, value)
+    return FrozenConfigDict(config)
 
 
 def portable(config: Config) -> dict[str, Any]:
@@ -165,28 +140,20 @@ def identity(config: Config) -> dict[str, Any]:
 
 def left_to_preset(config: Config | Mapping[str, Any]) -> set[str]:
     """Returns the keys whose values come from the preset, since the user has not set them."""
-    return {key for key in SCHEMA if not getattr(_recommended(config, key), "is_set", True)}
+    fields = {key: _recommended(config, key) for key in flatten(config)}
+    return {key for key, field in fields.items() if field is not None and not field.is_set}
 
 
 def _is_set(config: Config | Mapping[str, Any], key: str) -> bool:
     """Tells whether the user has given a value of their own to a field that had a recipe."""
     if key not in SCHEMA:
-        raise _unknown_key(key)
+        raise unknown_key(key, SCHEMA)
     field = _recommended(config, key)
     return field is not None and field.is_set
 
 
-def _recommended(config: Config | Mapping[str, Any], key: str) -> _Recommended | None:
-    section, _, name = key.rpartition(".")
+def _recommended(config: Config | Mapping[str, Any], key: str) -> Recommended | None:
     if not isinstance(config, ConfigDict) or isinstance(config, FrozenConfigDict):
         return None
-    field = config[section].get_ref(name) if name in config.get(section, ()) else None
-    return field if isinstance(field, _Recommended) else None
-
-
-def _unknown_key(key: str) -> UserError:
-    # A bare name, or one in the wrong section, is nearer to its key than any spelling is.
-    same_name = [k for k in SCHEMA if k.rpartition(".")[2] == key.rpartition(".")[2]]
-    if same_name:
-        return UserError(f"Unknown config key '{key}'. Did you mean {' or '.join(same_name)}?")
-    return UserError(f"{unknown('config key', key, SCHEMA)} `pgma config` lists the keys.")
+    field = field_of(config, key)
+    return field if isinstance(field, Recommended) else None

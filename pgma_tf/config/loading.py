@@ -8,7 +8,9 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
+from pgma_tf.config import plugins
 from pgma_tf.config.building import Config, checked, flatten, from_settings
+from pgma_tf.config.fields import Editable
 from pgma_tf.config.schema import SCHEMA
 from pgma_tf.errors import UserError, unknown
 
@@ -42,8 +44,7 @@ def get_config(name: str) -> Config:
         raise UserError(f"{path} failed with {type(error).__name__}: {error}") from error
     if not isinstance(config, ConfigDict):
         raise UserError(f"{path} must define get_config(), which returns a ConfigDict.")
-    settings = flatten(config)
-    return config if settings.keys() == SCHEMA.keys() else from_settings(settings)
+    return config if isinstance(config, Editable) else from_settings(flatten(config))
 
 
 def _find(file: str) -> Path:
@@ -60,26 +61,28 @@ def _find(file: str) -> Path:
 def apply_overrides(config: Config, overrides: Mapping[str, Any]) -> Config:
     """Sets dotted keys in place and returns `config`. Text is read as on the command line."""
     fixed = ("preset",) if config.name == "custom" else ("preset", "data.name")
-    for key, value in overrides.items():
+    # The method and the extractor come first, since they may bring the other keys.
+    for key, value in sorted(overrides.items(), key=lambda item: item[0] not in plugins.CLASS_KEYS):
         if key in fixed and value != config[key]:
             raise UserError(f"config.{key} comes with the experiment: use --config=NAME:PRESET.")
-        value = parse_value(key, value) if isinstance(value, str) else checked(key, value)
-        config.update_from_flattened_dict({key: value})
+        schema = SCHEMA if key in SCHEMA else plugins.schema_for(flatten(config))
+        read = parse_value if isinstance(value, str) else checked
+        config.update_from_flattened_dict({key: read(key, value, schema)})
     return config
 
 
-def parse_value(key: str, text: str) -> Any:
+def parse_value(key: str, text: str, schema: plugins.Schema = SCHEMA) -> Any:
     """Reads a value for `key`. A tuple needs no brackets: `600,600`."""
-    kind = SCHEMA[key].rule.type if key in SCHEMA else str
+    kind = schema[key].rule.type if key in schema else str
     value: Any = {"none": None, "true": True, "false": False}.get(text.lower(), text)
     if kind is str:
-        return checked(key, None if value is None else text)
-    if kind is tuple and SCHEMA[key].rule.allows(("text",)) and not text.startswith(("(", "[")):
-        return checked(key, tuple(name.strip() for name in text.split(",") if name.strip()))
+        return checked(key, None if value is None else text, schema)
+    if kind is tuple and schema[key].rule.allows(("text",)) and not text.startswith(("(", "[")):
+        return checked(key, tuple(name.strip() for name in text.split(",") if name.strip()), schema)
     try:
         value = ast.literal_eval(text)
     except (ValueError, SyntaxError):
         value = () if kind is tuple and not text else value
     if kind is tuple and isinstance(value, int | float):
         value = (value,)
-    return checked(key, value)
+    return checked(key, value, schema)

@@ -5,6 +5,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from pgma_tf.errors import UserError
+
 
 @dataclasses.dataclass(frozen=True)
 class Rule:
@@ -38,6 +40,16 @@ def each(rule: Rule) -> Rule:
 def one_of(*choices: str) -> Rule:
     """One of a few words."""
     return Rule(str, f"one of {', '.join(choices)}", lambda value: value in choices)
+
+
+def rule_like(value: Any) -> Rule:
+    """Any value of the same type."""
+    if isinstance(value, tuple) and value:
+        return each(rule_like(value[0]))
+    for rule in (SWITCH, Rule(int, "a whole number"), Rule(float, "a number", math.isfinite), TEXT):
+        if isinstance(value, rule.type):
+            return rule
+    raise UserError(f"A setting whose default is {value!r} needs a rule from pgma_tf.config.rules.")
 
 
 TEXT = Rule(str, "text")

@@ -4,6 +4,7 @@ docs/config.md lists this table. A model stored before a key was added gets that
 so a new key's default must keep the behaviour that there was without it.
 """
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from pgma_tf.config.rules import (
@@ -20,7 +21,9 @@ from pgma_tf.config.rules import (
     each,
     one_of,
     optional,
+    rule_like,
 )
+from pgma_tf.errors import UserError, unknown
 
 
 class Key(NamedTuple):
@@ -31,15 +34,48 @@ class Key(NamedTuple):
     meaning: str
 
 
+class Setting(NamedTuple):
+    """A setting that a method or an extractor declares in its `settings`.
+
+    Without a `rule` from `pgma_tf.config.rules`, it takes any value of its default's type.
+    """
+
+    default: Any
+    meaning: str = ""
+    rule: Rule | None = None
+
+    def as_key(self) -> Key:
+        """Returns it as the schema holds it."""
+        return Key(self.default, self.rule or rule_like(self.default), self.meaning)
+
+
+def section(*names: str) -> dict[str, Key]:
+    """Returns some sections of the schema, for the `settings` of the class that reads them."""
+    return {key: entry for key, entry in SCHEMA.items() if key.partition(".")[0] in names}
+
+
+def unknown_key(key: str, known: Iterable[str]) -> UserError:
+    """Returns the error for a key that is not among the `known` ones."""
+    known = list(known)
+    # A bare name, or one in the wrong section, is nearer to its key than any spelling is.
+    same_name = [k for k in known if k.rpartition(".")[2] == key.rpartition(".")[2]]
+    hint = "`pgma config` lists the keys, with those of the config's own method and features."
+    if same_name:
+        return UserError(
+            f"Unknown config key '{key}'. Did you mean {' or '.join(same_name)}? {hint}"
+        )
+    return UserError(f"{unknown('config key', key, known)} {hint}")
+
+
 # fmt: off
 SCHEMA = {
     "name": Key("default", TEXT, "The experiment's name, as reports show it."),
     "preset": Key("compact", TEXT, "The preset in use. Choose it after the colon: `mnist:paper`."),
-    "method": Key("pgma", TEXT, "`pgma`, `adam`, `ewc`, `imm`, `gr`, `lda` or `joint`."),
+    "method": Key("pgma", TEXT, "`pgma`, a baseline such as `gr`, or your own as `module:Name`."),
     "seed": Key(0, INDEX, "Seeds initial weights, batches and noise."),
     "follow_data": Key((), each(TEXT), "Keys that the first task decides, unless you set them."),
 
-    "data.name": Key(None, optional(TEXT), "The data set. Only with `custom` can it change."),
+    "data.name": Key(None, optional(TEXT), "The data set. `custom` takes a `module:function`."),
     "data.dir": Key(None, optional(TEXT), "Folder of downloaded files; None: `PGMA_DATA_DIR`."),
     "data.copy": Key(None, optional(TEXT), "Which copy to read; None: the largest one found."),
     "data.sort_rows": Key(False, SWITCH, "Order a copy's rows by content, not as its files do."),
@@ -54,9 +90,8 @@ SCHEMA = {
     "data.num_tasks": Key(2, COUNT, "Number of tasks."),
     "data.class_order": Key((), each(INDEX), "Order in which classes arrive; empty: 0, 1, 2, ..."),
 
-    "features.kind": Key("auto",
-                         one_of("auto", "pixels", "numbers", "columns", "cnn", "word_vectors"),
-                         "The extractor; `auto`: by the data, `pixels` for uint8 images."),
+    "features.kind": Key("auto", TEXT,
+                         "The extractor, such as `cnn` or `module:Name`; `auto`: by the data."),
     "features.model": Key(None, optional(TEXT),
                           "In its place, a pretrained model: hub name, folder or `.keras` file."),
     "features.image_size": Key(224, COUNT, "The side at which a pretrained model sees images."),
@@ -68,7 +103,7 @@ SCHEMA = {
     "features.recipe": Key("plain", one_of("plain", "rotations"),
                            "`cnn`: it learns the first task's classes, or also their rotations."),
     "features.precision": Key("float32", one_of("float32", "bfloat16", "auto"),
-                              "`cnn`: the type it trains in; `auto`: the faster on this processor."),
+                              "`cnn`: the type it trains in; `auto`: whichever is faster here."),
     "features.vectors": Key("glove.6B.50d.txt", TEXT,
                             "`word_vectors`: a path, a name under `vectors/`, or `chinese`."),
     "features.tokens": Key("words", one_of("words", "characters"), "`word_vectors`: the unit."),

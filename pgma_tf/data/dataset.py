@@ -55,4 +55,4 @@ def by_content(examples: Examples) -> Examples:
     """Returns the examples in an order that depends on their content alone."""
     contents = (x.encode() if isinstance(x, str) else x.tobytes() for x in examples.x)
     hashes = [hashlib.sha256(content).hexdigest() for content in contents]
-    return examples.select(np.lexsort((examples.y, hashes)))
+    return examples.select(np.lexsort((examples.y, np.array(hashes))))

@@ -112,7 +112,7 @@ def _fault(path: Path, download: Download) -> str | None:
 
 
 def _sha1(file: IO[bytes]) -> str:
-    return hashlib.file_digest(file, "sha1").hexdigest()  # type: ignore[arg-type]
+    return hashlib.file_digest(file, "sha1").hexdigest()  # type: ignore[call-overload]
 
 
 def _members(path: Path, download: Download) -> Iterator[IO[bytes]]:

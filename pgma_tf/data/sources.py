@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from pgma_tf import console, runtime, storage
-from pgma_tf.config import Config
+from pgma_tf.config import Config, plugins
 from pgma_tf.data import custom, files
 from pgma_tf.data.catalog import CATALOG, DIGITS, Copy
 from pgma_tf.data.dataset import Dataset, Examples, by_content, hold_out
 from pgma_tf.data.download import fetch_first
+from pgma_tf.data.outside import checked_dataset
 from pgma_tf.errors import UserError, unknown
 
 _ARRAYS_VERSION = 1  # Part of the cache key: raise it when a builder's output changes.
@@ -59,14 +60,15 @@ LOADERS: dict[str, Callable[[Config], Dataset] | str] = {
 
 def load_dataset(data: Config) -> Dataset:
     """Returns the data set that `config.data` names."""
-    if data.name not in LOADERS:
+    is_outside = plugins.is_outside(data.name)
+    if not is_outside and data.name not in LOADERS:
         raise unknown("data set", str(data.name), LOADERS)
-    if (data.path or data.tfds) and data.name != "custom":
+    if (data.path or data.tfds) and data.name != "custom" and not is_outside:
         raise UserError("config.data.path and config.data.tfds go with --config=custom.")
-    loader: Any = LOADERS[data.name]
+    loader: Any = plugins.resolve("data.name", data.name) if is_outside else LOADERS[data.name]
     if isinstance(loader, str):
         loader = pkgutil.resolve_name(f"{__package__}.{loader.replace('.', ':')}")
-    dataset = loader(data)
+    dataset = checked_dataset(loader, data) if is_outside else loader(data)
     usual = {"name": data.name, "copy": "only", "same_as_paper": False}
     return dataclasses.replace(dataset, origin=usual | dataset.origin)
 
@@ -87,6 +89,8 @@ def locate(data: Config) -> tuple[Copy, list[Path]]:
 
 def checksums_on_disk(data: Config) -> dict[str, str] | None:
     """Returns the checksums of the files that a run would read, or None if there are none."""
+    if plugins.is_outside(data.name):
+        return None
     if data.name not in CATALOG:
         return custom.checksums_on_disk(data)
     found = _largest_on_disk(_allowed_copies(data), files.data_roots(data))

@@ -5,6 +5,7 @@ import dataclasses
 import math
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -32,7 +33,9 @@ class Extractor(abc.ABC):
     reads_text = False
     is_costly = False  # Worth caching.
     is_trained = False  # So is what `fit` returns.
-    settings: tuple[str, ...] = ()  # The keys of `config.features` that a cache entry depends on.
+    # The config keys that it brings, as for a `Method`; or names in `config.features` that it
+    # reads. A cache entry depends on their values.
+    settings: Mapping[str, Any] | tuple[str, ...] = ()
     is_stand_in = False  # Results with it are marked as not on the paper's data.
 
     def __init__(self, config: Config, example_shape: tuple[int, ...]) -> None:
@@ -40,12 +43,16 @@ class Extractor(abc.ABC):
         self.config = config
         self.example_shape = example_shape
 
+    @classmethod  # noqa: B027 (optional)
+    def check(cls, config: Config) -> None:
+        """Raises `UserError` for settings that do not go together, before any data is read."""
+
     def fit(self, x: np.ndarray, y: np.ndarray) -> Arrays:
         """Returns all that the extractor takes from the first task or from files."""
         return {}
 
     def fit_resumably(self, x: np.ndarray, y: np.ndarray, checkpoint: Path | None) -> Arrays:
-        """Does what `fit` does. A long fit keeps its progress in the file `checkpoint`."""
+        """Does what `fit` does. A long fit keeps a `Checkpoint` at the given path."""
         return self.fit(x, y)
 
     def restore(self, arrays: Arrays) -> None:  # noqa: B027 (optional)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+import filelock
 import numpy as np
 
 from pgma_tf import console, storage
@@ -25,8 +26,11 @@ def cached(folder: Path | None, key: tuple[Any, ...], compute: Callable[[], Arra
     path = folder / f"{storage.digest(*key)}.npz"
     arrays = storage.read_cached(path)
     if arrays is None:
-        arrays = compute()
-        storage.write_arrays(path, arrays)
+        folder.mkdir(parents=True, exist_ok=True)
+        with filelock.FileLock(path.with_suffix(".lock")):  # A second process waits for the first.
+            if (arrays := storage.read_cached(path)) is None:
+                arrays = compute()
+                storage.write_arrays(path, arrays)
     return arrays
 
 

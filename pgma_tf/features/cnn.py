@@ -1,15 +1,14 @@
 """Features of a CNN that is trained on the first task alone and then frozen (appendix B)."""
 
+import contextlib
 import functools
 import itertools
-import time
 from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
 
-from pgma_tf import console, runtime, storage
-from pgma_tf.chunks import in_chunks
+from pgma_tf import console, runtime
 from pgma_tf.config import Config
 from pgma_tf.errors import DivergedError, UserError
 from pgma_tf.features.base import Extractor, Graph, scaled_pixels
@@ -17,6 +16,8 @@ from pgma_tf.features.cnn_recipes import RECIPES, Recipe, augment
 from pgma_tf.models.cnn import FeatureCNN
 from pgma_tf.models.common import Initializers, named_variables
 from pgma_tf.storage import Arrays
+from pgma_tf.training.checkpoint import Checkpoint, Snapshot
+from pgma_tf.training.chunks import in_chunks
 from pgma_tf.training.randomness import stream
 
 __all__ = ["TrainedCNN", "augment"]
@@ -67,17 +68,22 @@ class TrainedCNN(Extractor):
             )
         rng = stream(features.seed, "cnn training")
         console.say(f"Training the CNN on the first task, in {precision}.")
-        self._train(RECIPES[features.recipe](cnn, x, labels, features.steps, rng), checkpoint)
+        recipe = RECIPES[features.recipe](cnn, x, labels, features.steps, rng)
+        every = self.config.train.checkpoint_seconds
+        self._train(recipe, Checkpoint(checkpoint, every) if checkpoint else None)
         return {name: variable.numpy() for name, variable in named_variables(cnn).items()}
 
-    def _train(self, recipe: Recipe, checkpoint: Path | None) -> None:
+    def _train(self, recipe: Recipe, checkpoint: Checkpoint | None) -> None:
         variables, done = recipe.variables(), 0
-        if checkpoint and (stored := storage.read_cached(checkpoint)):
-            done = int(stored["steps_done"])
-            console.say(f"Resuming it at step {done} of {recipe.steps}.")
-            for name, variable in variables.items():
-                variable.assign(stored[name])
-        update, saved_at = tf.function(recipe.update, autograph=False), time.monotonic()
+        with contextlib.suppress(
+            UserError
+        ):  # With no checkpoint, or a damaged one, it starts anew.
+            if checkpoint and (snapshot := checkpoint.load()[1]):
+                done = snapshot.step
+                console.say(f"Resuming it at step {done} of {recipe.steps}.")
+                for name, variable in variables.items():
+                    variable.assign(snapshot.arrays[name])
+        update = tf.function(recipe.update, autograph=False)
         # Drawing the earlier batches again puts the random stream where it was.
         remaining = itertools.islice(enumerate(recipe.batches()), done, None)
         with console.progress_bar("CNN", recipe.steps, done) as bar:
@@ -87,13 +93,9 @@ class TrainedCNN(Extractor):
                         "The CNN's loss turned NaN. Try another config.features.seed."
                     )
                 bar.update()
-                if (
-                    checkpoint
-                    and time.monotonic() - saved_at >= self.config.train.checkpoint_seconds
-                ):
+                if checkpoint and checkpoint.is_due:
                     arrays = {name: variable.numpy() for name, variable in variables.items()}
-                    storage.write_arrays(checkpoint, arrays | {"steps_done": step + 1})
-                    saved_at = time.monotonic()
+                    checkpoint.save({}, Snapshot(step + 1, 0.0, arrays))
 
     def restore(self, arrays: Arrays) -> None:
         """Assigns the weights."""

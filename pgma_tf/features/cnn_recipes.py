@@ -21,6 +21,7 @@ _CROP = 0.75  # Of an image's shorter side.
 _MUON_RATE = 0.01
 _WEIGHT_DECAY = 0.02
 _ADAM_RATE = 3e-3
+_DECORRELATION = 0.03
 _WARM_UP = 50  # Steps.
 
 Batch = tuple[np.ndarray, np.ndarray]
@@ -105,8 +106,9 @@ class Rotations(Recipe):
     """Tells each class in each of four rotations apart (Lee, Hwang and Shin, 2020).
 
     The first task's classes alone need few features. Telling which way is up needs more, and
-    those also describe the classes that come later. Random crops make a step cheaper, and Muon
-    trains the convolutions in fewer steps than Adam.
+    those also describe the classes that come later. A penalty on correlated filters keeps them
+    varied. Random crops make a step cheaper, and Muon trains the convolutions in fewer steps than
+    Adam.
     """
 
     head_widths = (512, 512)
@@ -144,7 +146,9 @@ class Rotations(Recipe):
     def update(self, pixels: tf.Tensor, labels: tf.Tensor, step: tf.Tensor) -> tf.Tensor:
         """Takes one step. The rates rise for a few steps, and then fall to zero."""
         with tf.GradientTape() as tape:
-            loss = self.loss(self.cnn(pixels, training=True), labels, step)
+            features = self.cnn(pixels, training=True)
+            by_filter = tf.reshape(features, (-1, self.cnn.convolutions[-1].filters))
+            loss = self.loss(features, labels, step) + _DECORRELATION * correlation(by_filter)
         for_muon, for_adam = tape.gradient(loss, (self._muon.variables, self._adam.variables))
         done = tf.cast(step, tf.float32)
         share = tf.minimum((done + 1) / _WARM_UP, 1 - done / self.steps)
@@ -154,6 +158,12 @@ class Rotations(Recipe):
 
 
 RECIPES: dict[str, type[Recipe]] = {"plain": Plain, "rotations": Rotations}  # `features.recipe`
+
+
+def correlation(rows: tf.Tensor) -> tf.Tensor:
+    """Returns a column's summed squared correlation with all columns, on average."""
+    columns = tf.math.l2_normalize(rows - tf.reduce_mean(rows, axis=0), axis=0, epsilon=1e-4)
+    return tf.reduce_sum(tf.square(tf.matmul(columns, columns, transpose_a=True))) / rows.shape[1]
 
 
 def random_crops(images: np.ndarray, side: int, rng: np.random.Generator) -> np.ndarray:

@@ -13,6 +13,16 @@ from pgma_tf.storage import Arrays
 
 _EXTRA = ("huggingface_hub", "safetensors", "tokenizers")
 _FILES = ["*.json", "model.safetensors"]  # Never a pickled checkpoint.
+# The models that we name, at the commits behind our figures. Others are taken at their latest.
+REVISIONS = {
+    "facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+    "sentence-transformers/all-MiniLM-L6-v2": "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
+    "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2": (
+        "e8f8c211226b894fcb81acc59f3b34ba3efd5f42"
+    ),
+    "timm/resnet18.a1_in1k": "491b427b45c94c7fb0e78b5474cc919aff584bbf",
+    "timm/resnet50.a1_in1k": "767268603ca0cb0bfe326fa87277f19c419566ef",
+}
 
 
 def has_extra() -> bool:
@@ -33,12 +43,14 @@ def locate(name: str) -> Path:
         return folder
     import huggingface_hub
 
-    cached = huggingface_hub.try_to_load_from_cache
+    cached, revision = huggingface_hub.try_to_load_from_cache, REVISIONS.get(name)
     try:
-        weights = cached(name, "model.safetensors")
+        weights = cached(name, "model.safetensors", revision=revision)
         if isinstance(weights, str) and _is_complete(Path(weights).parent):
             return Path(weights).parent
-        return Path(huggingface_hub.snapshot_download(name, allow_patterns=_FILES))
+        return Path(
+            huggingface_hub.snapshot_download(name, revision=revision, allow_patterns=_FILES)
+        )
     except Exception as error:  # The hub's client raises those of its HTTP library too.
         reason = next(iter(str(error).splitlines()), type(error).__name__)
         raise UserError(

@@ -7,26 +7,14 @@ from typing import Any
 import numpy as np
 
 from pgma_tf import storage
-from pgma_tf.config import Config
+from pgma_tf.config import Config, plugins
+from pgma_tf.data.inputs import InputSpec
 from pgma_tf.errors import UserError
-from pgma_tf.features.base import Extractor, Graph, Numbers, Pixels, ScaledColumns
+from pgma_tf.features import choose
+from pgma_tf.features.base import Extractor, Graph, Pixels
 from pgma_tf.features.cache import cached, extract
-from pgma_tf.features.cnn import TrainedCNN
-from pgma_tf.features.pretrained import ImageModel, KerasModel, SentenceModel
-from pgma_tf.features.word_vectors import MeanWordVector
-from pgma_tf.methods.base import InputSpec
 from pgma_tf.storage import Arrays
-
-EXTRACTORS: dict[str, type[Extractor]] = {
-    "pixels": Pixels,
-    "numbers": Numbers,
-    "columns": ScaledColumns,
-    "cnn": TrainedCNN,
-    "word_vectors": MeanWordVector,
-    "image_model": ImageModel,
-    "sentence_model": SentenceModel,
-    "keras_model": KerasModel,
-}
+from pgma_tf.training.checkpoint import Checkpoint
 
 _CACHE_VERSION = 1  # Part of every key: raise it when a cached extractor's code changes.
 
@@ -45,7 +33,7 @@ class Features:
         self.description = description
         self.arrays = arrays
         self._shape = tuple(description["example_shape"])
-        self.extractor = EXTRACTORS[description["kind"]](config, self._shape)
+        self.extractor = choose.extractor_class(description["kind"])(config, self._shape)
         fitted = storage.under_prefix("extractor", arrays)
         self.extractor.restore(fitted)
         self.fingerprint = storage.digest(*(fitted[name] for name in sorted(fitted)))
@@ -54,20 +42,25 @@ class Features:
 
     @classmethod
     def fit(
-        cls, config: Config, x: np.ndarray, y: np.ndarray, cache: Path | None = None
+        cls,
+        config: Config,
+        x: np.ndarray,
+        y: np.ndarray,
+        cache: Path | None = None,
+        fitted: Arrays | None = None,
     ) -> "Features":
-        """Fits features to the first task.
+        """Fits features to the first task, or only their scaling if the extractor is `fitted`.
 
         A cache entry is named by the settings (the seed among them) and by the examples and
         labels themselves, so another copy of the data or another first task never meets it.
         """
-        kind = _kind_for(config.features, x)
-        extractor = EXTRACTORS[kind](config, x.shape[1:])
+        kind = choose.kind_for(config.features, x)
+        extractor = choose.extractor_class(kind)(config, x.shape[1:])
         _check_sort(extractor, x)
-        fitted = _fitted(extractor, x, y, cache if extractor.is_trained else None)
+        fitted = fitted or _fitted(extractor, x, y, cache if extractor.is_trained else None)
         description = {"kind": kind, "example_shape": x.shape[1:]}
         features = cls(config, description, storage.with_prefix("extractor", fitted), cache)
-        if kind != "pixels":
+        if not isinstance(extractor, Pixels):
             rows = features(x)
             mean = rows.mean(axis=0, dtype=np.float64).astype(np.float32)
             scale = np.sqrt(np.square(rows - mean).mean(dtype=np.float64)) or 1.0
@@ -111,23 +104,11 @@ def _fitted(extractor: Extractor, x: np.ndarray, y: np.ndarray, cache: Path | No
     if cache is None:
         return extractor.fit(x, y)
     key = (*_cache_key(extractor), x, y)
-    checkpoint = cache / f"{storage.digest(*key)}.checkpoint.npz"
-    fitted = cached(cache, key, lambda: extractor.fit_resumably(x, y, checkpoint))
-    if checkpoint.exists():  # A cache that is complete may be read-only.
-        checkpoint.unlink(missing_ok=True)
+    checkpoint = Checkpoint(cache / f"{storage.digest(*key)}-checkpoint.json")
+    fitted = cached(cache, key, lambda: extractor.fit_resumably(x, y, checkpoint.path))
+    if checkpoint.path.exists():  # A cache that is complete may be read-only.
+        checkpoint.remove()
     return fitted
-
-
-def _kind_for(features: Config, x: np.ndarray) -> str:
-    if features.model:
-        if features.model.endswith(".keras"):
-            return "keras_model"
-        return "sentence_model" if x.dtype == object else "image_model"
-    if features.kind != "auto":
-        return features.kind
-    if x.dtype == object:
-        return "word_vectors"
-    return "pixels" if x.dtype == np.uint8 and x.ndim > 2 else "numbers"
 
 
 def _check_sort(extractor: Extractor, x: np.ndarray) -> None:
@@ -137,5 +118,8 @@ def _check_sort(extractor: Extractor, x: np.ndarray) -> None:
 
 
 def _cache_key(extractor: Extractor) -> tuple[Any, ...]:
-    settings = {name: extractor.config.features[name] for name in extractor.settings}
-    return _CACHE_VERSION, type(extractor).__name__, extractor.example_shape, settings
+    config, kind = extractor.config, type(extractor)
+    names = [*extractor.settings, *plugins.declared_keys(kind)]
+    settings = {name: config[name] if "." in name else config.features[name] for name in names}
+    name = kind.__name__ if kind.__module__.startswith("pgma_tf.") else repr(kind)
+    return _CACHE_VERSION, name, extractor.example_shape, settings

@@ -14,12 +14,12 @@ import numpy as np
 import tensorflow as tf
 
 from pgma_tf import storage
-from pgma_tf.chunks import in_chunks
 from pgma_tf.errors import UserError
 from pgma_tf.features import hub
 from pgma_tf.features.base import Extractor, Graph, scaled_pixels
 from pgma_tf.models.pretrained import DINOv2, ResNet, SentenceBERT
 from pgma_tf.storage import Arrays
+from pgma_tf.training.chunks import in_chunks
 
 _IMAGENET_MEAN = (0.485, 0.456, 0.406)
 _IMAGENET_STD = (0.229, 0.224, 0.225)
@@ -122,7 +122,9 @@ class SentenceModel(Pretrained):
         hub.require_extra()
         import tokenizers
 
-        return tokenizers.Tokenizer.from_str(self.tokenizer_json).compile().encode
+        tokenizer: Any = tokenizers.Tokenizer.from_str(self.tokenizer_json)
+        # From version 1 on, a tokenizer encodes only once it is compiled.
+        return (tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer).encode
 
     def transform(self, x: np.ndarray) -> np.ndarray:
         """Runs the network on texts of equal length together, so that none is padded."""
@@ -152,6 +154,16 @@ class SentenceModel(Pretrained):
 
 class KerasModel(Pretrained):
     """A user's `.keras` file. It gets the raw inputs as float32, and does its own scaling."""
+
+    @staticmethod
+    def packed(network: keras.Model) -> Arrays:
+        """Returns what `fit` would for a file that holds `network` as it is now."""
+        if not isinstance(network, keras.Model):
+            raise UserError(f"A backbone must be a keras.Model, not a {type(network).__name__}.")
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder) / "extractor.keras"
+            network.save(path)
+            return {"file": np.frombuffer(path.read_bytes(), np.uint8)}
 
     def fit(self, x: np.ndarray, y: np.ndarray) -> Arrays:
         """Reads the file."""

@@ -1,19 +1,20 @@
 """A rough running time, from a config's arithmetic and this machine's rate of multiplying."""
 
-import itertools
 import time
 from collections.abc import Sequence
 
 import numpy as np
 
 from pgma_tf.config import Config
+from pgma_tf.data.inputs import InputSpec
+from pgma_tf.methods import method_class
 
 # Typical sizes, so that planning need not read any data.
 _WIDTHS = {"pixels": 784, "cnn": 1024}
 _OTHER_WIDTH = 100
 _CLASSES = 10
 _EXAMPLES = 60000
-_CNN_STEP = 13.5e9
+_CNN_STEP = {"plain": 13.5e9, "rotations": 9e9}
 _EFFICIENCY = 0.6  # The share of the matmul rate that a step reaches.
 _OVERHEAD_SECONDS = 8
 
@@ -27,7 +28,7 @@ def estimate_seconds(configs: Sequence[Config]) -> list[float]:
         cnn = (config.features, config.data.num_tasks, config.data.class_order)
         if config.features.kind == "cnn" and cnn not in cnns:
             cnns.add(cnn)
-            operations += _CNN_STEP * config.features.steps
+            operations += _CNN_STEP[config.features.recipe] * config.features.steps
         seconds.append(_OVERHEAD_SECONDS + operations / rate)
     return seconds
 
@@ -43,24 +44,7 @@ def _matmul_rate() -> float:
 
 
 def _training_operations(config: Config) -> float:
-    """Counts six operations for each weight and row: two forward and four backward."""
-    width, tasks = _WIDTHS.get(config.features.kind, _OTHER_WIDTH), config.data.num_tasks
+    kind, tasks = config.features.kind, config.data.num_tasks
+    inputs = InputSpec((_WIDTHS.get(kind, _OTHER_WIDTH),), is_pixels=kind == "pixels")
     examples = _EXAMPLES * (tasks if config.data.scenario == "shuffled" else 1)
-    if config.method == "lda":
-        expanded = 2 * config.lda.frequencies if config.features.kind == "pixels" else width
-        return examples * expanded**2
-
-    def weights_of(*widths: int) -> int:
-        return sum(a * b for a, b in itertools.pairwise(widths))
-
-    layers = (width, *config.solver.hidden, _CLASSES)
-    weights, rows = weights_of(*layers), config.train.batch_size
-    if config.method in ("pgma", "gr"):
-        weights += 2 * weights_of(width, *config.wae.hidden, config.wae.latent_size)
-        rows += config.replay.batch_size * (tasks - 1) / tasks
-    if config.method == "pgma":
-        for share, pair in zip(config.solver.generated, itertools.pairwise(layers), strict=True):
-            made = round(share * weights_of(*pair))
-            weights += weights_of(*config.hypernetwork.hidden, made) if made else 0
-    by_epochs = config.train.epochs * examples / config.train.batch_size
-    return 6 * weights * rows * (tasks * (config.train.steps_per_task or 0) or by_epochs)
+    return method_class(config.method).operations(config, inputs, _CLASSES, examples)

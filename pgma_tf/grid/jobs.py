@@ -10,12 +10,14 @@ from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pgma_tf import cluster, console, experiment, runtime
+from pgma_tf import console, experiment, runtime
 from pgma_tf.config import Config
 from pgma_tf.errors import UserError
 from pgma_tf.grid.estimate import estimate_seconds
 from pgma_tf.reporting.terminal import duration
-from pgma_tf.workdir import Workdir
+from pgma_tf.runs.workdir import Workdir
+from pgma_tf.training import cluster
+from pgma_tf.training.threads import prefers_one_thread
 
 T = TypeVar("T")
 
@@ -73,7 +75,7 @@ def run_jobs(jobs: Sequence[Job]) -> dict[str, str]:
     new_pool = functools.partial(runtime.child_process, _RUNS_PER_PROCESS)
     numbered = enumerate(jobs, 1)
     # A process chooses its threads once.
-    for _, alike in itertools.groupby(numbered, lambda n: runtime.prefers_one_thread(n[1].config)):
+    for _, alike in itertools.groupby(numbered, lambda n: prefers_one_thread(n[1].config)):
         pool = new_pool()
         try:
             for number, job in alike:

@@ -8,6 +8,7 @@ from typing import Any
 
 from pgma_tf import console, experiment, storage
 from pgma_tf.config import Config, apply_overrides, flatten, get_config
+from pgma_tf.config.comparing import changed_keys
 from pgma_tf.errors import UserError
 from pgma_tf.grid import beyond, paper
 from pgma_tf.grid.jobs import Job
@@ -15,7 +16,6 @@ from pgma_tf.grid.paper import Cell, Layout, Run
 from pgma_tf.reporting.metrics import mean_and_interval
 from pgma_tf.reporting.results import Results
 from pgma_tf.reporting.tables import Entry, Table, write_table
-from pgma_tf.workdir import changed_keys
 
 Stored = Mapping[Run, list[Results]]
 

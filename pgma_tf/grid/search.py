@@ -12,9 +12,10 @@ import numpy as np
 from pgma_tf import experiment, storage
 from pgma_tf.config import Config, Settings, apply_overrides, identity, portable
 from pgma_tf.config.loading import parse_value
+from pgma_tf.config.schema import SCHEMA
 from pgma_tf.errors import UserError
 from pgma_tf.grid.jobs import Job
-from pgma_tf.workdir import Workdir
+from pgma_tf.runs.workdir import Workdir
 
 _NO_CURVES = {"train.eval_every": 10**9}
 _MAX_TRIALS = 10000
@@ -30,7 +31,8 @@ def parse_grid(axes: Sequence[str]) -> dict[str, list[Any]]:
             raise UserError(f"--grid={axis} must be KEY=VALUE,VALUE,... and name a new key.")
         if key == "seed":
             raise UserError("A seed is no setting to pick. Average over seeds with --seeds=N.")
-        grid[key] = [parse_value(key, value.strip()) for value in texts]
+        # A key that a method or extractor declares stays text until its config is known.
+        grid[key] = [parse_value(key, t.strip()) if key in SCHEMA else t.strip() for t in texts]
     return grid
 
 
@@ -74,7 +76,8 @@ class Search:
                 results = [storage.read_json(Workdir(job.workdir).results) for job in jobs]
                 scores = [result["validation"]["average_accuracy"] for result in results]
                 mean = float(np.mean(scores))
-                ranked.append({"settings": trial, "validation_accuracy": mean, "by_seed": scores})
+                values = {key: jobs[0].config[key] for key in trial}
+                ranked.append({"settings": values, "validation_accuracy": mean, "by_seed": scores})
         return sorted(ranked, key=lambda entry: -entry["validation_accuracy"])
 
     def save(self, ranking: list[dict[str, Any]]) -> Path:

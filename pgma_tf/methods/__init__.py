@@ -1,37 +1,27 @@
-"""The continual-learning methods, one a file. WORKSPACE.md shows how to add one."""
+"""The continual-learning methods, one a file. docs/extending.md shows how to write one."""
 
-import pkgutil
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from pgma_tf.errors import unknown
+from pgma_tf.config import plugins
+from pgma_tf.config.plugins import METHODS
 
 if TYPE_CHECKING:
-    from pgma_tf.methods.base import Method
+    from pgma_tf.training.method import Method
 
-# By name, so that a misspelt method is refused before TensorFlow is imported.
-METHODS = {
-    "pgma": "pgma.PGMA",
-    "adam": "adam.SolverMethod",
-    "ewc": "ewc.EWC",
-    "imm": "imm.IMM",
-    "gr": "gr.GenerativeReplay",
-    "lda": "lda.LDA",
-    "joint": "joint.Joint",
-}
+__all__ = ["METHODS", "check_method", "configured_class", "is_plus", "method_class"]
+
 _PLUS_SWITCHES = ("gaussians", "code_noise", "reconstructed", "feature_noise", "smoothing")
 
 
 def check_method(name: str) -> None:
-    """Refuses a name that is not registered."""
-    if name not in METHODS:
-        raise unknown("method", name, METHODS)
+    """Refuses a name that is neither ours nor a `module:Name`."""
+    plugins.check_name("method", name)
 
 
 def method_class(name: str) -> "type[Method]":
-    """Returns the class registered under `name`."""
-    check_method(name)
-    return _load(METHODS[name])
+    """Returns the class that `name` stands for."""
+    return plugins.class_for("method", name)
 
 
 def is_plus(config: Mapping[str, Any]) -> bool:
@@ -42,8 +32,4 @@ def is_plus(config: Mapping[str, Any]) -> bool:
 
 def configured_class(config: Mapping[str, Any]) -> "type[Method]":
     """Returns the class that runs a config."""
-    return _load("plus.PGMAPlus") if is_plus(config) else method_class(config["method"])
-
-
-def _load(path: str) -> "type[Method]":
-    return pkgutil.resolve_name(f"{__name__}.{path.replace('.', ':')}")
+    return method_class("pgma_tf.methods.plus:PGMAPlus" if is_plus(config) else config["method"])

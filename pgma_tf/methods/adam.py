@@ -1,13 +1,15 @@
 """Plain sequential training, the paper's "Adam" baseline."""
 
+import itertools
+
 import tensorflow as tf
 
 from pgma_tf.config import Config
 from pgma_tf.methods import losses
-from pgma_tf.methods.base import InputSpec, Losses, Method, Rows, Step
 from pgma_tf.models.common import Initializers, count_parameters, named_variables
 from pgma_tf.models.solver import Solver
 from pgma_tf.training.adam import Adam
+from pgma_tf.training.method import InputSpec, Losses, Method, Rows, Step
 from pgma_tf.training.randomness import stream
 
 
@@ -25,6 +27,20 @@ class SolverMethod(Method):
         self.solver = Solver((inputs.width, *hidden, outputs), shares, init)
         self.solver_weights = named_variables(self.solver)
         self.optimizers["solver"] = self.adam(self.solver_weights, config.solver)
+
+    @classmethod
+    def operations(cls, config: Config, inputs: InputSpec, outputs: int, examples: int) -> float:
+        """Counts six operations for each weight and row: two forward and four backward."""
+        train = config.train
+        by_epochs = train.epochs * examples / train.batch_size
+        steps = config.data.num_tasks * (train.steps_per_task or 0) or by_epochs
+        weights, rows = cls.step_size(config, inputs, outputs)
+        return 6 * weights * rows * steps
+
+    @classmethod
+    def step_size(cls, config: Config, inputs: InputSpec, outputs: int) -> tuple[int, float]:
+        """Returns the weights that a step uses, and the rows that it has on average."""
+        return weights_of(inputs.width, *config.solver.hidden, outputs), config.train.batch_size
 
     def adam(self, variables: dict[str, tf.Variable], section: Config) -> Adam:
         """Returns an optimizer with the rate and clipping of a config section."""
@@ -66,3 +82,8 @@ class SolverMethod(Method):
     def dropout_fallback(self) -> list[tf.Tensor] | None:
         """Returns the kernels that dropped units use in place of zeros, if any."""
         return None
+
+
+def weights_of(*widths: int) -> int:
+    """Returns the weights of a perceptron, without its biases."""
+    return sum(a * b for a, b in itertools.pairwise(widths))

@@ -3,10 +3,11 @@
 import tensorflow as tf
 
 from pgma_tf.config import Config
+from pgma_tf.config.schema import section
 from pgma_tf.methods.adam import SolverMethod
-from pgma_tf.methods.base import InputSpec, Losses, Step, TaskData
 from pgma_tf.methods.fisher import task_fisher
 from pgma_tf.storage import with_prefix
+from pgma_tf.training.method import InputSpec, Losses, Step, TaskData
 
 
 class EWC(SolverMethod):
@@ -15,6 +16,8 @@ class EWC(SolverMethod):
     A sum of quadratics is one quadratic plus a constant. So only the summed F and the F-weighted
     mean of the old weights are kept, which gives the same gradients at a fixed cost.
     """
+
+    settings = section("ewc", "fisher")
 
     def __init__(self, config: Config, inputs: InputSpec, outputs: int) -> None:
         """Starts with no Fisher information, and so with no penalty."""

@@ -3,10 +3,10 @@
 import numpy as np
 import tensorflow as tf
 
-from pgma_tf.chunks import CHUNK
 from pgma_tf.config import Config
-from pgma_tf.methods.base import TaskData
 from pgma_tf.models.solver import Solver
+from pgma_tf.training.chunks import CHUNK
+from pgma_tf.training.method import TaskData
 from pgma_tf.training.randomness import stream
 
 

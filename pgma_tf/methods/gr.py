@@ -2,10 +2,11 @@
 
 import tensorflow as tf
 
+from pgma_tf.config.schema import section
 from pgma_tf.methods import losses
-from pgma_tf.methods.base import Losses, Rows, Step
 from pgma_tf.methods.replay import ReplayMethod, parted, weighted_sum, with_replayed
 from pgma_tf.training import replicas
+from pgma_tf.training.method import Losses, Rows, Step
 
 
 class GenerativeReplay(ReplayMethod):
@@ -13,6 +14,8 @@ class GenerativeReplay(ReplayMethod):
 
     During task t the real rows have weight 1 / t and the replayed ones the rest.
     """
+
+    settings = section("gr", "wae", "replay")
 
     def replay(self, z: tf.Tensor) -> Rows:
         """Returns samples and the old solver's labels, as rows of probabilities."""

@@ -4,11 +4,12 @@ import numpy as np
 import tensorflow as tf
 
 from pgma_tf.config import Config
+from pgma_tf.config.schema import section
 from pgma_tf.data.dataset import Examples
 from pgma_tf.methods.adam import SolverMethod
-from pgma_tf.methods.base import InputSpec, Losses, Rows, Step, TaskData
 from pgma_tf.methods.fisher import task_fisher
 from pgma_tf.storage import with_prefix
+from pgma_tf.training.method import InputSpec, Losses, Rows, Step, TaskData
 
 _MIN_FISHER = 1e-12  # Where no task has any information, mode-IMM falls back to the mean.
 _SHARES = 1 / (1 + np.exp(-np.linspace(-4, 4, 33)))  # From 0.02 to 0.98.
@@ -24,6 +25,7 @@ class IMM(SolverMethod):
     That share is 1 / t, or, given validation data of the tasks so far, the one that scores best.
     """
 
+    settings = section("imm", "fisher")
     tunes_on_validation = True
 
     def __init__(self, config: Config, inputs: InputSpec, outputs: int) -> None:

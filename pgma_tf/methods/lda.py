@@ -4,10 +4,11 @@ import numpy as np
 import scipy.linalg
 import tensorflow as tf
 
-from pgma_tf.chunks import in_chunks
 from pgma_tf.config import Config
+from pgma_tf.config.schema import section
 from pgma_tf.errors import UserError
-from pgma_tf.methods.base import InputSpec, Method, TaskData
+from pgma_tf.training.chunks import in_chunks
+from pgma_tf.training.method import InputSpec, Method, TaskData
 from pgma_tf.training.randomness import stream
 
 _BLOCK = 2048  # Rows expanded at a time.
@@ -20,6 +21,8 @@ class LDA(Method):
     Pixels are first expanded into the cosines and sines of random projections.
     """
 
+    settings = section("lda")
+
     def __init__(self, config: Config, inputs: InputSpec, outputs: int) -> None:
         """Draws the projections and starts with empty statistics."""
         super().__init__(config, inputs, outputs)
@@ -31,6 +34,17 @@ class LDA(Method):
         self.means = tf.Variable(tf.zeros((width, outputs)))
         self.scatter = tf.Variable(tf.zeros((width, width)))  # Its upper triangle alone.
         self.kernel = tf.Variable(tf.zeros((width, outputs)))
+
+    @classmethod
+    def check(cls, config: Config) -> None:
+        """Refuses replicas."""
+        if config.train.distribute != "none":
+            raise UserError("config.train.distribute does not go with lda, which takes no steps.")
+
+    @classmethod
+    def operations(cls, config: Config, inputs: InputSpec, outputs: int, examples: int) -> float:
+        """Counts the scatter matrix."""
+        return examples * (2 * config.lda.frequencies if inputs.is_pixels else inputs.width) ** 2
 
     def variables(self) -> dict[str, tf.Variable]:
         """Returns the projections, the statistics and the classifier solved from them."""

@@ -1,20 +1,46 @@
-"""PGMA: parameter generation and model adaptation (Hu et al., 2019)."""
+"""PGMA: parameter generation and model adaptation (Hu et al., 2019).
+
+The paper's Algorithm 1, beside the code that does each line. DG is the WAE, f the hypernetwork
+and S the solver. Lines marked * apply from the second task on.
+
+    Randomly initialise f, DG and S                       PGMA.__init__
+    For each task:                                        training.loop.TaskLoop.run
+      * Generate replayed samples x' with DG (Eq. 7)      ReplayMethod.begin_task, PGMA.replay
+        For each step:                                    ReplayMethod.step
+            Sample a mini-batch of the task               its arguments x and y
+            Minimise L_wae, * with Eqs. 8 and 9           PGMA.wae_loss
+              and update DG                               optimizers["wae"]
+            Encode the batch (Eq. 6)                      PGMA.solver_codes
+            Generate the weights p (Eq. 1)                self.hypernetwork, in PGMA.solver_loss
+            Construct S from p and theta_0 (Eqs. 2, 3)    self.solver(x, generated=p), there too
+            Minimise L_ce, * with Eq. 5                   PGMA.solver_loss
+              and update f and S                          optimizers["solver"]
+
+`PGMA.logits` predicts. `losses.py` has the equations, and `replay.py` has `ReplayMethod`, which
+generative replay shares.
+"""
+
+import itertools
 
 import tensorflow as tf
 
 from pgma_tf.config import Config
+from pgma_tf.config.schema import section
+from pgma_tf.errors import UserError
 from pgma_tf.methods import losses
-from pgma_tf.methods.base import InputSpec, Losses, Rows, Step
+from pgma_tf.methods.adam import weights_of
 from pgma_tf.methods.replay import ReplayMethod, parted, weighted_sum, with_replayed
 from pgma_tf.models.common import Initializers, count_parameters, named_variables
 from pgma_tf.models.hypernetwork import Hypernetwork
 from pgma_tf.training import replicas
+from pgma_tf.training.method import InputSpec, Losses, Rows, Step
 from pgma_tf.training.randomness import stream
 
 
 class PGMA(ReplayMethod):
     """Generates part of the solver for each example, and holds old outputs still on replay."""
 
+    settings = section("hypernetwork", "wae", "loss", "replay", "plus")
     generates_weights = True
 
     def __init__(self, config: Config, inputs: InputSpec, outputs: int) -> None:
@@ -147,3 +173,23 @@ class PGMA(ReplayMethod):
     def past(self, step: Step) -> tf.Tensor:
         """Returns how much the replayed rows stand for, in tasks like the present one."""
         return step.finished_tasks
+
+    @classmethod
+    def check(cls, config: Config) -> None:
+        """Refuses shares of generated rows that do not match the solver's layers."""
+        shares, layers = config.solver.generated, len(config.solver.hidden) + 1
+        if len(shares) != layers:
+            raise UserError(
+                f"config.solver.generated is {shares}, but the solver has {layers} layers. Give "
+                "one share for each hidden layer and one for the output layer."
+            )
+
+    @classmethod
+    def step_size(cls, config: Config, inputs: InputSpec, outputs: int) -> tuple[int, float]:
+        """Adds the hypernetwork."""
+        weights, rows = super().step_size(config, inputs, outputs)
+        layers = itertools.pairwise((inputs.width, *config.solver.hidden, outputs))
+        for share, layer in zip(config.solver.generated, layers, strict=True):
+            if made := round(share * weights_of(*layer)):
+                weights += weights_of(*config.hypernetwork.hidden, made)
+        return weights, rows

@@ -3,13 +3,13 @@
 import numpy as np
 import tensorflow as tf
 
-from pgma_tf.chunks import CHUNK, in_chunks, in_pairs
 from pgma_tf.config import Config
-from pgma_tf.methods.base import InputSpec, Losses, Rows, Step, TaskData
 from pgma_tf.methods.mixture import CodeMixture
 from pgma_tf.methods.pgma import PGMA
 from pgma_tf.storage import with_prefix
 from pgma_tf.training import replicas
+from pgma_tf.training.chunks import CHUNK, in_chunks, in_pairs
+from pgma_tf.training.method import InputSpec, Losses, Rows, Step, TaskData
 from pgma_tf.training.randomness import Noise, stream
 
 

@@ -6,17 +6,17 @@ from collections.abc import Sequence
 import numpy as np
 import tensorflow as tf
 
-from pgma_tf.chunks import CHUNK, in_pairs
 from pgma_tf.config import Config
 from pgma_tf.errors import UserError
 from pgma_tf.methods import losses
-from pgma_tf.methods.adam import SolverMethod
-from pgma_tf.methods.base import InputSpec, Losses, Rows, Step, TaskData
+from pgma_tf.methods.adam import SolverMethod, weights_of
 from pgma_tf.models.common import Initializers, count_parameters, named_variables, trained_variables
 from pgma_tf.models.wae import WAE, conv_wae, dense_wae
 from pgma_tf.storage import with_prefix
 from pgma_tf.training import replicas
 from pgma_tf.training.adam import Adam
+from pgma_tf.training.chunks import CHUNK, in_pairs
+from pgma_tf.training.method import InputSpec, Losses, Rows, Step, TaskData
 from pgma_tf.training.randomness import BATCHES, Noise, stream
 
 _PRETRAIN_BATCH = 1000
@@ -32,6 +32,18 @@ class ReplayMethod(SolverMethod):
         self.wae = _build_wae(config, inputs)
         self.optimizers["wae"] = self.adam(trained_variables(self.wae), config.wae)
         self._share_adam_count()
+
+    @classmethod
+    def has_small_products(cls, config: Config) -> bool:
+        """Dense networks have them, since the WAE and the solver hardly wait for each other."""
+        return config.wae.kind == "dense"
+
+    @classmethod
+    def step_size(cls, config: Config, inputs: InputSpec, outputs: int) -> tuple[int, float]:
+        """Adds a dense WAE, and the replayed rows of every task but the first."""
+        weights, rows = super().step_size(config, inputs, outputs)
+        weights += 2 * weights_of(inputs.width, *config.wae.hidden, config.wae.latent_size)
+        return weights, rows + config.replay.batch_size * (1 - 1 / config.data.num_tasks)
 
     def _share_adam_count(self) -> None:
         """The authors' code has one optimizer, which counts the WAE's and the solver's updates."""

@@ -1,1 +1,7 @@
-"""The networks, as Keras subclassed models. They hold no training logic."""
+"""Keras models, with no training logic. Import this package before loading one's `.keras` file."""
+
+from pgma_tf.models.hypernetwork import Hypernetwork
+from pgma_tf.models.solver import Solver
+from pgma_tf.models.wae import WAE
+
+__all__ = ["WAE", "Hypernetwork", "Solver"]

@@ -1,6 +1,8 @@
 """What the networks share: seeded initial weights, the dropout hook, and named variables."""
 
+import json
 from collections.abc import Callable
+from typing import Any, Self
 
 import keras
 import numpy as np
@@ -22,6 +24,24 @@ class Initializers:
         """Returns the initializer of one kernel."""
         stddev = self._scale or gain * fan_in**-0.5
         return keras.initializers.TruncatedNormal(0, stddev, int(self._rng.integers(1, 2**30)))
+
+
+class Rebuildable(keras.Model):
+    """A model that a `.keras` file can rebuild from its constructor's plain arguments."""
+
+    def __init__(self, name: str, **arguments: Any) -> None:
+        """Keeps the subclass's arguments, apart from `init`."""
+        super().__init__(name=name)
+        self._arguments = json.dumps(arguments)
+
+    def get_config(self) -> dict[str, Any]:
+        """Returns those arguments."""
+        return json.loads(self._arguments)
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Self:
+        """Builds the model with arbitrary initial weights, which loading then replaces."""
+        return cls(**config, init=Initializers(np.random.default_rng(0)))
 
 
 def named_variables(*models: keras.Model) -> dict[str, tf.Variable]:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import keras
 import tensorflow as tf
 
-from pgma_tf.models.common import Dropout, Initializers
+from pgma_tf.models.common import Dropout, Initializers, Rebuildable
 
 _OUTPUT_GAIN = 0.1  # Generated weights start small beside the shared ones.
 
@@ -23,6 +23,7 @@ class TNet(keras.layers.Layer):
             keras.layers.Dense(units, kernel_initializer=init(inputs), name=f"hidden_{k}")
             for k, (inputs, units) in enumerate(itertools.pairwise(widths))
         ]
+        self.output_shape = (None, *block)
         self._shape = (widths[-1], *block)
         self._initializer = init(widths[-1], _OUTPUT_GAIN)
 
@@ -46,7 +47,8 @@ class TNet(keras.layers.Layer):
         return tf.tanh(tf.reshape(drop(p) if drops_output else p, (-1, rows, units)))
 
 
-class Hypernetwork(keras.Model):
+@keras.saving.register_keras_serializable("pgma_tf")
+class Hypernetwork(Rebuildable):
     """Parallel T-nets that together fill the solver's place holder for each example."""
 
     def __init__(
@@ -67,7 +69,13 @@ class Hypernetwork(keras.Model):
             scale: The bound of a generated weight, by which the last tanh is multiplied.
             init: The source of initial weights.
         """
-        super().__init__(name="hypernetwork")
+        super().__init__(
+            "hypernetwork",
+            widths=widths,
+            shapes=dict(shapes),
+            rows_per_tnet=rows_per_tnet,
+            scale=scale,
+        )
         self._scale = scale
         self.tnets: dict[str, list[TNet]] = {}
         for layer, (rows, units) in shapes.items():

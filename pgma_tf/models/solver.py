@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import keras
 import tensorflow as tf
 
-from pgma_tf.models.common import Dropout, Initializers
+from pgma_tf.models.common import Dropout, Initializers, Rebuildable
 
 
 class AdaptedDense(keras.layers.Layer):
@@ -20,6 +20,7 @@ class AdaptedDense(keras.layers.Layer):
         self.units = units
         self.generated_rows = generated_rows
         self.shared_rows = inputs - generated_rows
+        self.output_shape = (None, units)
         self._initializer = init(inputs)
 
     def build(self, input_shape: Sequence[int]) -> None:
@@ -36,10 +37,13 @@ class AdaptedDense(keras.layers.Layer):
         product = tf.matmul(x1, self.kernel)
         # oneDNN fuses a bias_add into the product, and then aborts if that has no rows.
         shared = tf.nn.bias_add(product, self.bias) if self.shared_rows else product + self.bias
+        if generated is None:
+            return shared
         return shared + tf.linalg.matvec(generated, x2, transpose_a=True)
 
 
-class Solver(keras.Model):
+@keras.saving.register_keras_serializable("pgma_tf")
+class Solver(Rebuildable):
     """The classifier of PGMA and, with no generated rows, of the baselines."""
 
     def __init__(self, widths: Sequence[int], shares: Sequence[float], init: Initializers) -> None:
@@ -50,7 +54,7 @@ class Solver(keras.Model):
             shares: For each layer, the share of its rows that is generated, from 0 to 1.
             init: The source of initial weights.
         """
-        super().__init__(name="solver")
+        super().__init__("solver", widths=widths, shares=shares)
         self.basic_units = [
             AdaptedDense(inputs, units, round(share * inputs), init, name=f"layer_{k}")
             for k, ((inputs, units), share) in enumerate(
@@ -68,7 +72,7 @@ class Solver(keras.Model):
 
     def call(
         self,
-        x: tf.Tensor,
+        x: tf.Tensor | tuple[tf.Tensor, dict[str, tf.Tensor]],
         generated: dict[str, tf.Tensor] | None = None,
         dropout: Dropout | None = None,
         fallback: Sequence[tf.Tensor] | None = None,
@@ -76,12 +80,15 @@ class Solver(keras.Model):
         """Returns each layer's output before its ReLU. The last one is the logits.
 
         Args:
-            x: Inputs, as (batch, width).
-            generated: The hypernetwork's output for the same examples.
+            x: Inputs, as (batch, width); or, for `predict`, a pair of those and `generated`.
+            generated: The hypernetwork's output for the same examples. Without it, the shared
+                weights work alone.
             dropout: Applied to the hidden layers, in training.
             fallback: One kernel a layer, which dropped units use in place of zeros. Dropout
                 then acts only on the change from these kernels.
         """
+        if isinstance(x, tuple | list):
+            x, generated = x
         outputs: list[tf.Tensor] = []
         for k, unit in enumerate(self.basic_units):
             whole = tf.nn.relu(outputs[-1]) if outputs else x

@@ -6,6 +6,7 @@ Both kinds take and return flat rows, so the code around them is the same for ev
 import itertools
 import math
 from collections.abc import Iterator, Sequence
+from typing import Any, Self
 
 import keras
 import tensorflow as tf
@@ -14,6 +15,7 @@ from keras import layers
 from pgma_tf.models.common import Initializers
 
 
+@keras.saving.register_keras_serializable("pgma_tf")
 class Stack(keras.Model):
     """Layers in a row, named by position."""
 
@@ -23,7 +25,20 @@ class Stack(keras.Model):
         for k, layer in enumerate(stack):
             layer.name = f"layer_{k}"
         self.stack = list(stack)
-        self(tf.zeros((1, width)))
+        self.width = width
+        self.output_shape = (None, self(tf.zeros((1, width))).shape[1])
+        self.call(keras.Input((width,)))  # From this, `summary` knows each layer's shape.
+
+    def get_config(self) -> dict[str, Any]:
+        """Returns the constructor's arguments, for a `.keras` file."""
+        stack = [keras.saving.serialize_keras_object(layer) for layer in self.stack]
+        return {"width": self.width, "stack": stack, "name": self.name}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Self:
+        """Undoes `get_config`. The layers are built here, so that their weights get our names."""
+        unbuilt = [layer | {"build_config": None} for layer in config["stack"]]
+        return cls(config["width"], keras.saving.deserialize_keras_object(unbuilt), config["name"])
 
     def call(self, x: tf.Tensor, training: bool = False) -> tf.Tensor:
         """Applies the layers in order. Outside training, a row's result depends on it alone."""
@@ -32,6 +47,7 @@ class Stack(keras.Model):
         return x
 
 
+@keras.saving.register_keras_serializable("pgma_tf")
 class WAE(keras.Model):
     """An encoder DG_E and a decoder DG_D."""
 
@@ -40,6 +56,16 @@ class WAE(keras.Model):
         super().__init__(name="wae")
         self.encoder = encoder
         self.decoder = decoder
+        self.built = True
+
+    def get_config(self) -> dict[str, Any]:
+        """Returns the two halves, for a `.keras` file."""
+        return {"encoder": self.encoder.get_config(), "decoder": self.decoder.get_config()}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Self:
+        """Undoes `get_config`."""
+        return cls(Stack.from_config(config["encoder"]), Stack.from_config(config["decoder"]))
 
     def encode(self, x: tf.Tensor, training: bool = False) -> tf.Tensor:
         """Eq. 6: z = DG_E(x)."""

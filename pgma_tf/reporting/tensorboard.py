@@ -8,13 +8,13 @@ import tensorflow as tf
 from tensorboard.plugins import projector
 from tensorboard.plugins.hparams import api as hp
 
-from pgma_tf.chunks import in_chunks
 from pgma_tf.config import flatten
 from pgma_tf.data.dataset import Examples
-from pgma_tf.methods.base import InputSpec, Method
 from pgma_tf.methods.replay import ReplayMethod
 from pgma_tf.reporting.results import SPLITS, Results
 from pgma_tf.storage import write_text
+from pgma_tf.training.chunks import in_chunks
+from pgma_tf.training.method import InputSpec, Method
 from pgma_tf.training.randomness import stream
 
 _GRID = (6, 12)  # Rows and columns of pictures.

@@ -2,19 +2,19 @@
 
 import dataclasses
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import tensorflow as tf
 
 from pgma_tf.errors import DivergedError
-from pgma_tf.methods.base import Losses, Method, Rows, Step, TaskData
-from pgma_tf.storage import Arrays
 from pgma_tf.training import replicas
+from pgma_tf.training.checkpoint import Snapshot
+from pgma_tf.training.compiled import CompiledSteps
+from pgma_tf.training.method import Losses, Method, Rows, Step, TaskData
 from pgma_tf.training.randomness import BATCHES, Noise, stream
 
 _CURVE_POINTS = 5
-_LONG_TASK = 400  # Steps that make up for compiling two of them.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,16 +25,7 @@ class Progress:
     steps: int
     losses: dict[str, float]  # Each term's mean since the last report, before its weight.
     seconds: float  # Spent on training in this task so far.
-    is_curve_point: bool  # The last step is none: its point follows the method's `end_task`.
-
-
-@dataclasses.dataclass(frozen=True)
-class Snapshot:
-    """What is needed to continue from the middle of a task, beside the model at its start."""
-
-    step: int
-    seconds: float
-    arrays: Arrays
+    is_curve_point: bool  # False at the last step, whose point comes after `end_task`.
 
 
 class TaskLoop:
@@ -43,7 +34,7 @@ class TaskLoop:
     def __init__(self, method: Method) -> None:
         """Prepares the loop; compilation waits for the first task."""
         self.method = method
-        self._compiled_steps = tf.function(self._steps, autograph=False)
+        self._compiled_steps = CompiledSteps(method, self.step)
 
     def run(
         self,
@@ -52,41 +43,39 @@ class TaskLoop:
         resume: Snapshot | None = None,
     ) -> float:
         """Learns one task and returns the seconds it took, less those spent in `on_progress`."""
-        method, train = self.method, self.method.config.train
-        start = time.perf_counter()
-        if train.reset_adam:
+        method, started = self.method, time.perf_counter()
+        if method.config.train.reset_adam:
             for optimizer in method.optimizers.values():
                 optimizer.reset()
+
         bank = method.begin_task(task)
-        step = 0
         if resume:
             method.restore(resume.arrays)
-            step, start = resume.step, time.perf_counter() - resume.seconds
+            started = time.perf_counter() - resume.seconds
 
-        steps = method.num_steps(task.index, len(task.x))
-        eval_every = train.eval_every or max(steps // _CURVE_POINTS, 1)
-        rng = stream(method.config.seed, "steps", task.index)
-        key = rng.integers(2**62)
-        batches = BATCHES[train.batches](rng, len(task.x), steps, train.batch_size)
-        may_pair = bool(bank) and steps >= _LONG_TASK and train.distribute == "none"
-        while step < steps:
-            stop = min(step + train.steps_per_call, (step // eval_every + 1) * eval_every, steps)
-            # Padded to one shape, so that a shorter call needs no new trace.
-            rows = np.resize(batches[step:stop], (train.steps_per_call, train.batch_size))
-            clock = np.array([key, task.index, step, stop, steps], np.int64)
-            x, y = tf.constant(task.x[rows]), tf.constant(task.y[rows])
-            is_paired = may_pair and (stop - step) % 2 == 0
-            history = self._compiled_steps(x, y, bank, clock, is_paired)
-            losses = _checked_means(history, task.index, step)
-            step = stop
+        for progress in self._steps(task, bank, resume.step if resume else 0):
             if on_progress:
-                seconds = time.perf_counter() - start
-                is_curve_point = step % eval_every == 0 and step < steps
-                on_progress(Progress(step, steps, losses, seconds, is_curve_point))
-                start = time.perf_counter() - seconds
+                seconds = time.perf_counter() - started
+                on_progress(dataclasses.replace(progress, seconds=seconds))
+                started = time.perf_counter() - seconds
+
         method.end_task(task)
         _check_weights(method, task.index)
-        return time.perf_counter() - start
+        return time.perf_counter() - started
+
+    def _steps(self, task: TaskData, bank: Rows, step: int) -> Iterator[Progress]:
+        """Takes the task's steps from `step` on, and yields after every few."""
+        config, steps = self.method.config, self.method.num_steps(task.index, len(task.x))
+        train = config.train
+        eval_every = train.eval_every or max(steps // _CURVE_POINTS, 1)
+        rng = stream(config.seed, "steps", task.index)
+        key = rng.integers(2**62)
+        batches = BATCHES[train.batches](rng, len(task.x), steps, train.batch_size)
+        while step < steps:
+            stop = min(step + train.steps_per_call, (step // eval_every + 1) * eval_every, steps)
+            history = self._compiled_steps(task, bank, key, batches, step, stop)
+            losses, step = _checked_means(history, task.index, step), stop
+            yield Progress(step, steps, losses, 0.0, step % eval_every == 0 and step < steps)
 
     def step(
         self,
@@ -115,36 +104,11 @@ class TaskLoop:
         losses = update()
         return dict(zip(losses, replicas.mean(list(losses.values())), strict=True))
 
-    def _steps(
-        self, x: tf.Tensor, y: tf.Tensor, bank: Rows, clock: tf.Tensor, is_paired: bool
-    ) -> Losses:
-        """Runs a step on each batch in `x` and `y`, and returns every step's losses.
 
-        A turn of a TensorFlow loop waits for the one before. With two steps in a turn, the second
-        one's WAE runs beside the first one's solver. The result is the same.
-        """
-        key, finished_tasks, first, stop, steps = tf.unstack(clock)
-        strategy = self.method.strategy
-        names: list[str] = []
-
-        def one(i: tf.Tensor, history: tf.TensorArray) -> tuple[tf.Tensor, tf.TensorArray]:
-            arguments = x[i], y[i], bank, key, finished_tasks, first + tf.cast(i, tf.int64), steps
-            # TensorFlow orders a sum's terms by name, so every copy of the step needs the same.
-            with tf.name_scope("step"):
-                losses = strategy.experimental_local_results(strategy.run(self.step, arguments))[0]
-            names[:] = losses
-            return i + 1, history.write(i, tf.stack(list(losses.values())))
-
-        body = (lambda *state: one(*one(*state))) if is_paired else one
-        count = tf.cast(stop - first, tf.int32)
-        start = (0, tf.TensorArray(tf.float32, size=count))
-        _, history = tf.while_loop(lambda i, _: i < count, body, start, parallel_iterations=1)
-        return dict(zip(names, tf.unstack(history.stack(), len(names), axis=1), strict=True))
-
-
-def _checked_means(history: Losses, task_index: int, first_step: int) -> dict[str, float]:
+def _checked_means(
+    values: dict[str, np.ndarray], task_index: int, first_step: int
+) -> dict[str, float]:
     """Returns each loss's mean, or names the losses that were the first to turn NaN."""
-    values = {name: column.numpy() for name, column in history.items()}
     for offset, row in enumerate(zip(*values.values(), strict=True)):
         broken = [name for name, value in zip(values, row, strict=True) if not np.isfinite(value)]
         if broken:

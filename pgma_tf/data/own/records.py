@@ -5,15 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-
-@dataclasses.dataclass(frozen=True)
-class Columns:
-    """The columns of a table that a model reads. A model stores them with its first task."""
-
-    names: tuple[str, ...]
-    label: str | None = None
-    # Set if the table had no header. Names are then positions from "1", the label's included.
-    width: int | None = None
+from pgma_tf.storage.manifest import Columns
 
 
 @dataclasses.dataclass(frozen=True)

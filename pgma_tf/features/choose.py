@@ -1,11 +1,15 @@
-"""Settings that follow the size and kind of the first task. docs/own-data.md lists the rules."""
+"""Chooses a model's extractor, and the settings that follow from its first task.
+
+docs/own-data.md lists the rules.
+"""
 
 import numpy as np
 
 from pgma_tf import console
-from pgma_tf.config import Config, Settings, flatten, freeze, presets
+from pgma_tf.config import Config, Settings, flatten, freeze, plugins, presets
 from pgma_tf.config.presets import ENGLISH_MODEL, IMAGE_MODEL, MULTILINGUAL_MODEL
 from pgma_tf.features import hub
+from pgma_tf.features.base import Extractor
 
 _SMALL_SIDE = 40  # Up to this, plain pixels are few enough to learn from.
 _NARROW = 64
@@ -16,6 +20,24 @@ _AGAINST_OVERFITTING = {
     "solver.keep": 0.7,
     "loss.logits": 0.2,
 }
+
+
+def extractor_class(kind: str) -> type[Extractor]:
+    """Returns the class that a value of `features.kind` stands for."""
+    return plugins.class_for("features.kind", kind)
+
+
+def kind_for(features: Config, x: np.ndarray) -> str:
+    """Returns the extractor that `config.features` means for raw inputs `x`."""
+    if features.model:
+        if features.model.endswith(".keras"):
+            return "keras_model"
+        return "sentence_model" if x.dtype == object else "image_model"
+    if features.kind != "auto":
+        return features.kind
+    if x.dtype == object:
+        return "word_vectors"
+    return "pixels" if x.dtype == np.uint8 and x.ndim > 2 else "numbers"
 
 
 def with_features_for(config: Config, x: np.ndarray) -> Config:

@@ -4,35 +4,24 @@ import abc
 import dataclasses
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar
 
 import numpy as np
 import tensorflow as tf
 
-from pgma_tf.chunks import CHUNK, in_chunks  # noqa: F401 - programs import both from here.
 from pgma_tf.config import Config
 from pgma_tf.data.dataset import Examples
+from pgma_tf.data.inputs import InputSpec
 from pgma_tf.errors import UserError
 from pgma_tf.storage import Arrays, with_prefix
 from pgma_tf.training.adam import Adam
+from pgma_tf.training.chunks import CHUNK, in_chunks  # noqa: F401 - programs import both from here.
 from pgma_tf.training.randomness import Noise
 from pgma_tf.training.warping import warp
 
 Losses = dict[str, tf.Tensor]
 Rows = dict[str, tf.Tensor]  # Tensors with one row for each replayed sample.
-
-
-@dataclasses.dataclass(frozen=True)
-class InputSpec:
-    """What a method's inputs are. They always arrive as flat rows."""
-
-    shape: tuple[int, ...]
-    is_pixels: bool  # In [0, 1], with `shape` the image's; otherwise standardised features.
-
-    @property
-    def width(self) -> int:
-        """The number of values in a row."""
-        return math.prod(self.shape)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,6 +50,8 @@ class Method(abc.ABC):
     `end_task`. Whatever must outlive a task belongs in `variables`.
     """
 
+    # The config keys that it brings: {"decay.strength": Setting(1e-4, "Weight of the penalty.")}.
+    settings: ClassVar[Mapping[str, Any]] = {}
     # The two declared exceptions to seeing one task's data at a time.
     learns_all_tasks_at_once = False
     tunes_on_validation = False
@@ -74,6 +65,20 @@ class Method(abc.ABC):
         self.outputs = outputs
         self.strategy = tf.distribute.get_strategy()  # That of the scope in which it is built.
         self.optimizers: dict[str, Adam] = {}
+
+    @classmethod  # noqa: B027 (optional)
+    def check(cls, config: Config) -> None:
+        """Raises `UserError` for settings that do not go together, before any data is read."""
+
+    @classmethod
+    def has_small_products(cls, config: Config) -> bool:
+        """Tells whether a step is many small products that can run side by side."""
+        return False
+
+    @classmethod
+    def operations(cls, config: Config, inputs: InputSpec, outputs: int, examples: int) -> float:
+        """Returns roughly the arithmetic of learning all tasks, for the time in a plan."""
+        return 0
 
     @abc.abstractmethod
     def variables(self) -> dict[str, tf.Variable]:

@@ -6,16 +6,19 @@ from typing import Any
 import numpy as np
 
 from pgma_tf import console, storage
-from pgma_tf.config import Config, flatten
+from pgma_tf.config import Config, flatten, plugins
+from pgma_tf.config.comparing import FREE_KEYS
 from pgma_tf.data.dataset import Dataset, Examples
 from pgma_tf.data.tasks import Task
 from pgma_tf.learner import Learner
 from pgma_tf.methods import method_class
-from pgma_tf.reporting.results import SPLITS, assemble
+from pgma_tf.reporting.results import SPLITS
 from pgma_tf.reporting.tensorboard import Board
+from pgma_tf.runs.results import assemble
+from pgma_tf.runs.workdir import Workdir
+from pgma_tf.training.checkpoint import Snapshot
 from pgma_tf.training.distribution import check_workers_agree
-from pgma_tf.training.loop import Progress, Snapshot
-from pgma_tf.workdir import FREE_KEYS, Workdir
+from pgma_tf.training.loop import Progress
 
 
 class TaskSequence:
@@ -38,10 +41,10 @@ class TaskSequence:
         settings = {key: value for key, value in flatten(config).items() if key not in FREE_KEYS}
         check_workers_agree(config, settings, dataset.origin, workdir.has_model)
         if workdir.has_model:
-            self._learner = Learner.load(workdir.model, cache, config.train.distribute)
+            named = plugins.modules_of(config[key] for key in plugins.CLASS_KEYS)
+            self._learner = Learner.load(workdir.model, cache, config.train.distribute, allow=named)
         else:
-            self._learner = Learner(config, self._labels.tolist(), cache)
-            self._learner.columns = dataset.columns
+            self._learner = Learner(config, self._labels.tolist(), cache, columns=dataset.columns)
             self._learner.fit_features(tasks[0].train.x, tasks[0].train.y)
         features = self._learner.features
         assert features is not None
@@ -52,7 +55,6 @@ class TaskSequence:
         step = self._snapshot and self._snapshot.step
         check_workers_agree(config, data, len(self._history.stages), step)
         self._started = started - self._history.seconds
-        self._last_checkpoint = time.perf_counter()
         self._held_out = {
             split: [self._extracted(getattr(task, split)) for task in tasks] for split in SPLITS
         }
@@ -124,8 +126,7 @@ class TaskSequence:
         if progress.is_curve_point:
             rows = {split: self._accuracies(split, self._stage.stop) for split in SPLITS}
             self._add_point(progress.step, rows)
-        unsaved = time.perf_counter() - self._last_checkpoint
-        if self._workdir.is_writer and unsaved >= self._config.train.checkpoint_seconds:
+        if self._workdir.is_writer and self._workdir.checkpoint.is_due:
             state = self._learner.method.state(mid_task=True)
             self._checkpoint(Snapshot(progress.step, progress.seconds, state))
 
@@ -138,7 +139,6 @@ class TaskSequence:
     def _checkpoint(self, snapshot: Snapshot | None) -> None:
         self._history.seconds = time.perf_counter() - self._started
         self._workdir.save_checkpoint(self._history, snapshot)
-        self._last_checkpoint = time.perf_counter()
 
     def _extracted(self, examples: Examples) -> Examples:
         return Examples(self._learner.extract(examples.x), examples.y)

@@ -2,14 +2,13 @@
 
 import contextlib
 import shutil
-import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pgma_tf import cluster, console, runtime, storage
+from pgma_tf import console, runtime, storage
 from pgma_tf.config import (
     Config,
     Settings,
@@ -18,13 +17,16 @@ from pgma_tf.config import (
     freeze,
     get_config,
     identity,
+    plugins,
 )
+from pgma_tf.config.comparing import FREE_KEYS, differences
+from pgma_tf.config.loading import parse_value
 from pgma_tf.data import own
 from pgma_tf.data.own.labels import lookalikes, typed_labels
 from pgma_tf.errors import UserError
-from pgma_tf.methods import check_method
-from pgma_tf.saved import MANIFEST, Manifest
-from pgma_tf.workdir import FREE_KEYS, differences
+from pgma_tf.storage.manifest import MANIFEST, Manifest
+from pgma_tf.training import cluster
+from pgma_tf.training.checkpoint import Checkpoint, Snapshot
 
 if TYPE_CHECKING:
     from pgma_tf.learner import Learner
@@ -36,7 +38,12 @@ _MAY_CHANGE = ("train.steps_per_task", "train.epochs", "train.min_steps", "train
 
 
 def teach(
-    model: Path, data: Path, request: own.Request, config: Config | None, changes: Settings
+    model: Path,
+    data: Path,
+    request: own.Request,
+    config: Config | None,
+    changes: Settings,
+    allow: Iterable[str] = (),
 ) -> str:
     """Learns the file `data` into the folder `model`, and returns what happened.
 
@@ -45,10 +52,15 @@ def teach(
         data: The task's examples.
         request: How to read them.
         config: The config that the user named, with `changes` applied; None for the model's own.
-        changes: The settings that the user gave one by one.
+        changes: The settings that the user gave one by one, as values or as text.
+        allow: The modules that a saved model may import, beside those that the settings name.
     """
+    given = (flatten(config) if config else {}) | changes
+    allow = [*allow, *plugins.modules_of(given.get(key) for key in plugins.CLASS_KEYS)]
     with _claimed(model):
         manifest = Manifest.read(model) if (model / MANIFEST).exists() else None
+        if manifest:
+            manifest.require_allowed(allow, model)
         config = _config_for(model, manifest, config, changes)
         cluster.refuse_workers(config, "Use mirrored for the devices of one machine.")
         records = own.read(data, manifest.expecting(request) if manifest else request)
@@ -65,17 +77,15 @@ def teach(
 
         cache = model / _UNFINISHED
         if manifest:
-            learner = Learner.load(model, cache, config.train.distribute)
+            learner = Learner.load(model, cache, config.train.distribute, allow=allow)
             learner.reconfigure(config)
         else:
-            learner = Learner(config, cache=cache)
-            learner.columns = records.columns
+            learner = Learner(config, cache=cache, columns=records.columns)
         if known and isinstance(y[0], str) and not isinstance(known[0], str):
             console.say("These labels are not all whole numbers, so all labels are now text.")
             learner.use_text_labels()
         with naming(data):
             _learn_resumably(learner, records.x, y, task, cache / "checkpoint.json")
-        learner.last_task = task
         learner.save(model)
         shutil.rmtree(cache, ignore_errors=True)
     classes = len(learner.classes_)
@@ -121,14 +131,17 @@ def _config_for(
     """Returns a new model's config, or a saved one's with the changes that it can take."""
     if manifest is None:
         named = apply_overrides(get_config("custom"), changes) if named is None else named
-        check_method(named.method)
         return freeze(named)
-    stored, wanted = flatten(manifest.config), changes
+    stored = flatten(freeze(manifest.config))
+    schema = plugins.schema_for(
+        stored | {k: changes[k] for k in plugins.CLASS_KEYS if k in changes}
+    )
+    wanted = {k: parse_value(k, v, schema) if isinstance(v, str) else v for k, v in changes.items()}
     if named is not None:
         frozen = freeze(named)
         skipped = ("follow_data", "data.dir", *frozen.follow_data)
         wanted = {key: value for key, value in flatten(frozen).items() if key not in skipped}
-    differing = {key: value for key, value in wanted.items() if value != stored[key]}
+    differing = {key: value for key, value in wanted.items() if value != stored.get(key)}
     free = {*_MAY_CHANGE, *FREE_KEYS} - {"data.path"}  # Here the data comes from --data.
     if fixed := [key for key in differing if key not in free]:
         lines = differences(fixed, stored, wanted)
@@ -140,36 +153,30 @@ def _config_for(
 
 
 def _learn_resumably(
-    learner: "Learner", x: np.ndarray, y: np.ndarray, task: str, checkpoint: Path
+    learner: "Learner", x: np.ndarray, y: np.ndarray, task: str, path: Path
 ) -> None:
-    from pgma_tf.training.loop import Snapshot
-
     settings = flatten(identity(learner.config)) | {"train.checkpoint_seconds": None}
     key = storage.digest(task, learner.tasks_learned, settings)
-    snapshot = None
-    if checkpoint.exists():
+    checkpoint, snapshot = Checkpoint(path, learner.config.train.checkpoint_seconds), None
+    if path.exists():
         with contextlib.suppress(UserError, KeyError):  # Without it, the task just starts again.
-            content, arrays = storage.read_bundle(checkpoint)
-            if content["key"] == key:
-                snapshot = Snapshot(content["step"], content["seconds"], arrays)
+            notes, saved = checkpoint.load()
+            snapshot = saved if notes["key"] == key else None
         console.say(
             f"Resuming at step {snapshot.step}."
             if snapshot
             else "Starting afresh: the unfinished task had other data or settings."
         )
     with contextlib.suppress(OSError):  # If this fails, so does the save, with a message.
-        checkpoint.parent.mkdir(exist_ok=True)
-    saved_at = time.perf_counter()
+        path.parent.mkdir(exist_ok=True)
 
     def on_progress(progress: "Progress") -> None:
-        nonlocal saved_at
         if not bar.total:
             bar.reset(progress.steps)
         bar.update(progress.step - bar.n)
-        if time.perf_counter() - saved_at >= learner.config.train.checkpoint_seconds:
-            content = {"key": key, "step": progress.step, "seconds": progress.seconds}
-            storage.write_bundle(checkpoint, content, learner.method.state(mid_task=True))
-            saved_at = time.perf_counter()
+        if checkpoint.is_due:
+            state = learner.method.state(mid_task=True)
+            checkpoint.save({"key": key}, Snapshot(progress.step, progress.seconds, state))
 
     with console.progress_bar(f"Task {learner.tasks_learned + 1}", 0) as bar:
-        learner.learn(x, y, on_progress=on_progress, resume=snapshot)
+        learner.learn(x, y, on_progress=on_progress, resume=snapshot, fingerprint=task)

@@ -3,7 +3,7 @@
 import collections
 import dataclasses
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,15 +12,17 @@ from pgma_tf import runtime, storage
 from pgma_tf.data import own
 from pgma_tf.reporting.classes import Scores
 from pgma_tf.reporting.escaping import csv_lines
-from pgma_tf.saved import Manifest
-from pgma_tf.teaching import naming
+from pgma_tf.runs.learn import naming
+from pgma_tf.storage.manifest import Manifest
 
 
-def write_predictions(model: Path, data: Path, request: own.Request, output: Path) -> int:
+def write_predictions(
+    model: Path, data: Path, request: own.Request, output: Path, allow: Sequence[str] = ()
+) -> int:
     """Writes a CSV file with a line for each example, and returns their number."""
     count = 0
     with storage.atomic_file(output) as file:
-        for records, labels, confidences in _predictions(model, data, request):
+        for records, labels, confidences in _predictions(model, data, request, allow):
             if not count:
                 place = "file" if records.places.dtype == object else "row"
                 file.write(csv_lines([(place, "prediction", "confidence")]).encode())
@@ -30,11 +32,11 @@ def write_predictions(model: Path, data: Path, request: own.Request, output: Pat
     return count
 
 
-def evaluate(model: Path, data: Path, request: own.Request) -> Scores:
+def evaluate(model: Path, data: Path, request: own.Request, allow: Sequence[str] = ()) -> Scores:
     """Returns how the model does on each label of a file. One that it never learned is wrong."""
     right: collections.Counter[str] = collections.Counter()
     seen: collections.Counter[str] = collections.Counter()
-    for records, labels, _ in _predictions(model, data, request):
+    for records, labels, _ in _predictions(model, data, request, allow):
         truth = list(map(str, records.y))
         seen.update(truth)
         right.update(true for true, label in zip(truth, labels, strict=True) if true == str(label))
@@ -44,15 +46,17 @@ def evaluate(model: Path, data: Path, request: own.Request) -> Scores:
 
 
 def _predictions(
-    model: Path, data: Path, request: own.Request
+    model: Path, data: Path, request: own.Request, allow: Sequence[str]
 ) -> Iterator[tuple[own.Records, np.ndarray, np.ndarray]]:
-    request = dataclasses.replace(Manifest.read(model).expecting(request), streamed=True)
+    manifest = Manifest.read(model)
+    manifest.require_allowed(allow, model)
+    request = dataclasses.replace(manifest.expecting(request), streamed=True)
     blocks = own.read_blocks(data, request)
     first = next(blocks)  # Most faults in a file show before TensorFlow has to start.
     runtime.start_tensorflow()
     from pgma_tf.learner import Learner
 
-    learner = Learner.load(model)
+    learner = Learner.load(model, allow=allow)
     for records in itertools.chain([first], blocks):
         with naming(data):
             probabilities = learner.predict_proba(records.x)

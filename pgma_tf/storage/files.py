@@ -106,8 +106,10 @@ def read_json(path: Path) -> dict[str, Any]:
 
 def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
     """Writes an `.npz` file atomically, with no pickle."""
+    if any(np.asarray(array).dtype.hasobject for array in arrays.values()):
+        raise ValueError("Arrays of Python objects cannot be stored.")
     with atomic_file(path) as file:
-        np.savez(file, allow_pickle=False, **arrays)
+        np.savez(file, **arrays)
 
 
 def read_arrays(path: Path) -> Arrays:
@@ -139,9 +141,19 @@ def write_bundle(manifest: Path, content: Mapping[str, Any], arrays: Arrays) -> 
     except UserError:  # The disk is full, say: give back the room.
         manifest.with_name(name).unlink(missing_ok=True)
         raise
+    _remove_arrays(manifest, but=name)
+
+
+def remove_bundle(manifest: Path) -> None:
+    """Deletes what `write_bundle` wrote."""
+    manifest.unlink(missing_ok=True)
+    _remove_arrays(manifest)
+
+
+def _remove_arrays(manifest: Path, but: str = "") -> None:
     ours = f"{manifest.stem}-{'[0-9a-f]' * 8}.npz"
     for stale in [*manifest.parent.glob(ours), *manifest.parent.glob(f".{ours}.*.partial")]:
-        if stale.name != name:
+        if stale.name != but:
             stale.unlink()
 
 

@@ -2,16 +2,28 @@
 
 import dataclasses
 import os
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from pgma_tf import storage
-from pgma_tf.config import Config, freeze
-from pgma_tf.data.checks import Label
-from pgma_tf.data.own import Columns, Request
+from pgma_tf.config import Config, as_stored, plugins
 from pgma_tf.errors import UserError
+from pgma_tf.storage import files
+
+if TYPE_CHECKING:
+    from pgma_tf.data.own import Request
 
 MANIFEST = "model.json"
+
+
+@dataclasses.dataclass(frozen=True)
+class Columns:
+    """The columns of a table that a model reads. A model stores them with its first task."""
+
+    names: tuple[str, ...]
+    label: str | None = None
+    # Set if the table had no header. Names are then positions from "1", the label's included.
+    width: int | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -19,7 +31,7 @@ class Manifest:
     """What `model.json` says of a model."""
 
     config: Config
-    classes: list[Label]
+    classes: list[int | str]
     outputs: int
     tasks_learned: int
     features: dict[str, Any]
@@ -32,7 +44,7 @@ class Manifest:
         try:
             columns = content.get("columns")
             manifest = cls(
-                config=freeze(content["config"]),
+                config=as_stored(content["config"]),
                 classes=list(content["classes"]),
                 outputs=int(content["outputs"]),
                 tasks_learned=int(content["tasks_learned"]),
@@ -42,18 +54,23 @@ class Manifest:
             )
             if not 0 <= manifest.outputs - len(manifest.classes) <= 1:
                 raise ValueError("its classes do not match its outputs")
-            manifest.expecting(Request())
+            tuple(manifest.features["example_shape"])
         except (AttributeError, KeyError, TypeError, ValueError) as error:
-            raise storage.damaged(path, error) from error
+            raise files.damaged(path, error) from error
         return manifest
 
     @classmethod
     def read(cls, folder: str | os.PathLike[str]) -> "Manifest":
         """Reads the manifest of the model in `folder`."""
         path = manifest_path(folder)
-        return cls.parse(path, storage.read_json(path))
+        return cls.parse(path, files.read_json(path))
 
-    def expecting(self, request: Request) -> Request:
+    def require_allowed(self, allow: Iterable[str], folder: object) -> None:
+        """Refuses a model whose method or extractor is in a module that the user has not named."""
+        names = self.config.method, self.config.features.kind, self.features.get("kind")
+        plugins.require_allowed(names, allow, folder)
+
+    def expecting(self, request: "Request") -> "Request":
         """Adds to a request the columns and the shape that the model takes."""
         shape = tuple(self.features["example_shape"])
         return dataclasses.replace(request, known_columns=self.columns, known_shape=shape)

@@ -1,0 +1,27 @@
+"""Compares a stored config with the present one."""
+
+from typing import Any
+
+from pgma_tf.config.building import Config, Settings, as_stored, flatten
+
+# These change no result; the data is known by its checksums.
+FREE_KEYS = ("data.dir", "data.path", "train.checkpoint_seconds", "train.distribute")
+_UNREAD_WITH_A_MODEL = ("vectors", "steps", "recipe", "precision")  # Of `config.features`.
+
+
+def changed_keys(stored: dict[str, Any], config: Config) -> list[str]:
+    """Returns the settings in which a stored config differs from `config`.
+
+    A key that only one of them has belongs to another method or extractor, or to another version.
+    """
+    old, new = flatten(as_stored(stored)), flatten(config)
+    free = {*FREE_KEYS, *set(old["follow_data"]).intersection(new["follow_data"])}
+    if old["features.model"] and new["features.model"]:
+        free |= {f"features.{name}" for name in _UNREAD_WITH_A_MODEL}
+    keys = [key for key in new if old.get(key, new[key]) != new[key] and key not in free]
+    return [key for key in keys if key != "follow_data"] or keys
+
+
+def differences(keys: list[str], old: Settings, new: Settings) -> str:
+    """Returns a line for each key, to follow the first line of an error."""
+    return "".join(f"\n  {key}: {old.get(key)!r} there, {new[key]!r} now" for key in keys)

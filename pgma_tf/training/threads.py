@@ -1,0 +1,31 @@
+"""Chooses how many threads each TensorFlow operation gets."""
+
+import contextlib
+import os
+
+from pgma_tf import runtime
+from pgma_tf.config import Config, plugins
+
+
+def prefers_one_thread(config: Config) -> bool:
+    """Tells whether a run is faster with one thread an operation.
+
+    A step of many small products that do not wait for each other is fastest, on two cores, when
+    two of them run at a time and none is split. Costly features need both cores for each product.
+    """
+    features = config.features
+    if features.model or config.follow_data or os.cpu_count() != 2:
+        return False
+    if features.kind != "auto" and plugins.class_for("features.kind", features.kind).is_costly:
+        return False
+    return plugins.class_for("method", config.method).has_small_products(config)
+
+
+def choose_threads(config: Config) -> None:
+    """Sets the threads of a command's own process, unless the user has or TensorFlow has begun."""
+    is_free = runtime.owns_process() and "TF_NUM_INTRAOP_THREADS" not in os.environ
+    if is_free and prefers_one_thread(config):
+        import tensorflow as tf
+
+        with contextlib.suppress(RuntimeError):
+            tf.config.threading.set_intra_op_parallelism_threads(1)
