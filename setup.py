@@ -16,15 +16,17 @@ setup(
     package_dir={"pgma_tf.experiments": "experiments"},
     install_requires=[
         "absl-py>=2.1",
-        "charset-normalizer>=3",
+        "chardet>=7.4",
         "filelock>=3.15",
         "importlib_resources",  # tensorflow-datasets needs it and does not say so.
         "keras>=3.13",
         "matplotlib>=3.8",
         "ml-collections>=1.1",
         "numpy>=2.1",
+        "openpyxl>=3.1",
         "pillow>=10.1",
         "platformdirs>=4",
+        "psutil>=5.9",
         "pyarrow>=14",
         "requests>=2.31",
         "scikit-learn>=1.4",

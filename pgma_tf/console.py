@@ -1,16 +1,18 @@
 """Messages and progress bars. Both go to standard error; results go to standard output."""
 
+import re
 import sys
 
 from tqdm import tqdm
 
 _BAR = "{desc} {percentage:3.0f}%|{bar}| {n_fmt}/{total_fmt} [{elapsed}, {remaining} left{postfix}]"
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _LOG_SECONDS = 10
 
 
 def say(message: str) -> None:
-    """Prints a line without breaking an open progress bar."""
-    tqdm.write(message, file=sys.stderr)
+    """Prints a line without breaking an open progress bar. Control characters are spelt out."""
+    tqdm.write(_CONTROL.sub(lambda match: ascii(match[0])[1:-1], message), file=sys.stderr)
 
 
 def progress_bar(description: str, total: int, initial: int = 0, delay: float = 0) -> tqdm:

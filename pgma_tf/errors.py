@@ -20,3 +20,13 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> UserError:
     if len(known) <= 24:
         hint += f" Choose from: {', '.join(known)}."
     return UserError(f"Unknown {kind} '{name}'.{hint}")
+
+
+def out_of_room(error: Exception) -> UserError:
+    """Returns the error for a lack of memory or of disk. TensorFlow has one class for both."""
+    if "No space left" in str(error) or "quota exceeded" in str(error):
+        return UserError("The disk is full. Free some space, and the same command continues.")
+    return UserError(
+        "The run does not fit in memory. Use narrower layers, fewer generated rows "
+        "(config.solver.generated) or a smaller config.replay.bank_size."
+    )

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import time
-from pathlib import Path
 from typing import Any
 
 from pgma_tf import runtime, storage
@@ -12,7 +11,7 @@ from pgma_tf.data.catalog import CATALOG
 from pgma_tf.data.sources import load_dataset
 from pgma_tf.data.tasks import make_tasks, task_classes
 from pgma_tf.data.vectors import locate_vectors
-from pgma_tf.errors import UserError
+from pgma_tf.errors import out_of_room
 from pgma_tf.runs.workdir import Workdir
 from pgma_tf.training import cluster
 from pgma_tf.training.threads import choose_threads
@@ -41,7 +40,11 @@ def run(config: Config, workdir: str | os.PathLike[str], lean: bool = False) -> 
     """
     started = time.perf_counter()
     open_keys, config = left_to_preset(config), check(config)
-    folder = Workdir(Path(workdir), cluster.is_chief(config), config.train.checkpoint_seconds)
+    folder = Workdir(
+        storage.for_tensorflow(storage.user_path(workdir)),
+        cluster.is_chief(config),
+        config.train.checkpoint_seconds,
+    )
     config = folder.continued(config, open_keys)
     folder.check(config)
     if folder.results.exists():
@@ -64,10 +67,7 @@ def run(config: Config, workdir: str | os.PathLike[str], lean: bool = False) -> 
         try:
             results = TaskSequence(config, dataset, tasks, folder, started, lean).run()
         except (errors.ResourceExhaustedError, MemoryError) as error:
-            raise UserError(
-                "The run does not fit in memory. Use narrower layers, fewer generated rows "
-                "(config.solver.generated) or a smaller config.replay.bank_size."
-            ) from error
+            raise out_of_room(error) from error
         if folder.is_writer:
             results = _store(results, folder, lean)
         check_workers_agree(config)  # One that left early would look dead to the others.

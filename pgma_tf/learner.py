@@ -14,17 +14,18 @@ import tensorflow as tf
 
 from pgma_tf import storage
 from pgma_tf.config import Config, flatten, freeze, get_config, portable
-from pgma_tf.data import frames, limits
-from pgma_tf.data.checks import Label, as_inputs, as_labels
+from pgma_tf.config.comparing import LENGTH_KEYS, changed_keys
+from pgma_tf.data import checks, frames, limits
+from pgma_tf.data.checks import Label, as_labels
 from pgma_tf.data.dataset import Examples
 from pgma_tf.data.own import Columns
-from pgma_tf.errors import UserError
+from pgma_tf.errors import UserError, out_of_room
 from pgma_tf.features import choose
 from pgma_tf.features.pipeline import Features
 from pgma_tf.features.pretrained import KerasModel
 from pgma_tf.methods import configured_class, method_class
 from pgma_tf.storage.export import export
-from pgma_tf.storage.manifest import MANIFEST, Manifest, manifest_path
+from pgma_tf.storage.manifest import MANIFEST, Manifest, manifest_path, require_model_or_nothing
 from pgma_tf.training.distribution import strategy_for
 from pgma_tf.training.loop import Progress, Snapshot, TaskLoop
 from pgma_tf.training.method import Method, TaskData
@@ -107,6 +108,7 @@ class Learner:
         on_progress: Callable[[Progress], None] | None = None,
         resume: Snapshot | None = None,
         fingerprint: str | None = None,
+        columns: Columns | None = None,
     ) -> "Learner":
         """Learns one task and returns the learner. If it fails, the learner is as it was.
 
@@ -119,21 +121,23 @@ class Learner:
             on_progress: Called after every few steps.
             resume: A point within this same task to continue from.
             fingerprint: Kept as `last_task`, by which a caller can tell that it taught this task.
+            columns: The columns and categories of `x`, if `pgma_tf.data.own` has read it.
         """
-        inputs, labels, columns = self._checked_task(x, y)
+        inputs, labels, found = self._checked_task(x, y)
+        checks.check_task(inputs, labels, columns := columns or found)
         if self.tasks_learned and self.method.learns_all_tasks_at_once:
             raise UserError(f"'{self.config.method}' takes all of its data in one learn call.")
         before = vars(self).copy()
         weights = self.method.state() if self._loop else None
         try:
+            self._take_columns(columns)
             if self.features is None:
-                self.columns = self.columns or columns
                 self.fit_features(inputs, labels)
             rows = self.extract(inputs)
             self._add_classes(labels)
             held_out = None
             if validation and self.method.tunes_on_validation:
-                held_x, held_y, _ = self._checked_task(*validation)
+                held_x, held_y, _ = self._checked_task(*validation, learns=False)
                 held_out = Examples(self.extract(held_x), self._positions(held_y))
             task = TaskData(self.tasks_learned, rows, self._positions(labels), held_out)
             assert self._loop is not None
@@ -155,7 +159,7 @@ class Learner:
             raise UserError("The features are fitted already. Use a new Learner for other ones.")
         inputs, labels, columns = self._checked_task(x, y)
         targets = np.unique(labels, return_inverse=True)[1]
-        config = choose.with_features_for(self.config, inputs)
+        config = choose.with_features_for(self.config, inputs, self.columns or columns)
         self.features = Features.fit(config, inputs, targets, self._cache, self._backbone)
         spec, per_class = self.features.spec, len(labels) / len(set(labels))
         self.config = choose.with_networks_for(config, spec.width, spec.is_pixels, per_class)
@@ -163,11 +167,16 @@ class Learner:
 
     def extract(self, x: Data) -> np.ndarray:
         """Returns the features of raw inputs: the rows that the method sees."""
-        return self._fitted_features()(self._checked_inputs(x)[0])
+        return self._fitted_features()(self._checked_inputs(x))
 
     def decision_function(self, x: Data) -> np.ndarray:
         """Returns the logits, with one column for each of `classes_`."""
-        inputs = self._checked_inputs(x)[0]
+        inputs = self._checked_inputs(x)
+        checks.note_incomplete(checks.count_incomplete(inputs))
+        return self.logits(inputs)
+
+    def logits(self, inputs: np.ndarray) -> np.ndarray:
+        """Is `decision_function` for one array of many, with no notice of missing values."""
         blocks = [
             self.method.predict(self.extract(inputs[start : start + _PREDICTION_BLOCK]))
             for start in range(0, max(len(inputs), 1), _PREDICTION_BLOCK)
@@ -196,8 +205,9 @@ class Learner:
             "last_task": self.last_task,
             "config": portable(self.config),
         }
-        with storage.locked(Path(path), "model"):
-            storage.write_bundle(Path(path) / MANIFEST, content, arrays)
+        require_model_or_nothing(folder := storage.user_path(path))
+        with storage.locked(folder, "model"):
+            storage.write_bundle(folder / MANIFEST, content, arrays)
 
     @classmethod
     def load(
@@ -219,8 +229,9 @@ class Learner:
         file = manifest_path(path)
         content, arrays = storage.read_bundle(file)
         manifest = Manifest.parse(file, content)
-        manifest.require_allowed(allow, path)
-        config = freeze(flatten(manifest.config) | {"train.distribute": distribute})
+        config = freeze(
+            flatten(manifest.full_config(allow, path)) | {"train.distribute": distribute}
+        )
         strategy_for(config)  # A fault of the cluster is no damage to the model.
         try:
             learner = cls(config, manifest.classes, cache, columns=manifest.columns)
@@ -243,30 +254,48 @@ class Learner:
         self._classes = [str(label) for label in self._classes]
 
     def reconfigure(self, config: Config) -> None:
-        """Takes a config for the tasks to come. Its networks, replicas and XLA must not change."""
-        self.config = self.method.config = freeze(config)
+        """Takes a config for the tasks to come. The features and the networks' shapes must stay."""
+        config, before = freeze(config), vars(self).copy()
+        changed = set(changed_keys(self.config.to_dict(), config)) - set(LENGTH_KEYS)
+        if config.train.distribute != self.config.train.distribute:
+            changed.add("train.distribute")
+        if fixed := sorted(key for key in changed if key.startswith(("method", "features."))):
+            raise UserError(f"config.{fixed[0]} cannot change after the first task.")
+        check_settings(config)
+        old, self.config = self.method, config
+        if not changed:
+            old.config = config
+            return
+        try:  # Rates and loss weights are built into the compiled step.
+            self._build(old.outputs)
+            if self.method.variables().keys() != old.variables().keys():
+                raise ValueError("it has other weights")
+            self.method.restore(old.state())
+        except (KeyError, ValueError) as error:
+            vars(self).update(before)
+            raise UserError(
+                f"The learned weights do not fit the new {', '.join(sorted(changed))}: {error}"
+            ) from error
 
-    def _checked_inputs(self, x: Data) -> tuple[np.ndarray, Columns | None]:
-        columns = None
-        if frames.is_frame(x):
-            x, columns = frames.from_frame(x, self.columns)
-        elif isinstance(x, tf.data.Dataset):
-            x, _ = frames.from_dataset(x, len(self._fitted_features().extractor.example_shape))
-        return as_inputs(x), columns
+    def _shape(self) -> tuple[int, ...] | None:
+        return self.features.extractor.example_shape if self.features else None
 
-    def _checked_task(self, x: Data, y: Data) -> tuple[np.ndarray, list[Label], Columns | None]:
-        if frames.is_frame(x):
-            x, y = frames.split_label(x, y)
-        elif isinstance(x, tf.data.Dataset) and y is None:
-            x, y = frames.from_dataset(x)
-        if y is None:
-            raise UserError("The labels are missing. Call learn(x, y).")
-        inputs, columns = self._checked_inputs(x)
-        if not len(inputs):
-            raise UserError("The task has no examples.")
-        labels = as_labels(y, len(inputs))
+    def _checked_inputs(self, x: Data) -> np.ndarray:
+        return frames.inputs_of(x, self.columns, self._fitted_features().extractor.example_shape)[0]
+
+    def _checked_task(
+        self, x: Data, y: Data, learns: bool = True
+    ) -> tuple[np.ndarray, list[Label], Columns | None]:
+        inputs, labels, columns = frames.task_of(x, y, self.columns, self._shape(), learns)
         limits.check_classes(len({*self._classes, *labels}))
         return inputs, labels, columns
+
+    def _take_columns(self, columns: Columns | None) -> None:
+        """Keeps the first task's columns, and every task's categories."""
+        if self.columns and columns:
+            self.columns = dataclasses.replace(self.columns, categories=columns.categories)
+        elif self.features is None:
+            self.columns = self.columns or columns
 
     def _fitted_features(self) -> Features:
         if self.features is None:
@@ -275,13 +304,18 @@ class Learner:
 
     def _build(self, outputs: int) -> None:
         spec = self._fitted_features().spec
-        with strategy_for(self.config).scope():
-            self._loop = TaskLoop(configured_class(self.config)(self.config, spec, outputs))
+        try:
+            with strategy_for(self.config).scope():
+                self._loop = TaskLoop(configured_class(self.config)(self.config, spec, outputs))
+        except tf.errors.ResourceExhaustedError as error:
+            raise out_of_room(error) from error
 
     def _positions(self, labels: list[Label]) -> np.ndarray:
         positions = {label: position for position, label in enumerate(self._classes)}
-        for label in set(labels) - positions.keys():
-            raise UserError(f"The label {label!r} is in no task so far. Leave its examples out.")
+        if others := set(labels) - positions.keys():
+            raise UserError(
+                f"The label {others.pop()!r} is in no task so far. Leave its examples out."
+            )
         return np.array([positions[label] for label in labels], np.int32)
 
     def _add_classes(self, labels: list[Label]) -> None:

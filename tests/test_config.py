@@ -98,3 +98,10 @@ def test_the_convolutional_wae_gives_back_the_images_shape(image):
     wae = conv_wae(image, (4, 4, 4), 2, 5, Initializers(np.random.default_rng(0)))
     x = np.ones((2, np.prod(image)), np.float32)
     assert wae.encode(x).shape == (2, 5) and wae(x).shape == x.shape
+
+
+def test_a_preset_may_set_the_seed_and_the_data_but_not_what_it_follows():
+    config = build_config("a", {}, {"a": lambda method, tasks: {"seed": 4, "data.copy": "jpeg"}})
+    assert (freeze(config).seed, freeze(config).data.copy) == (4, "jpeg")
+    with pytest.raises(UserError, match=r"follows config\.data\.num_tasks"):
+        freeze(build_config("a", {}, {"a": lambda method, tasks: {"data.num_tasks": 7}}))

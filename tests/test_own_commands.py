@@ -4,6 +4,7 @@ import csv
 import errno
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -149,7 +150,7 @@ def test_a_finished_task_is_not_learned_twice(wine, model, capsys):
 
 def test_mistakes_leave_the_model_as_it_was(wine, model, tmp_path, capsys):
     lines = (wine / "two.csv").read_text().splitlines()
-    (tmp_path / "bad.csv").write_text("\n".join([*lines[:4], lines[4].rpartition(";")[0] + ";"]))
+    (tmp_path / "bad.csv").write_text("\n".join([*lines[:4], lines[4].rpartition(";")[0]]))
     np.savez(tmp_path / "narrow.npz", x=np.ones((3, 5)), y=[1, 2, 3])
     good = {"model": model, "data": wine / "two.csv"}
     for status, message in [
@@ -186,6 +187,8 @@ def test_a_full_disk_leaves_the_last_good_model(wine, model, monkeypatch, failin
     ("change", "message"),
     [
         ({"format_version": 2}, "Upgrade"),
+        ({"config": {"solver": {"depth": 3}}}, "needs a newer release of pgma_tf, or the ext"),
+        ({"config": {"decay": {"strength": 3}}}, "Unknown config key 'decay.strength'"),
         ({"classes": []}, "model.json is missing or damaged"),
         ({"features": {}}, "model.json is missing or damaged"),
         ({"arrays": "gone.npz"}, "gone.npz is missing or damaged"),
@@ -206,3 +209,63 @@ def test_int_labels_become_text_when_a_file_brings_words(tmp_path):
         flags = ("--config.method=lda",)
         assert pgma("learn", *flags, model=tmp_path / "m", data=tmp_path / name) == 0
     assert Learner.load(tmp_path / "m").classes_.tolist() == ["7", "007"]
+
+
+def test_precision_recall_and_the_confusion_matrix():
+    counts = {("a", "a"): 3, ("a", "b"): 1, ("b", "b"): 2, ("new", "b"): 2, ("b", "c"): 1}
+    scores = classes.Confusion(counts, ["b", "a", "c", "unused"])
+    assert scores.measures("b") == (2 / 5, 2 / 3, 0.5) and scores.measures("new") == (0, 0, 0)
+    assert scores.matrix() == [
+        ["true / predicted", "b", "a", "c", "new"],
+        ["b", "2", "0", "1", "0"],
+        ["a", "1", "3", "0", "0"],
+        ["new", "2", "0", "0", "0"],
+    ]
+    assert re.search(r"mean of classes +46.67 +47.22 +45.24", classes.summary(scores))
+
+
+def test_a_mixed_table_from_learn_to_predict(tmp_path, capsys):
+    rows = [
+        f"r{i},{'' if i == 7 else i % 5},{('red', 'green')[i % 2]},{'ab'[i % 2]}" for i in range(40)
+    ]
+    later = [f"s{i},{'NA' if i == 3 else i % 5},blue,c" for i in range(40)]
+    for name, lines in {"one": rows, "two": later, "all": rows + later}.items():
+        (tmp_path / name).write_text("\n".join(["id,size,colour,label", *lines]))
+    for name in ("one", "two"):
+        assert pgma("learn", model=tmp_path / "m", data=tmp_path / name) == 0
+    said = capsys.readouterr().out
+    assert "1 of them new: 'c'." in said and "just taught: 100.00%" in said
+    given = {"model": tmp_path / "m", "data": tmp_path / "all"}
+    assert pgma("predict", "--probabilities", output=tmp_path / "out.csv", **given) == 0
+    assert "2 row(s) have a missing cell" in capsys.readouterr().err
+    out, truth = pd.read_csv(tmp_path / "out.csv"), pd.read_csv(tmp_path / "all")
+    assert out.id.equals(truth.id) and out.prediction.equals(truth.label)
+    np.testing.assert_allclose(out[["p(a)", "p(b)", "p(c)"]].max(axis=1), out.confidence, atol=1e-4)
+    assert pgma("evaluate", confusion=tmp_path / "c.csv", **given) == 0
+    assert (tmp_path / "c.csv").read_text().endswith("a,20,0,0\nb,0,20,0\nc,0,0,40\n")
+
+
+def test_penguins_in_three_tasks_of_one_class(real_data, tmp_path):
+    header, *rows = (
+        (real_data("tables/penguins.csv") / "tables/penguins.csv").read_text().splitlines()
+    )
+    train = [row for i, row in enumerate(rows) if i % 3]
+    for species in ("Adelie", "Gentoo", "Chinstrap"):
+        (tmp_path / "a.csv").write_text("\n".join([header, *(r for r in train if species in r)]))
+        assert (
+            pgma("learn", model=tmp_path / "m", data=tmp_path / "a.csv", label_column="species")
+            == 0
+        )
+    test = pd.read_csv(real_data("tables/penguins.csv") / "tables/penguins.csv")[::3]
+    assert (Learner.load(tmp_path / "m").predict(test) == test.species).mean() >= 0.95
+
+
+def test_control_characters_stay_text(tmp_path, capsys):
+    (tmp_path / "a.csv").write_bytes(b'v\x1b[2J,label\n1,"a\rb"\n2,"a\rb"\nx,"a\rb"\n')
+    given = {"model": tmp_path / "m", "data": tmp_path / "a.csv"}
+    assert pgma("learn", **given) == 2
+    assert r"column 'v\x1b[2J' is 'x'" in capsys.readouterr().err
+    (tmp_path / "a.csv").write_bytes(b'v,label\n1,"a\rb"\n')
+    assert pgma("learn", **given) == 0 == pgma("predict", output=tmp_path / "out.csv", **given)
+    assert "can be partly recovered from the model: 'a\\rb'" in capsys.readouterr().err
+    assert pd.read_csv(tmp_path / "out.csv").prediction.tolist() == ["a\rb"]

@@ -1,6 +1,8 @@
 """Folders of images and .npz files."""
 
 import io
+import os
+import sys
 import zipfile
 
 import numpy as np
@@ -8,7 +10,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from PIL import Image
 
-from pgma_tf import UserError
+from pgma_tf import UserError, cli
 from pgma_tf.data import limits, own
 from pgma_tf.data.own import Request
 
@@ -74,7 +76,7 @@ def test_npz_gives_the_part_asked_for(tmp_path):
 @pytest.mark.parametrize(
     ("arrays", "message"),
     [
-        ({"x": [[1.0], [np.nan]], "y": [0, 1]}, r"data.npz: x\[1\] holds a NaN"),
+        ({"x": [[[1.0]], [[np.nan]]], "y": [0, 1]}, r"data.npz: x\[1\] holds a NaN"),
         ({"x": [[1], [2]], "y": [0, 0.5]}, r"y\[1\] is 0.5"),
         ({"x": [[1], [2]], "y": [0]}, "one label for each example"),
         ({"x": np.array([{}]), "y": [0]}, "pickle"),
@@ -98,7 +100,9 @@ def test_a_huge_array_is_refused_from_its_header(tmp_path):
         own.read(tmp_path / "data.npz", Request(labelled=False))
 
 
-@pytest.mark.parametrize(("name", "message"), [("a.xlsx", "as CSV"), ("a.npz", "corrupt")])
+@pytest.mark.parametrize(
+    ("name", "message"), [("a.ods", "or CSV"), ("a.xlsx", "corrupt"), ("a.npz", "corrupt")]
+)
 def test_other_files(tmp_path, name, message):
     (tmp_path / name).write_text("something else")
     with pytest.raises(UserError, match=message):
@@ -120,7 +124,7 @@ def test_a_streamed_npz_has_the_rows_of_a_whole_one(tmp_path, monkeypatch, save,
 
 def test_a_fault_in_a_later_block_is_named_by_its_row(tmp_path, monkeypatch):
     monkeypatch.setattr(own.arrays, "_BLOCK_ROWS", 4)
-    bad = np.where(np.arange(10) == 9, np.nan, 1.0)
+    bad = np.where(np.arange(10) == 9, np.inf, 1.0)
     for x, y, message in (
         (bad[:, None], np.ones(10), r"x\[9\]"),
         (np.ones((10, 1)), bad, r"y\[9\]"),
@@ -129,3 +133,40 @@ def test_a_fault_in_a_later_block_is_named_by_its_row(tmp_path, monkeypatch):
         np.savez(tmp_path / "a.npz", x=x, y=y)
         with pytest.raises(UserError, match=message):
             own.read(tmp_path / "a.npz", Request(streamed=True))
+
+
+def write_images(folder, levels, dtype=np.uint8):
+    for label, level in levels.items():
+        (folder / label).mkdir(parents=True)
+        for i in range(10):
+            Image.fromarray(np.full((8, 8), level + i, dtype)).save(folder / label / f"{i}.png")
+
+
+@pytest.mark.parametrize("parts", [("train", "val"), ("Train", "Test"), ("train",)])
+def test_parts_are_no_classes(tmp_path, parts):
+    for number, part in enumerate(parts):
+        write_images(tmp_path / part, {"dark": 40 + number, "light": 200})
+    train, test = (own.read(tmp_path, Request(split=split)) for split in ("train", "test"))
+    assert set(train.y) == set(test.y) == {"dark", "light"}
+    assert (train.x.min(), test.x.min()) == (40, 39 + len(parts))
+
+
+def test_a_train_among_vehicles_is_a_class(tmp_path):
+    write_images(tmp_path, {"train/steam": 1, "car": 2})
+    assert set(own.read(tmp_path, Request()).y) == {"train", "car"}
+
+
+def test_dim_16_bit_images_keep_their_levels(tmp_path, capsys):
+    write_images(tmp_path / "images", {"faint": 150, "bright": 350}, np.uint16)
+    flags = [f"--model={tmp_path / 'model'}", f"--data={tmp_path / 'images'}"]
+    assert cli.main(["learn", *flags]) == 0 == cli.main(["evaluate", *flags])
+    assert "Accuracy: 100.00%" in capsys.readouterr().out
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Other systems refuse such a name.")
+def test_a_name_that_is_not_utf_8_is_refused(tmp_path, capsys):
+    name = os.fsdecode("café".encode("latin-1"))
+    write_images(tmp_path / "images", {name: 1})
+    assert cli.main(["learn", f"--model={tmp_path / 'm'}", f"--data={tmp_path / 'images'}"]) == 2
+    assert cli.main(["--config=digits", f"--workdir={tmp_path / name}"]) == 2
+    assert capsys.readouterr().err.count("is not UTF-8") == 2

@@ -10,8 +10,9 @@ import tensorflow_datasets as tfds
 from helpers import blobs, tiny
 from numpy.testing import assert_allclose, assert_array_equal
 
-from pgma_tf import Learner, UserError, experiment, get_config
+from pgma_tf import Learner, UserError, cli, experiment, get_config
 from pgma_tf.config import apply_overrides, freeze
+from pgma_tf.data import frames
 from pgma_tf.data.sources import load_dataset
 from pgma_tf.features import choose, hub
 
@@ -32,11 +33,71 @@ def test_a_frames_columns_are_matched_by_name(tmp_path):
     assert_array_equal(learner.predict(X), FRAME.kind)
     with pytest.raises(UserError, match="one column named 'c'"):
         learner.predict(FRAME.drop(columns="c"))
-    with pytest.raises(UserError, match="'b' has no value at index 4"):
-        learner.predict(FRAME.assign(b=FRAME.b.mask(FRAME.index == 4)))
+    assert learner.predict(FRAME.assign(b=FRAME.b.mask(FRAME.index == 4)))[4] == "007"
     assert Learner(tiny(method="lda")).learn(FRAME, FRAME.kind).columns == learner.columns
-    with pytest.raises(UserError, match="'kind' differs"):
-        Learner(tiny()).learn(FRAME, Y)
+
+
+def test_a_frame_follows_the_rules_for_a_csv_file(capsys):
+    for frame in (
+        FRAME,
+        FRAME.assign(kind=Y),
+        FRAME.assign(kind=Y)[:60].rename(columns={"kind": "y"}),
+    ):
+        with pytest.raises(UserError, match=f"'{frame.columns[-1]}' equals the labels"):
+            Learner().learn(frame, frame.iloc[:, -1].to_numpy())
+    with pytest.raises(UserError, match=r"'day' holds dates.*drop\(columns='day'\)"):
+        Learner().learn(FRAME.assign(day=pd.Timestamp("2026-01-31")), "kind")
+    frame = FRAME.reset_index().assign(ID=Y, size=pd.Categorical(Y * 5), wet=Y == 1)
+    x, _, columns = frames.task_of(frame, "kind", None, None)
+    assert (
+        columns.names == (*"abcdef", "size", "wet") and "'index', 'ID'" in capsys.readouterr().err
+    )
+    assert columns.categories == ((6, ("0", "5", "10")),)
+    assert_array_equal(x[:, 6:], np.transpose([Y, Y == 1]))
+    for name in ("text", "title"):
+        assert frames.inputs_of(pd.DataFrame({name: ["1984"]}), None, None)[0].tolist() == ["1984"]
+
+
+def test_whole_floats_and_booleans_are_int_labels():
+    learner = Learner(tiny(method="lda")).learn(X[:120], Y[:120] == 1).learn(X, Y * 1.0)
+    assert learner.classes_.tolist() == [0, 1, 2] and learner.classes_.dtype.kind == "i"
+
+
+def test_float_images_are_images_and_another_scale_is_named(capsys):
+    images = RNG.integers(0, 256, (20, 8, 8, 1), np.uint8)
+    learners = Learner(), Learner(), Learner()
+    for learner, x in zip(learners, (images, images.astype(np.float32), images / 255), strict=True):
+        learner.fit_features(x, np.arange(20) % 2)
+    assert learners[0].config == learners[1].config
+    assert_array_equal(learners[0].extract(images), learners[1].extract(images))
+    with pytest.raises(UserError, match=r"are uint8 and reach about 250, but .* float64"):
+        learners[2].extract(images)
+    learners[2].extract(images * 1.0)
+    assert "must have the same scaling" in capsys.readouterr().err
+
+
+def test_a_tables_features_by_hand():
+    first = pd.DataFrame({"n": [0, 2, None], "same": 5, "c": ["a", "b", "a"], "label": [0, 1, 0]})
+    learner = Learner(custom(method="lda")).learn(first)
+    later = pd.DataFrame({"n": [4, None], "same": [10, 5], "c": ["new", "b"], "label": 2})
+    x = frames.inputs_of(later, learner.learn(later).columns, (3,))[0]
+    expected = np.zeros((2, 12))
+    expected[0, [0, 1, 4]] = np.arcsinh(1), np.arcsinh(np.arcsinh(1)), 0.5
+    expected[1, 3] = 0.5
+    assert_allclose(learner.features.extractor.transform(x), expected, atol=1e-6)
+
+
+def test_the_export_takes_a_tables_raw_columns(tmp_path):
+    frame = FRAME.assign(**{"Eye colour": np.array(["red", "green", None])[Y]})
+    frame.loc[::7, "a"] = np.nan
+    learner = Learner(custom(method="lda")).learn(frame[:60], "kind").learn(frame[60:])
+    learner.export(tmp_path)
+    frame.loc[3, "Eye colour"] = "never seen"
+    x = {name: frame[name].to_numpy("float32") for name in "abcdef"}
+    out = tf.saved_model.load(str(tmp_path))(
+        x | {"Eye colour": tf.constant(frame["Eye colour"].fillna("").tolist())}
+    )
+    assert_allclose(out["probabilities"], learner.predict_proba(frame), atol=1e-4)
 
 
 @pytest.mark.parametrize("batch", [None, 7])
@@ -65,8 +126,7 @@ def test_columns_in_any_unit_give_the_same_features():
 @pytest.mark.parametrize(
     ("x", "key", "value"),
     [
-        (RNG.random((9, 100)), "kind", "numbers"),
-        (RNG.random((9, 100)) * np.geomspace(1, 1e4, 100), "kind", "columns"),
+        (RNG.random((9, 100)), "kind", "table"),
         (np.zeros((2, 28, 28), np.uint8), "model", None),
         (np.zeros((2, 32, 32, 3), np.uint8), "model", choose.IMAGE_MODEL),
         (np.array(["plain words"], object), "model", choose.ENGLISH_MODEL),
@@ -178,3 +238,23 @@ def test_a_tfds_set(tmp_path, monkeypatch):
     for name, message in [("fashion_mnist", "Cannot reach"), ("fashion_mnis", "Did you mean")]:
         with pytest.raises(UserError, match=message):
             load_dataset(custom(data__tfds=name).data)
+
+
+def test_the_custom_experiment_takes_the_tables_flags_and_its_labels_as_an_order(tmp_path):
+    FRAME.assign(kind=Y + 1).to_csv(tmp_path / "a.csv", index=False)
+    flags = ["--config=custom", f"--config.data.path={tmp_path / 'a.csv'}", "--label_column=kind"]
+    flags += ["--config.data.class_order=3,1,2", "--config.method=lda", f"--workdir={tmp_path}/w"]
+    assert cli.main([*flags, "--config.train.distribute=none"]) == 0
+    assert json.loads((tmp_path / "w/results.json").read_text())["tasks"] == [[2, 0], [1]]
+
+
+def test_a_new_config_is_applied_or_refused():
+    learner = Learner(tiny(method="adam"), classes=range(3)).learn(X, Y)
+    before = learner.method.state()
+    learner.reconfigure(tiny(method="adam", solver__learning_rate=1e-9))
+    for name, weights in learner.learn(X[:60], Y[:60]).method.state().items():
+        assert_allclose(weights, before[name], atol=1e-6)
+    for changes in ({"solver__hidden": (5, 5)}, {"features__kind": "columns"}):
+        with pytest.raises(UserError, match=next(iter(changes)).replace("__", ".")):
+            learner.reconfigure(tiny(method="adam", **changes))
+    assert learner.config.solver.learning_rate == 1e-9

@@ -4,13 +4,15 @@ import csv
 import gzip
 
 import numpy as np
+import openpyxl
+import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from pgma_tf import UserError
-from pgma_tf.data import limits, own
+from pgma_tf.data import frames, limits, own
 from pgma_tf.data.own import Columns, Request
 from pgma_tf.data.own.labels import lookalikes, typed_labels
 
@@ -38,6 +40,7 @@ SAVED = {
     "quoted decimal commas": CLEAN.replace("1.5", '"1,5"')
     .replace("-2.25", '"-2,25"')
     .replace("0.5", '"0,5"'),
+    "utf-16 with no mark": CLEAN.encode("utf-16-le"),
     "bom": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.encode("utf-16"),
     "cp1252": CLEAN.encode("cp1252"),
@@ -77,11 +80,10 @@ def test_columns_are_matched_by_name(read):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("a,b,label\n1,2,x\n\n1,,y\n", r"data.csv, row 4: column 'b' is empty"),
-        ("a,b,label\n1,2,x\n1,NaN,y\n", r"row 3: column 'b' is 'NaN'"),
+        ("a,b,label\n1,2,x\n\n1,inf,y\n", r"data.csv, row 4: column 'b' is 'inf'"),
         ("a,b,label\n1,2,x\n1,3,x\n1,1e99,y\n", r"row 4: column 'b' is '1e99'"),
         ("a,b,label\n1,2,x\n1,3,x\n1,oops,y\n", r"row 4: column 'b' is 'oops'"),
-        ("a,b,label\n1,2%,x\n", r"row 2: column 'b' is '2%'"),
+        ("a,b,label\n1,2%,x\n", r"column 'b' holds measures, such as '2%'.*--ignore=b"),
         ("a,b,label\n1,2,x\n1,2\n", "row 3: it has 2 cells, not 3"),
         ("a,b,label\n1,2,x\n1,2,3,x\n", "row 3: it has 4 cells, not 3"),
         ("a,b,label\n1,2,\n", "row 2: the label is empty"),
@@ -90,7 +92,13 @@ def test_columns_are_matched_by_name(read):
         ("a;label\n1,5;x\n1.234;y\n", "row 3: '1.234' has a '.'"),
         ('text,label\n"open,x\nnext,y\n', "row 2: unexpected end of data"),
         ("text,label\nhello,x\n ,y\n", "row 3: the text is empty"),
-        ("a,colour,label\n1,red,x\n", "row 2: column 'colour' holds text"),
+        ("a,note,label\n1,a few words here,x\n", "'note' holds free text.*--ignore=note"),
+        ("a,seen on,label\n1,2026-01-31,x\n", "'seen on' holds dates.*'--ignore=seen on'"),
+        ("a,day,label\n1,31.01.2026 9:30,x\n", "'day' holds dates"),
+        ("a,day,label\n1,3 Jan 2026,x\n", "'day' holds dates"),
+        ("m,n,label\n1 kg,9cm,x\n2 kg,0cm,y\n", "column 'm' holds measures, such as '1 kg'"),
+        ('text\tlabel\n"he said\ta\nnext\tb\nsize 5"\ta\nlast\tb\n', "row 2: a quoted cell"),
+        ('text,label\n"he said,a\nnext,b\nsize 5",a\nlast,b\n', "row 2: a quoted cell"),
         ("a,a,label\n1,2,x\n", "2 columns named 'a'"),
         ("a,b,kind\n1,2,x\n", "no column 'label'.*--label_column"),
         ("1,2,0\n3,4,1\n", "no column 'label'.*no header"),
@@ -150,6 +158,9 @@ def test_tab_separated_text_may_have_bare_quotes(read):
     st.sampled_from(",;\t|"),
 )
 def test_texts_survive_a_round_trip(tmp_path_factory, texts, separator):
+    assume(
+        not any("\t" in text and "\n" in text for text in texts)
+    )  # As rows between stray quotes.
     path = tmp_path_factory.mktemp("table") / "data.csv"
     with path.open("w", encoding="utf-8", newline="") as file:
         rows = [("text", "label"), *((f"w{text}", "x") for text in texts)]
@@ -168,6 +179,11 @@ def test_limits(read, monkeypatch, limit):
     ("cells", "classes", "expected"),
     [
         ("1 -2", [], [1, -2]),
+        ("0.0 1.00 2.000000e+00", [0], [0, 1, 2]),
+        ("0.0 1", ["0.0", "1.0"], ["0.0", "1.0"]),
+        ("0.0 0", ["0", "0.0"], ["0.0", "0"]),
+        ("True False", [0, 1], [1, 0]),
+        ("True 1.5", [], ["True", "1.5"]),
         ("007 7", [], ["007", "7"]),
         ("1 2", ["cat"], ["1", "2"]),
         ("1 cat", [0], ["1", "cat"]),
@@ -180,3 +196,98 @@ def test_labels_become_ints_only_if_nothing_is_lost(read, cells, classes, expect
 
 def test_lookalike_labels():
     assert lookalikes(["Cat", 1, "cat", "1.0", "007", "7", "10"]) == [("Cat", "cat"), (1, "1.0")]
+
+
+def test_booleans_categories_and_missing_cells(read):
+    first = read("id,wet,n,colour,label\nr1,True,,red,a\nr2,FALSE,NA,green,b\nr3,?,2,,a\n")
+    assert_array_equal(first.x, [[1, np.nan, 0], [0, np.nan, 1], [np.nan, 2, np.nan]])
+    assert first.ids.tolist() == ["r1", "r2", "r3"]
+    later, known = "colour,n,wet,label\nblue,1,0,c\nred,1,1,c\n", {"known_columns": first.columns}
+    assert read(later, known_shape=(3,), **known).columns.categories == (
+        (2, ("red", "green", "blue")),
+    )
+    assert_array_equal(read(later, known_shape=(3,), labelled=False, **known).x[:, 2], [np.nan, 0])
+    assert read("wet,cold,label\nTrue,False,x\n").x.tolist() == [[1, 0]]
+
+
+def test_columns_can_be_left_out_or_taken_as_categories(read):
+    content = "day,zip,n,label\n2026-01-01,7,1,a\n2026-01-02,3,2,a\n"
+    records = read(content, ignore=("day",), categories=("zip",))
+    assert records.x.tolist() == [[0, 1], [1, 2]] and records.columns.names == ("zip", "n")
+
+
+def test_columns_between_spaces(read):
+    records = read(" 0.50  0  1\n 5.02  1  2 \n10.04  2  3\n", "a.data", label_column="3")
+    assert_array_equal(records.x, np.float32([[0.5, 0], [5.02, 1], [10.04, 2]]))
+    assert records.y.tolist() == ["1", "2", "3"]
+
+
+@pytest.mark.parametrize(
+    ("content", "shown"),
+    [
+        ("u,label\n1,żółw\n".encode("cp1250"), "¿ó³w"),
+        ("u,label\n1,café\n".encode() + b"4,it\x92s\n", "cafÃ©"),
+    ],
+)
+def test_a_guessed_encoding_shows_the_labels_as_read(read, capsys, content, shown):
+    assert read(content).y[0] == shown
+    said = capsys.readouterr().err
+    assert repr(shown) in said and "--encoding" in said
+    assert read("u,label\n1,żółw\n".encode("cp1250"), encoding="cp1250").y[0] == "żółw"
+
+
+def test_the_encoding_shows_late_in_a_long_file(read, monkeypatch):
+    monkeypatch.setattr(own.sheet, "_CHUNK", 64)
+    for encoding in ("utf-8", "cp1252", "utf-16"):
+        content = "u,label\n" + "1,a\n" * 100 + "2,größer\n" * 30
+        assert read(content.encode(encoding)).y[-1] == "größer"
+
+
+def test_a_workbooks_sheet_is_found_or_asked_for(tmp_path):
+    book, path = openpyxl.Workbook(), tmp_path / "a.xlsx"
+    book.active.append(["Read me"])
+    for title in ("spring", "autumn"):
+        sheet = book.create_sheet(title)
+        for row in (["A title"], [], ["label", "a", "b"], [title, 1.5, None], [7, True, 2]):
+            sheet.append(row)
+    book.save(path)
+    with pytest.raises(UserError, match=r"\['spring', 'autumn'\]. Choose one with --sheet"):
+        own.read(path, Request())
+    records = own.read(path, Request(sheet="autumn"))
+    assert_array_equal(records.x, [[1.5, np.nan], [1, 2]])
+    assert (records.y.tolist(), records.places.tolist()) == (["autumn", "7"], [4, 5])
+    del book["autumn"]
+    book["spring"]["C4"] = book["spring"]["C5"] = "=B4*2"
+    book.save(path)
+    with pytest.raises(UserError, match="formulas with no values in column 3"):
+        own.read(path, Request())
+
+
+CELLS = {
+    "number": st.floats(-1e6, 1e6).map(lambda value: round(value, 4)),
+    "count": st.integers(-99, 99),
+    "flag": st.booleans(),
+    "colour": st.sampled_from(["red", "dark green", "bleu clair", "中"]),
+}
+
+
+@given(
+    st.lists(
+        st.fixed_dictionaries({name: st.none() | cell for name, cell in CELLS.items()}),
+        min_size=1,
+        max_size=30,
+    ),
+    st.sampled_from([("a", "b c"), (0, 7), (0.0, 1.0)]),
+)
+def test_a_csv_a_sheet_and_a_frame_give_the_same_task(tmp_path_factory, rows, classes):
+    folder, frame = tmp_path_factory.mktemp("forms"), pd.DataFrame(rows)
+    frame["label"] = [classes[i % 2] for i in range(len(rows))]
+    frame.insert(0, "id", range(len(rows)))
+    frame.to_csv(folder / "a.csv", index=False)
+    frame.to_excel(folder / "a.xlsx", index=False)
+    x, y, columns = frames.task_of(frame, "label", None, None)
+    assert_array_equal(x[:, :3], frame[["number", "count", "flag"]].astype("float32"))
+    for name in ("a.csv", "a.xlsx"):
+        records = own.read(folder / name, Request())
+        assert_array_equal(records.x, x)
+        assert (typed_labels(records).tolist(), records.columns) == (y, columns)

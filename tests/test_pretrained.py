@@ -126,3 +126,19 @@ def test_extraction_resumes_and_serves_any_other_split(tmp_path, monkeypatch):
     assert computed == [10, 10, 10, 10, 5]
     next(tmp_path.iterdir()).write_text("damaged")
     assert_array_equal(cache.extract(x, double, tmp_path), 2 * x)
+
+
+def test_a_folder_from_a_later_sentence_transformers_with_bfloat16_weights(pretrained, tmp_path):
+    from safetensors.numpy import load_file, save_file
+
+    folder = shutil.copytree(pretrained(ENGLISH), tmp_path / "saved")
+    (folder / "1_Pooling/config.json").write_text('{"pooling_mode": "mean"}')
+    (folder / "sentence_bert_config.json").write_text("{}")
+    weights = load_file(folder / "model.safetensors")
+    narrow = {name: array.astype(tf.bfloat16.as_numpy_dtype) for name, array in weights.items()}
+    save_file(narrow, folder / "model.safetensors")
+    rows = [
+        taught(m, TEXTS).features.extractor.transform(np.array(TEXTS, object))
+        for m in (folder, ENGLISH)
+    ]
+    assert_allclose(*rows, atol=0.01)

@@ -1,15 +1,19 @@
 """The command line. Each command is a module with `define_flags` and `run`."""
 
+import contextlib
 import importlib
 import inspect
 import io
 import os
+import signal
 import sys
+import threading
+from collections.abc import Iterator
 from types import ModuleType
 
 from absl import app, flags
 
-from pgma_tf import runtime
+from pgma_tf import console, runtime
 from pgma_tf.cli.arguments import parse, split_overrides
 from pgma_tf.errors import UserError, unknown
 
@@ -42,9 +46,10 @@ def main(arguments: list[str]) -> int:
             return 0
         rest, overrides = split_overrides(arguments[is_named:], values)
         parse(rest, values)
-        return command.run(values, overrides) or 0
+        with _stopping_cleanly():
+            return command.run(values, overrides) or 0
     except UserError as error:
-        print(f"Error: {error}", file=sys.stderr)
+        console.say(f"Error: {error}")
         return 2
     except MemoryError:
         print("Error: The data does not fit in memory. Split it into tasks.", file=sys.stderr)
@@ -63,6 +68,19 @@ def main(arguments: list[str]) -> int:
 def run() -> None:
     """The installed `pgma` command."""
     app.run(main, flags_parser=keep_arguments)
+
+
+@contextlib.contextmanager
+def _stopping_cleanly() -> Iterator[None]:
+    """Treats SIGTERM as Ctrl-C, so that partial files and child processes are cleared."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 def _command(name: str) -> ModuleType:

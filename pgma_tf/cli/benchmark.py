@@ -19,6 +19,7 @@ from pgma_tf.config import Config, apply_overrides, get_config
 from pgma_tf.errors import UserError
 from pgma_tf.methods import method_class
 from pgma_tf.reporting import speed
+from pgma_tf.storage import ownership
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -41,6 +42,8 @@ def run(values: flags.FlagValues, overrides: Overrides) -> None:
     output = storage.user_path(values.output) if values.output else None
     if output and output.is_dir():
         raise UserError(f"--output={output} is a folder. Name a file, such as bench.json.")
+    if output:
+        ownership.require_replaceable(output, ownership.JSON)
     figures = suite.measure(steps, runs, values.seconds) | {"overrides": overrides}
     hardware = figures["hardware"]
     print(f"\n{hardware['processor']}, {hardware['cores']} cores, {hardware['gpus']} GPUs\n")

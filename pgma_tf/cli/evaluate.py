@@ -1,4 +1,4 @@
-"""Prints a model's accuracy on labelled data, class by class.
+"""Prints a model's accuracy, precision, recall, F1 and confusion matrix on labelled data.
 
 pgma evaluate --model=birds --data=held_out.csv
 """
@@ -11,6 +11,7 @@ from pgma_tf.cli.arguments import Overrides
 from pgma_tf.errors import unknown
 from pgma_tf.reporting import classes
 from pgma_tf.runs.predict import evaluate
+from pgma_tf.storage import ownership
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -19,17 +20,25 @@ def define_flags(values: flags.FlagValues) -> None:
     own_data.define_data(values)
     text = f"Also write the table to this file: {', '.join(classes.FORMATS)}."
     flags.DEFINE_string("output", None, text, flag_values=values)
+    text = "Also write the confusion matrix to such a file."
+    flags.DEFINE_string("confusion", None, text, flag_values=values)
+    own_data.define_overwrite(values)
 
 
 def run(values: flags.FlagValues, overrides: Overrides) -> None:
-    """Prints the table, and writes it if asked to."""
+    """Prints the tables, and writes them if asked to."""
     own_data.refuse_overrides(overrides)
     model, data = (own_data.required_path(values, name) for name in ("model", "data"))
-    output = own_data.output_path(values) if values.output else None
-    if output and output.suffix.lower() not in classes.FORMATS:
-        raise unknown("kind of --output", output.suffix, classes.FORMATS)
+    paths = {n: own_data.output_path(values, n) for n in ("output", "confusion") if values[n].value}
+    for name, path in paths.items():
+        if path.suffix.lower() not in classes.FORMATS:
+            raise unknown(f"kind of --{name}", path.suffix, classes.FORMATS)
+        if not values.overwrite:
+            ownership.require_replaceable(path, classes.HEADS, "give --overwrite")
     request = own_data.read_request(values, labelled=True, split="test")
     scores = evaluate(model, data, request, values.allow)
     print(classes.summary(scores))
-    if output:
-        storage.write_text(output, classes.FORMATS[output.suffix.lower()](scores))
+    if table := paths.get("output"):
+        storage.write_text(table, classes.FORMATS[table.suffix.lower()](scores))
+    if matrix := paths.get("confusion"):
+        storage.write_text(matrix, classes.GRID_FORMATS[matrix.suffix.lower()](scores.matrix()))

@@ -1,6 +1,7 @@
 """The flags that the commands on users' own models and files share."""
 
 from pathlib import Path
+from typing import Any
 
 from absl import flags
 
@@ -19,8 +20,13 @@ def define_model(values: flags.FlagValues) -> None:
 
 def define_data(values: flags.FlagValues) -> None:
     """Adds `--data`, and the flags that say how to read a table."""
-    text = "An .npz file, a CSV or TSV file, or a folder of images with a subfolder for each class."
+    text = "A CSV, TSV, .xlsx or .npz file, or a folder of images with a subfolder for each class."
     flags.DEFINE_string("data", None, text, flag_values=values)
+    define_table(values)
+
+
+def define_table(values: flags.FlagValues) -> None:
+    """Adds the flags that say how to read a table."""
     text = (
         "The label's column: a name, or with no header a position from 1. Default: the model's, "
         "or `label`."
@@ -28,10 +34,26 @@ def define_data(values: flags.FlagValues) -> None:
     flags.DEFINE_string("label_column", None, text, flag_values=values)
     text = "The input columns. Default: the model's, or all others."
     flags.DEFINE_list("columns", [], text, flag_values=values)
+    flags.DEFINE_list("ignore", [], "Columns to leave out.", flag_values=values)
+    text = "Columns to take as categories, even if they hold numbers or many different values."
+    flags.DEFINE_list("categories", [], text, flag_values=values)
+    flags.DEFINE_string("sheet", None, "The sheet of an .xlsx file.", flag_values=values)
     text = "The table's encoding, if not UTF-8, UTF-16 or cp1252."
     flags.DEFINE_string("encoding", None, text, flag_values=values)
     text = "The table's decimal mark, if it is unclear."
     flags.DEFINE_enum("decimal", None, [".", ","], text, flag_values=values)
+
+
+def define_overwrite(values: flags.FlagValues) -> None:
+    """Adds `--overwrite`."""
+    text = "Replace an output file even if it is not an earlier output of this command."
+    flags.DEFINE_bool("overwrite", False, text, flag_values=values)
+
+
+def table_settings(values: flags.FlagValues) -> dict[str, Any]:
+    """Returns the table's flags that were given, as settings of `config.data`."""
+    names = ("label_column", "columns", "ignore", "categories", "sheet", "encoding", "decimal")
+    return {f"data.{name}": values[name].value for name in names if values[name].value}
 
 
 def required_path(values: flags.FlagValues, name: str) -> Path:
@@ -41,22 +63,32 @@ def required_path(values: flags.FlagValues, name: str) -> Path:
     return user_path(str(values[name].value))
 
 
-def output_path(values: flags.FlagValues) -> Path:
-    """Returns `--output`, unless writing it would destroy the data or the model."""
-    output = required_path(values, "output")
+def output_path(values: flags.FlagValues, name: str = "output") -> Path:
+    """Returns an output's path, unless writing it would destroy the data or the model."""
+    output = required_path(values, name)
     data = required_path(values, "data").resolve()
     model = required_path(values, "model").resolve()
     target = output.resolve()
     is_of_model = target.parent == model and target.suffix in (".json", ".npz")
     if target == data or is_of_model or target.is_dir():
-        raise UserError(f"--output={output} is a folder, the data or the model. Name a new file.")
+        raise UserError(f"--{name}={output} is a folder, the data or the model. Name a new file.")
     return output
 
 
 def read_request(values: flags.FlagValues, labelled: bool, split: str) -> Request:
     """Returns how the flags say to read `--data`."""
     columns = tuple(values.columns)
-    return Request(labelled, values.label_column, columns, values.encoding, values.decimal, split)
+    return Request(
+        labelled,
+        values.label_column,
+        columns,
+        values.encoding,
+        values.decimal,
+        split,
+        ignore=tuple(values.ignore),
+        categories=tuple(values.categories),
+        sheet=values.sheet,
+    )
 
 
 def refuse_overrides(overrides: Overrides) -> None:

@@ -5,9 +5,11 @@ pgma predict --model=birds --data=sightings.csv --output=out.csv
 
 from absl import flags
 
+from pgma_tf import console
 from pgma_tf.cli import own_data
 from pgma_tf.cli.arguments import Overrides
 from pgma_tf.runs.predict import write_predictions
+from pgma_tf.storage import ownership
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -15,6 +17,8 @@ def define_flags(values: flags.FlagValues) -> None:
     own_data.define_model(values)
     own_data.define_data(values)
     flags.DEFINE_string("output", None, "The CSV file to write.", flag_values=values)
+    flags.DEFINE_bool("probabilities", False, "Add a column for each class.", flag_values=values)
+    own_data.define_overwrite(values)
 
 
 def run(values: flags.FlagValues, overrides: Overrides) -> None:
@@ -23,5 +27,8 @@ def run(values: flags.FlagValues, overrides: Overrides) -> None:
     model, data = (own_data.required_path(values, name) for name in ("model", "data"))
     output = own_data.output_path(values)
     request = own_data.read_request(values, labelled=False, split="test")
-    count = write_predictions(model, data, request, output, values.allow)
-    print(f"Wrote {count:,} prediction{'s' * (count > 1)} to {output}")
+    count = write_predictions(
+        model, data, request, output, values.allow, values.probabilities, values.overwrite
+    )
+    say = console.say if ownership.is_stream(output) else print  # Not among the predictions.
+    say(f"Wrote {count:,} prediction{'s' * (count > 1)} to {output}")

@@ -10,6 +10,7 @@ import shlex
 
 from absl import flags
 
+from pgma_tf.cli import own_data
 from pgma_tf.cli.arguments import Overrides, define_config, define_shard, read_config
 from pgma_tf.errors import UserError
 from pgma_tf.grid.jobs import print_failures, print_plan, run_jobs, shard
@@ -21,6 +22,7 @@ from pgma_tf.storage import user_path
 def define_flags(values: flags.FlagValues) -> None:
     """Adds the command's flags."""
     define_config(values)
+    own_data.define_table(values)
     define_shard(values)
     flags.DEFINE_multi_string("grid", [], "KEY=VALUE,VALUE,...; once a key.", flag_values=values)
     flags.DEFINE_string("workdir", "runs/search", "The folder of the runs.", flag_values=values)
@@ -36,7 +38,12 @@ def run(values: flags.FlagValues, overrides: Overrides) -> int:
     grid = parse_grid(values.grid)
     trials = combinations(grid, values.trials)
     workdir = user_path(values.workdir)
-    search = Search(read_config(values, overrides), trials, values.seeds, workdir)
+    search = Search(
+        read_config(values, own_data.table_settings(values) | overrides),
+        trials,
+        values.seeds,
+        workdir,
+    )
     failures = run_jobs(print_plan(shard(search.jobs, values.shard)))
 
     if ranking := search.ranking():

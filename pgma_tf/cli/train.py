@@ -12,6 +12,7 @@ from pathlib import Path
 from absl import flags
 
 from pgma_tf import console, experiment
+from pgma_tf.cli import own_data
 from pgma_tf.cli.arguments import Overrides, define_config, read_config
 from pgma_tf.config import Config
 from pgma_tf.errors import UserError
@@ -23,13 +24,16 @@ from pgma_tf.training import cluster
 def define_flags(values: flags.FlagValues) -> None:
     """Adds the command's flags."""
     define_config(values)
+    own_data.define_table(values)
     text = "The run's folder; an unfinished run in it continues. Default: a new one under runs/."
     flags.DEFINE_string("workdir", None, text, flag_values=values)
 
 
 def run(values: flags.FlagValues, overrides: Overrides) -> None:
     """Trains, and prints the summary."""
-    given = read_config(values, overrides)  # Unlike a frozen one, it knows what the user has set.
+    given = read_config(
+        values, own_data.table_settings(values) | overrides
+    )  # Unlike a frozen one, it knows what the user has set.
     config = experiment.check(given)
     is_chief = cluster.is_chief(config)
     if config.train.distribute == "multi_worker" and not values.workdir:

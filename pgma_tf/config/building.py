@@ -6,7 +6,15 @@ from typing import Any, TypeAlias
 from ml_collections import ConfigDict, FieldReference, FrozenConfigDict
 
 from pgma_tf.config import plugins
-from pgma_tf.config.fields import Editable, Recipe, Recommended, Settings, field_of, put
+from pgma_tf.config.fields import (
+    RECIPE_INPUTS,
+    Editable,
+    Recipe,
+    Recommended,
+    Settings,
+    field_of,
+    put,
+)
 from pgma_tf.config.plugins import Schema
 from pgma_tf.config.schema import SCHEMA, unknown_key
 from pgma_tf.errors import UserError, unknown
@@ -15,6 +23,10 @@ Config: TypeAlias = ConfigDict
 
 _ADDED_KEYS = (  # Since format 1.
     "data.sort_rows",
+    "data.ignore",
+    "data.categories",
+    "data.sheet",
+    "features.categorical",
     "features.recipe",
     "features.precision",
     "solver.init_scale",
@@ -47,8 +59,7 @@ def build_config(preset: str, common: Settings, recipes: Mapping[str, Recipe]) -
     config = from_settings({**common, "preset": preset}).unlock()
     recipe = recipes[preset]
     for key, entry in config.declare().items():
-        # The top level and `data` name the run, and so follow no recipe.
-        if key.rpartition(".")[0] not in ("", "data") or key == "data.sort_rows":
+        if key not in RECIPE_INPUTS:
             put(config, key, Recommended(key, entry._replace(default=config[key]), recipe, config))
     return config.lock()
 
@@ -140,7 +151,9 @@ def identity(config: Config) -> dict[str, Any]:
 
 def left_to_preset(config: Config | Mapping[str, Any]) -> set[str]:
     """Returns the keys whose values come from the preset, since the user has not set them."""
-    fields = {key: _recommended(config, key) for key in flatten(config)}
+    # The top level and `data` name the run, so a workdir never supplies them.
+    keys = [k for k in flatten(config) if not k.startswith("data.") or k == "data.sort_rows"]
+    fields = {key: _recommended(config, key) for key in keys}
     return {key for key, field in fields.items() if field is not None and not field.is_set}
 
 

@@ -6,6 +6,7 @@ from pgma_tf.config.building import Config, Settings, as_stored, flatten
 
 # These change no result; the data is known by its checksums.
 FREE_KEYS = ("data.dir", "data.path", "train.checkpoint_seconds", "train.distribute")
+LENGTH_KEYS = ("train.steps_per_task", "train.epochs", "train.min_steps", "train.max_steps")
 _UNREAD_WITH_A_MODEL = ("vectors", "steps", "recipe", "precision")  # Of `config.features`.
 
 
@@ -16,6 +17,8 @@ def changed_keys(stored: dict[str, Any], config: Config) -> list[str]:
     """
     old, new = flatten(as_stored(stored)), flatten(config)
     free = {*FREE_KEYS, *set(old["follow_data"]).intersection(new["follow_data"])}
+    if not new["features.categorical"]:  # The table decides.
+        free.add("features.categorical")
     if old["features.model"] and new["features.model"]:
         free |= {f"features.{name}" for name in _UNREAD_WITH_A_MODEL}
     keys = [key for key in new if old.get(key, new[key]) != new[key] and key not in free]

@@ -7,9 +7,12 @@ from ml_collections import ConfigDict, FieldReference
 
 from pgma_tf.config import plugins
 from pgma_tf.config.schema import SCHEMA, Key, unknown_key
+from pgma_tf.errors import UserError
 
 Settings = dict[str, Any]  # By dotted key: {"solver.keep": 0.9}.
 Recipe = Callable[[str, int], Settings]  # From the method and the task count.
+
+RECIPE_INPUTS = ("method", "data.num_tasks")
 
 
 class Recommended(FieldReference):
@@ -38,6 +41,9 @@ class Recommended(FieldReference):
             return super().get()
         method, num_tasks = (reference.get() for reference in self._inputs)
         settings = self.recipe(method, num_tasks or 1)
+        for key, value in zip(RECIPE_INPUTS, (method, num_tasks), strict=True):
+            if settings.get(key, value) != value:
+                raise UserError(f"A preset follows config.{key}. Set that in `common` instead.")
         if others := settings.keys() - SCHEMA.keys():
             schema = plugins.schema_for(settings | {"method": method})
             if misspelt := others - schema.keys():

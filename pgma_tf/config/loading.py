@@ -76,7 +76,8 @@ def parse_value(key: str, text: str, schema: plugins.Schema = SCHEMA) -> Any:
     kind = schema[key].rule.type if key in schema else str
     value: Any = {"none": None, "true": True, "false": False}.get(text.lower(), text)
     if kind is str:
-        return checked(key, None if value is None else text, schema)
+        is_none = value is None and (key not in schema or schema[key].rule.optional)
+        return checked(key, None if is_none else text, schema)
     if kind is tuple and schema[key].rule.allows(("text",)) and not text.startswith(("(", "[")):
         return checked(key, tuple(name.strip() for name in text.split(",") if name.strip()), schema)
     try:

@@ -29,6 +29,7 @@ EXTRACTORS = {
     "pixels": "base.Pixels",
     "numbers": "base.Numbers",
     "columns": "base.ScaledColumns",
+    "table": "table.Table",
     "cnn": "cnn.TrainedCNN",
     "word_vectors": "word_vectors.MeanWordVector",
     "image_model": "pretrained.ImageModel",
@@ -47,7 +48,7 @@ CLASS_KEYS = tuple(_KINDS)
 _IN_SCHEMA = {
     "method": ("pgma", "adam", "ewc", "imm", "gr", "lda", "joint"),
     "features.kind": (
-        *("auto", "pixels", "numbers", "columns", "cnn", "word_vectors"),
+        *("auto", "pixels", "numbers", "columns", "table", "cnn", "word_vectors"),
         *("image_model", "sentence_model", "keras_model"),
     ),
 }

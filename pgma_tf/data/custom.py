@@ -55,11 +55,21 @@ def checksums_on_disk(data: Config) -> dict[str, str] | None:
 
 def _read_parts(data: Config) -> list[own.Records]:
     path: Path = storage.user_path(data.path)
-    request = own.Request(True, data.label_column, data.columns, data.encoding, data.decimal)
+    request = own.Request(
+        True,
+        data.label_column,
+        data.columns,
+        data.encoding,
+        data.decimal,
+        ignore=data.ignore,
+        categories=data.categories,
+        sheet=data.sheet,
+    )
     parts = [own.read(path, request)]
     if own.has_test_part(path):
         shape = parts[0].x.shape[1:]
-        parts.append(own.read(path, dataclasses.replace(request, split="test", known_shape=shape)))
+        request = dataclasses.replace(request, known_shape=shape, known_type=parts[0].x.dtype.name)
+        parts.append(own.read(path, dataclasses.replace(request, split="test")))
         if parts[1].x.shape[1:] != shape:
             raise UserError(
                 f"{path} has training examples of shape {shape} and test examples of shape "

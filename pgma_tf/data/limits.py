@@ -8,6 +8,7 @@ from pgma_tf.errors import UserError
 ROWS = 20_000_000
 COLUMNS = 200_000  # Values in one example that is not an image.
 CLASSES = 5_000
+CATEGORIES = 1_000  # In one column, over all tasks.
 IMAGE_PIXELS = 150_000_000
 BYTES = 16 * 2**30  # Of one task's inputs in memory.
 
@@ -34,6 +35,15 @@ def check_classes(count: int) -> None:
         raise UserError(
             f"The labels make {count:,} classes; the limit is {CLASSES:,}. Check that they are "
             "classes, and not measurements or identifiers."
+        )
+
+
+def check_categories(column: str, count: int) -> None:
+    """Refuses too many categories."""
+    if count > CATEGORIES:
+        raise UserError(
+            f"Column '{column}' has over {CATEGORIES:,} categories, the limit. Group the rare "
+            "ones, or leave it out with --ignore."
         )
 
 

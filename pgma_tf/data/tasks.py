@@ -21,9 +21,16 @@ class Task:
     test: Examples
 
 
-def task_classes(num_classes: int, data: Config) -> list[tuple[int, ...]]:
-    """Returns the classes of each task. Earlier tasks take the remainder: 14 in 3 is 5, 5, 4."""
+def task_classes(
+    num_classes: int, data: Config, labels: Sequence[object] = ()
+) -> list[tuple[int, ...]]:
+    """Returns the classes of each task. Earlier tasks take the remainder: 14 in 3 is 5, 5, 4.
+
+    `data.class_order` holds positions or, where it cannot, the data set's own `labels`.
+    """
     order = data.class_order or tuple(range(num_classes))
+    if set(order) != set(range(num_classes)) and set(order) == set(labels):
+        order = tuple(labels.index(label) for label in order)
     if sorted(order) != list(range(num_classes)):
         raise UserError(
             f"config.data.class_order is {order}. It must hold each class from 0 to "
@@ -43,7 +50,7 @@ def make_tasks(dataset: Dataset, data: Config) -> list[Task]:
     """Returns the tasks in the order in which they are learned. Labels keep their values."""
     splits = (dataset.train, dataset.validation, dataset.test)
     tasks = []
-    for index, classes in enumerate(task_classes(len(dataset.class_names), data)):
+    for index, classes in enumerate(task_classes(len(dataset.class_names), data, dataset.labels)):
         if data.scenario == "shuffled":
             parts = [_shuffle_pixels(split, index) for split in splits]
         else:

@@ -31,6 +31,7 @@ class Extractor(abc.ABC):
     """A fixed map from raw inputs to flat rows of float32."""
 
     reads_text = False
+    takes_missing = False  # NaN in a table.
     is_costly = False  # Worth caching.
     is_trained = False  # So is what `fit` returns.
     # The config keys that it brings, as for a `Method`; or names in `config.features` that it
@@ -74,6 +75,8 @@ class Extractor(abc.ABC):
 class Numbers(Extractor):
     """The inputs themselves."""
 
+    takes_missing = True
+
     def transform(self, x: np.ndarray) -> np.ndarray:
         """Flattens."""
         return x.reshape(len(x), math.prod(self.example_shape)).astype(np.float32)
@@ -92,6 +95,8 @@ class ScaledColumns(Numbers):
     def fit(self, x: np.ndarray, y: np.ndarray) -> Arrays:
         """Returns each column's mean and deviation; a constant column gets its size instead."""
         rows = super().transform(x)
+        if np.isnan(rows).any():
+            raise UserError("The first task has missing values. Use config.features.kind=table.")
         mean = rows.mean(axis=0, dtype=np.float64)
         blocks = np.array_split(rows, rows.size // 2**22 + 1)
         deviation = np.sqrt(sum(np.square(block - mean).sum(axis=0) for block in blocks) / len(x))
@@ -121,6 +126,8 @@ class ScaledColumns(Numbers):
 class Pixels(Numbers):
     """Pixels in [0, 1]. Unlike other features, they are not standardised."""
 
+    takes_missing = False
+
     @property
     def shape(self) -> tuple[int, ...]:
         """An image's shape, once it has shrunk to `features.max_side`."""
@@ -149,7 +156,7 @@ def scaled_pixels(x: np.ndarray, white: float) -> np.ndarray:
     """Returns pixels in [0, 1], and refuses ones that are plainly on another scale."""
     low, high = x.min(initial=0), x.max(initial=0)
     is_scaled_already = white > 1 and high <= 1 and (x % 1).any()
-    if low < 0 or high > white or is_scaled_already:
+    if low < 0 or high > white * 1.0001 or is_scaled_already:
         raise UserError(
             f"The pixels run from {low:g} to {high:g}, but this model takes them from 0 to "
             f"{white:g} and scales them itself. Give raw images, or set config.features.pixel_max."

@@ -8,8 +8,10 @@ import numpy as np
 from pgma_tf import console
 from pgma_tf.config import Config, Settings, flatten, freeze, plugins, presets
 from pgma_tf.config.presets import ENGLISH_MODEL, IMAGE_MODEL, MULTILINGUAL_MODEL
+from pgma_tf.errors import UserError
 from pgma_tf.features import hub
 from pgma_tf.features.base import Extractor
+from pgma_tf.storage.manifest import Columns
 
 _SMALL_SIDE = 40  # Up to this, plain pixels are few enough to learn from.
 _NARROW = 64
@@ -37,11 +39,20 @@ def kind_for(features: Config, x: np.ndarray) -> str:
         return features.kind
     if x.dtype == object:
         return "word_vectors"
+    if features.categorical:
+        return "table"
     return "pixels" if x.dtype == np.uint8 and x.ndim > 2 else "numbers"
 
 
-def with_features_for(config: Config, x: np.ndarray) -> Config:
+def with_features_for(config: Config, x: np.ndarray, columns: Columns | None = None) -> Config:
     """Chooses the extractor for raw inputs, unless the user has."""
+    if columns and columns.categories:
+        config = freeze(flatten(config) | {"features.categorical": tuple(dict(columns.categories))})
+    features = config.features
+    if features.categorical and (features.model or features.kind not in ("auto", "table")):
+        raise UserError(
+            "Columns of categories need config.features.kind=table. Leave that as it is."
+        )
     if "features.kind" not in config.follow_data:
         return config
     settings: Settings = {}
@@ -52,14 +63,15 @@ def with_features_for(config: Config, x: np.ndarray) -> Config:
         ]
         is_english = sum(map(str.isascii, letters)) >= 0.995 * len(letters)
         wanted = ENGLISH_MODEL if is_english else MULTILINGUAL_MODEL
-    elif x.dtype == np.uint8 and x.ndim in (3, 4) and (*x.shape, 1)[3] in (1, 3):
+    elif _is_images(x):
+        settings["features.kind"] = "pixels"
         side = max(x.shape[1:3])
         settings["features.image_size"] = min(max(side, 128), 224)
         settings["features.max_side"] = 32 if side > _SMALL_SIDE else None
         if side > _SMALL_SIDE or x.shape[3:] == (3,):
             wanted = IMAGE_MODEL
     else:
-        settings["features.kind"] = "numbers" if _share_a_unit(x) else "columns"
+        settings["features.kind"] = "table"
     if wanted and "features.model" in config.follow_data:
         if hub.has_extra():
             console.say(f"Using the pretrained {wanted}; see config.features.model.")
@@ -87,11 +99,11 @@ def _following(config: Config, settings: Settings) -> Config:
     return freeze(flatten(config) | free)
 
 
-def _share_a_unit(x: np.ndarray) -> bool:
-    """Tells whether there are many columns with like ranges, as pixels and embeddings have.
-
-    Scaling each of those apart would blow up the ones that are nearly constant.
-    """
-    ranges = (x.max(axis=0).astype(np.float64) - x.min(axis=0)).ravel()
-    varying = ranges[ranges > 0]
-    return len(varying) >= _NARROW and varying.max() <= 10 * np.quantile(varying, 0.1)
+def _is_images(x: np.ndarray) -> bool:
+    """Recognises grey or RGB images from 0 to 255. Keras' image loader gives those as floats."""
+    if x.ndim not in (3, 4) or (*x.shape, 1)[3] not in (1, 3) or x.dtype == np.uint16:
+        return False
+    if x.dtype == np.uint8:
+        return True
+    is_like_an_image = min(x.shape[1:3]) >= 8 and (x.ndim == 4 or not (x[:64] % 1).any())
+    return is_like_an_image and x.min() >= 0 and 32 < x.max() < 255.01

@@ -78,6 +78,7 @@ def read_settings(path: Path) -> Any:
 
 def read_weights(folder: Path) -> Arrays:
     """Reads a model's floating-point weights."""
+    import ml_dtypes  # noqa: F401 (it gives NumPy its bfloat16)
     import safetensors.numpy
 
     path = folder / "model.safetensors"
@@ -85,5 +86,5 @@ def read_weights(folder: Path) -> Arrays:
         weights = safetensors.numpy.load_file(path)
     except (OSError, TypeError, safetensors.SafetensorError) as error:
         raise storage.damaged(path, error) from error
-    floats = {name: w for name, w in weights.items() if w.dtype.kind == "f"}
+    floats = {name: w for name, w in weights.items() if "float" in w.dtype.name}
     return {name: w.astype(np.float32, copy=False) for name, w in floats.items()}

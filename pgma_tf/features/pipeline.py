@@ -5,9 +5,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 
-from pgma_tf import storage
+from pgma_tf import console, storage
 from pgma_tf.config import Config, plugins
+from pgma_tf.data import checks, scale
 from pgma_tf.data.inputs import InputSpec
 from pgma_tf.errors import UserError
 from pgma_tf.features import choose
@@ -34,6 +36,9 @@ class Features:
         self.arrays = arrays
         self._shape = tuple(description["example_shape"])
         self.extractor = choose.extractor_class(description["kind"])(config, self._shape)
+        # An extractor of pixels knows their scale, and checks it itself.
+        reads_pixels = isinstance(self.extractor, Pixels) or "pixel_max" in self.extractor.settings
+        self._watched = None if reads_pixels else description.get("inputs")
         fitted = storage.under_prefix("extractor", arrays)
         self.extractor.restore(fitted)
         self.fingerprint = storage.digest(*(fitted[name] for name in sorted(fitted)))
@@ -58,13 +63,12 @@ class Features:
         extractor = choose.extractor_class(kind)(config, x.shape[1:])
         _check_sort(extractor, x)
         fitted = fitted or _fitted(extractor, x, y, cache if extractor.is_trained else None)
-        description = {"kind": kind, "example_shape": x.shape[1:]}
+        description: dict[str, Any] = {"kind": kind, "example_shape": x.shape[1:]}
+        if not extractor.reads_text:
+            description["inputs"] = scale.describe(x)
         features = cls(config, description, storage.with_prefix("extractor", fitted), cache)
         if not isinstance(extractor, Pixels):
-            rows = features(x)
-            mean = rows.mean(axis=0, dtype=np.float64).astype(np.float32)
-            scale = np.sqrt(np.square(rows - mean).mean(dtype=np.float64)) or 1.0
-            features.arrays |= {"mean": mean, "scale": np.array(scale, np.float32)}
+            features.arrays |= _moments(features(x))
         return features
 
     @property
@@ -78,8 +82,16 @@ class Features:
     def graph(self) -> Graph:
         """Returns the same map in TensorFlow operations alone."""
         graph = self.extractor.graph()
-        mean, scale = self.arrays.get("mean", 0.0), self.arrays.get("scale", 1.0)
-        return dataclasses.replace(graph, function=lambda x: (graph.function(x) - mean) / scale)
+
+        def function(x: tf.Tensor) -> tf.Tensor:
+            rows = (graph.function(x) - self.arrays.get("mean", 0.0)) / self.arrays.get(
+                "scale", 1.0
+            )
+            return (
+                tf.where(tf.math.is_nan(rows), 0.0, rows) if self.extractor.takes_missing else rows
+            )
+
+        return dataclasses.replace(graph, function=function)
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         """Returns the features of raw inputs."""
@@ -87,6 +99,8 @@ class Features:
         if "mean" in self.arrays:
             rows -= self.arrays["mean"]
             rows /= self.arrays["scale"]
+            if self.extractor.takes_missing and checks.count_incomplete(rows):
+                rows[np.isnan(rows)] = 0
         return rows
 
     def _in_shape(self, x: np.ndarray) -> np.ndarray:
@@ -97,7 +111,21 @@ class Features:
                 f"The examples have shape {x.shape[1:]}, but this model takes {self._shape}. "
                 "Give them in the shape of its first task, one example a row."
             )
+        if self._watched and len(x) and (notice := scale.difference(self._watched, x)):
+            console.say(notice)
+            self._watched = None  # Once is enough.
         return x.reshape(len(x), *self._shape)
+
+
+def _moments(rows: np.ndarray) -> Arrays:
+    """Returns each column's mean, and the deviation that remains overall. It overwrites `rows`."""
+    if checks.count_incomplete(rows):
+        counts = np.maximum((~np.isnan(rows)).sum(axis=0), 1)
+        np.copyto(rows, np.nansum(rows, axis=0, dtype=np.float64) / counts, where=np.isnan(rows))
+    mean = rows.mean(axis=0, dtype=np.float64).astype(np.float32)
+    rows -= mean
+    deviation = np.sqrt(np.square(rows, out=rows).mean(dtype=np.float64)) or 1.0
+    return {"mean": mean, "scale": np.array(deviation, np.float32)}
 
 
 def _fitted(extractor: Extractor, x: np.ndarray, y: np.ndarray, cache: Path | None) -> Arrays:
@@ -115,6 +143,8 @@ def _check_sort(extractor: Extractor, x: np.ndarray) -> None:
     if extractor.reads_text != (x.dtype == object):
         wanted, given = ("texts", "numbers") if extractor.reads_text else ("numbers", "texts")
         raise UserError(f"This model's features (config.features.kind) take {wanted}, not {given}.")
+    if not extractor.takes_missing and checks.count_incomplete(x):
+        raise UserError("x holds a NaN, and this model's features take no missing values. Fill it.")
 
 
 def _cache_key(extractor: Extractor) -> tuple[Any, ...]:

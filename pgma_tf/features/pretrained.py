@@ -96,14 +96,14 @@ class SentenceModel(Pretrained):
         if not (
             (settings.get("model_type"), settings.get("hidden_act")) == ("bert", "gelu")
             and pooling.exists()
-            and hub.read_settings(pooling).get("pooling_mode_mean_tokens")
+            and _is_mean_pooled(hub.read_settings(pooling))
         ):
             raise self.unsupported("a model for texts: a sentence-transformers BERT, mean-pooled")
         stages = [m["type"].rpartition(".")[2] for m in hub.read_settings(folder / "modules.json")]
         if set(stages) - {"Transformer", "Pooling", "Normalize"}:
             raise self.unsupported(f"supported, as its stages are {', '.join(stages)}")
         settings["normalize"] = "Normalize" in stages
-        limit = hub.read_settings(folder / "sentence_bert_config.json")["max_seq_length"]
+        limit = _most_tokens(folder, settings)
         tokenizer = hub.read_settings(folder / "tokenizer.json")
         cut = {"direction": "Right", "max_length": limit, "strategy": "LongestFirst", "stride": 0}
         tokenizer |= {"padding": None, "truncation": cut}
@@ -200,6 +200,23 @@ class KerasModel(Pretrained):
     def _rows(self, x: tf.Tensor) -> tf.Tensor:
         output = tf.cast(self.network(x, training=False), tf.float32)
         return tf.reshape(output, (-1, output.shape[1:].num_elements()))
+
+
+def _is_mean_pooled(pooling: dict[str, Any]) -> bool:
+    return pooling.get("pooling_mode_mean_tokens") or pooling.get("pooling_mode") in (
+        "mean",
+        ["mean"],
+    )
+
+
+def _most_tokens(folder: Path, settings: dict[str, Any]) -> int:
+    """From version 5.4 on, sentence-transformers keeps this limit with the tokenizer."""
+    places = {"sentence_bert_config": "max_seq_length", "tokenizer_config": "model_max_length"}
+    for name, key in places.items():
+        path = folder / f"{name}.json"
+        if path.exists() and (limit := hub.read_settings(path).get(key)):
+            return min(limit, settings["max_position_embeddings"])
+    return settings["max_position_embeddings"]
 
 
 def _packed(settings: dict[str, Any], weights: Arrays) -> Arrays:

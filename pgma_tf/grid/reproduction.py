@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from pgma_tf import console, experiment, storage
+from pgma_tf import console, experiment
 from pgma_tf.config import Config, apply_overrides, flatten, get_config
 from pgma_tf.config.comparing import changed_keys
 from pgma_tf.errors import UserError
@@ -14,7 +14,7 @@ from pgma_tf.grid import beyond, paper
 from pgma_tf.grid.jobs import Job
 from pgma_tf.grid.paper import Cell, Layout, Run
 from pgma_tf.reporting.metrics import mean_and_interval
-from pgma_tf.reporting.results import Results
+from pgma_tf.reporting.results import Results, read_results
 from pgma_tf.reporting.tables import Entry, Table, write_table
 
 Stored = Mapping[Run, list[Results]]
@@ -97,7 +97,7 @@ def _stored(run: Run, workdir: Path) -> list[Results]:
     """Returns a run's seeds. Those with other settings or data than the first are left out."""
     kept: list[Results] = []
     for path in sorted((workdir / run.key).glob("seed*/results.json")):
-        results = storage.read_json(path)
+        results = read_results(path)
         first = kept[0] if kept else results
         same_data = results["data"].get("sha256") == first["data"].get("sha256")
         if same_data and _departures(run, results) == _departures(run, first):

@@ -2,9 +2,11 @@
 
 import itertools
 
+import psutil
 import tensorflow as tf
 
 from pgma_tf.config import Config
+from pgma_tf.errors import out_of_room
 from pgma_tf.methods import losses
 from pgma_tf.models.common import Initializers, count_parameters, named_variables
 from pgma_tf.models.solver import Solver
@@ -22,6 +24,9 @@ class SolverMethod(Method):
         """Builds the solver and its optimizer."""
         super().__init__(config, inputs, outputs)
         hidden = config.solver.hidden
+        # Linux may grant the memory, and kill the process once it is used.
+        if 4 * self.step_size(config, inputs, outputs)[0] > psutil.virtual_memory().total / 3:
+            raise out_of_room(MemoryError())
         shares = config.solver.generated if self.generates_weights else (0,) * (len(hidden) + 1)
         init = Initializers(stream(config.seed, "solver"), config.solver.init_scale)
         self.solver = Solver((inputs.width, *hidden, outputs), shares, init)

@@ -1,9 +1,9 @@
 """Keeps users' labels plain text in each format that we write."""
 
 import csv
-import io
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from types import SimpleNamespace
 
 _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
@@ -37,7 +37,22 @@ def for_spreadsheet(text: str) -> str:
 
 def csv_lines(rows: Iterable[Iterable[object]]) -> str:
     """Returns rows as CSV that is safe to open in a spreadsheet."""
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
+    lines: list[str] = []
+    # The writer quotes a carriage return only if its lines end with one.
+    writer = csv.writer(SimpleNamespace(write=lines.append), lineterminator="\r\n")
     writer.writerows([for_spreadsheet(str(cell)) for cell in row] for row in rows)
-    return text.getvalue()
+    return "".join(line.removesuffix("\r\n") + "\n" for line in lines)
+
+
+def markdown_lines(rows: Sequence[Sequence[str]]) -> str:
+    """Returns a header and rows as a Markdown table, with all but the first column flush right."""
+    header, *body = ([for_markdown(cell) for cell in row] for row in rows)
+    rule = ["---", *["---:"] * (len(header) - 1)]
+    return "".join(f"| {' | '.join(row)} |\n" for row in (header, rule, *body))
+
+
+def latex_lines(rows: Sequence[Sequence[str]]) -> str:
+    """Returns the same as a LaTeX `tabular`."""
+    header, *body = (" & ".join(map(for_latex, row)) + r" \\" for row in rows)
+    begin = rf"\begin{{tabular}}{{l{'r' * (len(rows[0]) - 1)}}}"
+    return "\n".join([begin, header, r"\hline", *body, r"\end{tabular}", ""])

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from pgma_tf.reporting.results import Results, task_name, title
-from pgma_tf.storage import atomic_file
+from pgma_tf.storage import atomic_file, ownership
 
 _END_IN_A_DOT = {"linewidth": 1.2, "marker": ".", "markevery": [-1], "clip_on": False}
 
@@ -90,5 +90,6 @@ def _decorate(axes: Axes, results: Results | None = None) -> None:
 
 
 def _save(figure: Figure, path: Path) -> None:
+    ownership.require_replaceable(path, ownership.PNG)
     with atomic_file(path) as file:
-        figure.savefig(file, format="png", dpi=130)
+        figure.savefig(file, format="png", dpi=130, metadata={"Software": "pgma_tf"})

@@ -1,8 +1,9 @@
 """The names that reports give to a run and its tasks, from its `results.json`."""
 
+from pathlib import Path
 from typing import Any
 
-from pgma_tf import moved
+from pgma_tf import moved, storage
 from pgma_tf.methods import is_plus
 
 Results = dict[str, Any]
@@ -10,6 +11,15 @@ Results = dict[str, Any]
 SPLITS = ("validation", "test")
 
 __getattr__ = moved.names_from(__name__)
+
+
+def read_results(path: Path) -> Results:
+    """Reads a `results.json`, and refuses one that lacks what reports need."""
+    results = storage.read_json(path)
+    for name in ("config", "data", "curves", "seconds", *SPLITS):
+        if not isinstance(results.get(name), dict):
+            raise storage.damaged(path, ValueError(f"it has no '{name}'"))
+    return results
 
 
 def task_name(results: Results, index: int) -> str:

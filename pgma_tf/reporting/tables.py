@@ -7,7 +7,7 @@ import textwrap
 from pathlib import Path
 
 from pgma_tf.reporting.escaping import for_latex
-from pgma_tf.storage import atomic_file, write_text
+from pgma_tf.storage import atomic_file, ownership, write_report
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,7 +66,7 @@ def write_table(table: Table, stem: Path) -> list[Path]:
     """Writes the four files, and returns their paths."""
     texts = {".md": markdown(table), ".tex": latex(table), ".csv": comma_separated(table)}
     for suffix, text in texts.items():
-        write_text(stem.with_suffix(suffix), text)
+        write_report(stem.with_suffix(suffix), text)
     _draw(table, stem.with_suffix(".png"))
     return [stem.with_suffix(suffix) for suffix in (*texts, ".png")]
 
@@ -145,5 +145,8 @@ def _draw(table: Table, path: Path) -> None:
     axes.annotate(
         legend, (0, 0), (0, -8), "axes fraction", "offset points", va="top", fontsize=8, color="0.3"
     )
+    ownership.require_replaceable(path, ownership.PNG)
     with atomic_file(path) as file:
-        figure.savefig(file, format="png", dpi=130, bbox_inches="tight")
+        figure.savefig(
+            file, format="png", dpi=130, metadata={"Software": "pgma_tf"}, bbox_inches="tight"
+        )

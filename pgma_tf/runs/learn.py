@@ -1,7 +1,8 @@
 """Teaches a saved model one more task from a file, so that a rerun continues where it stopped."""
 
 import contextlib
-import shutil
+import dataclasses
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -19,12 +20,13 @@ from pgma_tf.config import (
     identity,
     plugins,
 )
-from pgma_tf.config.comparing import FREE_KEYS, differences
+from pgma_tf.config.comparing import FREE_KEYS, LENGTH_KEYS, differences
 from pgma_tf.config.loading import parse_value
 from pgma_tf.data import own
 from pgma_tf.data.own.labels import lookalikes, typed_labels
 from pgma_tf.errors import UserError
-from pgma_tf.storage.manifest import MANIFEST, Manifest
+from pgma_tf.storage import ownership
+from pgma_tf.storage.manifest import MANIFEST, Manifest, require_model_or_nothing
 from pgma_tf.training import cluster
 from pgma_tf.training.checkpoint import Checkpoint, Snapshot
 
@@ -34,7 +36,8 @@ if TYPE_CHECKING:
 
 # Holds a checkpoint and cached features, which derive from the examples, until the task ends.
 _UNFINISHED = ".unfinished"
-_MAY_CHANGE = ("train.steps_per_task", "train.epochs", "train.min_steps", "train.max_steps")
+_CHECKPOINT = "checkpoint.json"
+_SCORED = 10000  # The most examples on which the new task's accuracy is taken.
 
 
 def teach(
@@ -60,14 +63,16 @@ def teach(
     with _claimed(model):
         manifest = Manifest.read(model) if (model / MANIFEST).exists() else None
         if manifest:
-            manifest.require_allowed(allow, model)
+            manifest = dataclasses.replace(manifest, config=manifest.full_config(allow, model))
         config = _config_for(model, manifest, config, changes)
         cluster.refuse_workers(config, "Use mirrored for the devices of one machine.")
         records = own.read(data, manifest.expecting(request) if manifest else request)
         known = manifest.classes if manifest else []
         y = typed_labels(records, known)
         task = storage.digest(records.x, y)
+        cache = model / _UNFINISHED
         if manifest and manifest.last_task == task:
+            _clear(cache, task)  # A kill may have come right after the save.
             return f"{data} is the last task that {model} learned. Nothing was changed."
         for a, b in lookalikes([*known, *y]):
             console.say(f"Note that {a!r} and {b!r} are two classes.")
@@ -75,24 +80,49 @@ def teach(
         runtime.start_tensorflow()
         from pgma_tf.learner import Learner
 
-        cache = model / _UNFINISHED
         if manifest:
             learner = Learner.load(model, cache, config.train.distribute, allow=allow)
             learner.reconfigure(config)
         else:
-            learner = Learner(config, cache=cache, columns=records.columns)
+            learner = Learner(config, cache=cache)
         if known and isinstance(y[0], str) and not isinstance(known[0], str):
             console.say("These labels are not all whole numbers, so all labels are now text.")
             learner.use_text_labels()
         with naming(data):
-            _learn_resumably(learner, records.x, y, task, cache / "checkpoint.json")
+            _learn_resumably(learner, records, y, task, cache / _CHECKPOINT)
         learner.save(model)
-        shutil.rmtree(cache, ignore_errors=True)
-    classes = len(learner.classes_)
+        every = len(y) // _SCORED + 1
+        predicted = learner.classes_[learner.logits(records.x[::every]).argmax(axis=1)]
+        _clear(cache)
+    return _report(model, learner, len(known), len(y), np.mean(predicted == y[::every]))
+
+
+def _report(model: Path, learner: "Learner", known: int, examples: int, accuracy: float) -> str:
+    classes = learner.classes_.tolist()
+    new = ", ".join(map(repr, classes[known : known + 20])) + ", ..." * (len(classes) > known + 20)
     return (
-        f"Learned task {learner.tasks_learned} from {len(y):,} examples. {model} now knows "
-        f"{classes} class{'es' * (classes > 1)}, {classes - len(known)} of them new."
+        f"Learned task {learner.tasks_learned} from {examples:,} examples. {model} now knows "
+        f"{len(classes)} class{'es' * (len(classes) > 1)}, {len(classes) - known} of them new"
+        f"{': ' * bool(new)}{new}.\nAccuracy on the examples that it was just taught: "
+        f"{accuracy:.2%}. Use the evaluate command for held-out ones."
     )
+
+
+def _clear(cache: Path, only_of_task: str | None = None) -> None:
+    """Removes a task's checkpoint and cached features, unless they are of another task."""
+    checkpoint = cache / _CHECKPOINT
+    notes = storage.read_json(checkpoint) if only_of_task and checkpoint.exists() else {}
+    if notes.get("task", only_of_task) != only_of_task:
+        return
+    for bundle in (checkpoint, *cache.glob("*-checkpoint.json")):
+        storage.remove_bundle(bundle)
+    folders = [path for path in cache.glob("*") if path.is_dir()]
+    for folder in (*folders, cache):
+        # Cache entries are named by a hash of their content.
+        entries = [p for p in folder.glob("*") if re.fullmatch(r"[0-9a-f]{32}\.(npz|lock)", p.name)]
+        for path in (*entries, *ownership.abandoned(folder)):
+            path.unlink()
+    ownership.remove_if_empty([*folders, cache])
 
 
 @contextlib.contextmanager
@@ -108,9 +138,11 @@ def naming(data: Path) -> Iterator[None]:
 def _claimed(model: Path) -> Iterator[None]:
     """Locks a model's folder. A new one in which nothing was saved is removed again."""
     is_new = not model.exists()
+    require_model_or_nothing(model)
     if model.is_dir() and not (model / MANIFEST).exists():
-        visible = set(model.glob("[!.]*")) - set(model.glob("model-*.npz"))
-        if visible or (any(model.glob("model-*.npz")) and not (model / _UNFINISHED).exists()):
+        # Signed arrays with no manifest are left by a kill, but only while a task is unfinished.
+        is_unfinished = (model / _UNFINISHED).exists()
+        if not all(is_unfinished and ownership.is_signed(path) for path in model.glob("[!.]*")):
             raise UserError(
                 f"{model} is not empty and has no {MANIFEST}. Give a saved model, such as a "
                 "workdir's model/, or a new folder."
@@ -119,10 +151,11 @@ def _claimed(model: Path) -> Iterator[None]:
         try:
             yield
         finally:
-            with contextlib.suppress(OSError):
-                (model / _UNFINISHED).rmdir()
+            ownership.remove_if_empty([model / _UNFINISHED])
             if is_new and {path.name for path in model.iterdir()} <= {storage.LOCK}:
-                shutil.rmtree(model, ignore_errors=True)
+                with contextlib.suppress(OSError):
+                    (model / storage.LOCK).unlink(missing_ok=True)
+                    model.rmdir()
 
 
 def _config_for(
@@ -132,17 +165,17 @@ def _config_for(
     if manifest is None:
         named = apply_overrides(get_config("custom"), changes) if named is None else named
         return freeze(named)
-    stored = flatten(freeze(manifest.config))
+    stored = flatten(manifest.config)
     schema = plugins.schema_for(
         stored | {k: changes[k] for k in plugins.CLASS_KEYS if k in changes}
     )
     wanted = {k: parse_value(k, v, schema) if isinstance(v, str) else v for k, v in changes.items()}
     if named is not None:
         frozen = freeze(named)
-        skipped = ("follow_data", "data.dir", *frozen.follow_data)
+        skipped = ("follow_data", "data.dir", "features.categorical", *frozen.follow_data)
         wanted = {key: value for key, value in flatten(frozen).items() if key not in skipped}
     differing = {key: value for key, value in wanted.items() if value != stored.get(key)}
-    free = {*_MAY_CHANGE, *FREE_KEYS} - {"data.path"}  # Here the data comes from --data.
+    free = {*LENGTH_KEYS, *FREE_KEYS} - {"data.path"}  # Here the data comes from --data.
     if fixed := [key for key in differing if key not in free]:
         lines = differences(fixed, stored, wanted)
         raise UserError(
@@ -153,7 +186,7 @@ def _config_for(
 
 
 def _learn_resumably(
-    learner: "Learner", x: np.ndarray, y: np.ndarray, task: str, path: Path
+    learner: "Learner", records: own.Records, y: np.ndarray, task: str, path: Path
 ) -> None:
     settings = flatten(identity(learner.config)) | {"train.checkpoint_seconds": None}
     key = storage.digest(task, learner.tasks_learned, settings)
@@ -168,7 +201,7 @@ def _learn_resumably(
             else "Starting afresh: the unfinished task had other data or settings."
         )
     with contextlib.suppress(OSError):  # If this fails, so does the save, with a message.
-        path.parent.mkdir(exist_ok=True)
+        path.parent.mkdir(0o700, exist_ok=True)
 
     def on_progress(progress: "Progress") -> None:
         if not bar.total:
@@ -176,7 +209,16 @@ def _learn_resumably(
         bar.update(progress.step - bar.n)
         if checkpoint.is_due:
             state = learner.method.state(mid_task=True)
-            checkpoint.save({"key": key}, Snapshot(progress.step, progress.seconds, state))
+            checkpoint.save(
+                {"key": key, "task": task}, Snapshot(progress.step, progress.seconds, state)
+            )
 
     with console.progress_bar(f"Task {learner.tasks_learned + 1}", 0) as bar:
-        learner.learn(x, y, on_progress=on_progress, resume=snapshot, fingerprint=task)
+        learner.learn(
+            records.x,
+            y,
+            columns=records.columns,
+            on_progress=on_progress,
+            resume=snapshot,
+            fingerprint=task,
+        )

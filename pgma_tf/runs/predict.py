@@ -3,61 +3,85 @@
 import collections
 import dataclasses
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from pgma_tf import runtime, storage
-from pgma_tf.data import own
-from pgma_tf.reporting.classes import Scores
+from pgma_tf.data import checks, own
+from pgma_tf.data.own.labels import matcher
+from pgma_tf.reporting.classes import Confusion
 from pgma_tf.reporting.escaping import csv_lines
 from pgma_tf.runs.learn import naming
+from pgma_tf.storage import ownership
 from pgma_tf.storage.manifest import Manifest
+
+_HEAD = rb"(row|file),(id,)?prediction,confidence"
 
 
 def write_predictions(
-    model: Path, data: Path, request: own.Request, output: Path, allow: Sequence[str] = ()
+    model: Path,
+    data: Path,
+    request: own.Request,
+    output: Path,
+    allow: Sequence[str] = (),
+    probabilities: bool = False,
+    overwrite: bool = False,
 ) -> int:
-    """Writes a CSV file with a line for each example, and returns their number."""
-    count = 0
+    """Writes a CSV file with a line for each example, and returns their number.
+
+    It has a column for each class's probability if asked to. Unless told to `overwrite`, it
+    replaces only a file of predictions.
+    """
+    if not overwrite:
+        ownership.require_replaceable(output, _HEAD, "give --overwrite")
+    classes, count = Manifest.read(model).classes, 0
     with storage.atomic_file(output) as file:
-        for records, labels, confidences in _predictions(model, data, request, allow):
-            if not count:
-                place = "file" if records.places.dtype == object else "row"
-                file.write(csv_lines([(place, "prediction", "confidence")]).encode())
-            rows = zip(records.places, labels, (f"{c:.4f}" for c in confidences), strict=True)
-            file.write(csv_lines(rows).encode(errors="surrogateescape"))
-            count += len(labels)
+        for records, shares in _probabilities(model, data, request, allow):
+            columns: dict[str, Iterable[object]] = {
+                "file" if records.places.dtype == object else "row": records.places,
+                **({} if records.ids is None else {"id": records.ids}),
+                "prediction": np.array(classes, object)[shares.argmax(axis=1)],
+                "confidence": map("{:.4f}".format, shares.max(axis=1)),
+            }
+            for label, column in zip(classes, shares.T, strict=True) if probabilities else ():
+                columns[f"p({label})"] = map("{:.6f}".format, column)
+            lines = csv_lines([] if count else [columns])
+            lines += csv_lines(zip(*columns.values(), strict=True))
+            file.write(lines.encode(errors="surrogateescape"))
+            count += len(shares)
     return count
 
 
-def evaluate(model: Path, data: Path, request: own.Request, allow: Sequence[str] = ()) -> Scores:
+def evaluate(model: Path, data: Path, request: own.Request, allow: Sequence[str] = ()) -> Confusion:
     """Returns how the model does on each label of a file. One that it never learned is wrong."""
-    right: collections.Counter[str] = collections.Counter()
-    seen: collections.Counter[str] = collections.Counter()
-    for records, labels, _ in _predictions(model, data, request, allow):
-        truth = list(map(str, records.y))
-        seen.update(truth)
-        right.update(true for true, label in zip(truth, labels, strict=True) if true == str(label))
-    known = dict.fromkeys(map(str, Manifest.read(model).classes))
-    order = known | dict.fromkeys(sorted(seen))
-    return {label: (right[label], seen[label], label in known) for label in order if seen[label]}
+    classes = Manifest.read(model).classes
+    pairs: collections.Counter[tuple[checks.Label, int]] = collections.Counter()
+    for records, shares in _probabilities(model, data, request, allow):
+        pairs.update(zip(records.y, shares.argmax(axis=1).tolist(), strict=True))
+    counts: collections.Counter[tuple[str, str]] = collections.Counter()
+    match = matcher(classes)
+    for (label, position), count in pairs.items():
+        counts[str(match(label)), str(classes[position])] += count
+    return Confusion(counts, map(str, classes))
 
 
-def _predictions(
+def _probabilities(
     model: Path, data: Path, request: own.Request, allow: Sequence[str]
-) -> Iterator[tuple[own.Records, np.ndarray, np.ndarray]]:
+) -> Iterator[tuple[own.Records, np.ndarray]]:
     manifest = Manifest.read(model)
     manifest.require_allowed(allow, model)
-    request = dataclasses.replace(manifest.expecting(request), streamed=True)
-    blocks = own.read_blocks(data, request)
+    blocks = own.read_blocks(data, dataclasses.replace(manifest.expecting(request), streamed=True))
     first = next(blocks)  # Most faults in a file show before TensorFlow has to start.
     runtime.start_tensorflow()
+    import scipy.special
+
     from pgma_tf.learner import Learner
 
-    learner = Learner.load(model, allow=allow)
+    learner, incomplete = Learner.load(model, allow=allow), 0
     for records in itertools.chain([first], blocks):
         with naming(data):
-            probabilities = learner.predict_proba(records.x)
-        yield records, learner.classes_[probabilities.argmax(axis=1)], probabilities.max(axis=1)
+            yield records, scipy.special.softmax(learner.logits(records.x), axis=1)
+        incomplete += checks.count_incomplete(records.x)
+    checks.note_incomplete(incomplete)

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import shutil
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,8 @@ from pgma_tf.config import Config, as_stored, flatten, freeze, plugins, portable
 from pgma_tf.config.comparing import changed_keys, differences
 from pgma_tf.data.sources import checksums_on_disk
 from pgma_tf.errors import UserError
+from pgma_tf.reporting.results import read_results
+from pgma_tf.storage import ownership
 from pgma_tf.storage.manifest import MANIFEST
 from pgma_tf.training.checkpoint import Checkpoint, Snapshot
 
@@ -85,14 +86,28 @@ class Workdir:
 
     def _stored(self) -> tuple[dict[str, Any] | None, dict[str, str] | None]:
         """Returns the config of the work in the folder and, once it is finished, its checksums."""
+        self._require_ours()
         if self.results.exists():
-            results = storage.read_json(self.results)
+            results = read_results(self.results)
             return results["config"], results["data"].get("sha256")
         if self._config.exists() and (self.checkpoint.path.exists() or self.has_model):
             stored = storage.read_json(self._config)
             del stored["format_version"]
             return stored, None
         return None, None
+
+    def _require_ours(self) -> None:
+        """Refuses a folder that has files of the user's under the names that a run writes."""
+        way_out = "choose another --workdir"
+        for path in (self._config, self.results):
+            ownership.require_replaceable(path, ownership.JSON, way_out)
+        if self.results.exists():
+            return
+        for path in (self.curves, self.model, self.checkpoint.path.parent, self.tensorboard):
+            is_used = path.is_file() or any(p.name != storage.LOCK for p in path.glob("*"))
+            if is_used and not self._config.exists():
+                raise ownership.not_ours(path, way_out)
+        ownership.require_replaceable(self.curves, ownership.PNG, way_out)
 
     def _other_config(self, keys: list[str], stored: dict[str, Any], config: Config) -> UserError:
         lines = differences(keys, flatten(as_stored(stored)), flatten(config))
@@ -120,8 +135,12 @@ class Workdir:
         if not tasks_learned and not self.checkpoint.path.exists():
             return History(data), None
         content, snapshot = self.checkpoint.load()
-        if content["data"] | {"copy": data["copy"]} != data:  # A user's file may be renamed.
-            raise self._other_data()
+        stored = content["data"] | {"copy": data["copy"]}  # A user's file may be renamed.
+        if stored != data:
+            if tasks_learned or stored | {"features": data.get("features")} != data:
+                raise self._other_data()
+            console.say("The features have changed since this run began, so task 1 starts again.")
+            return History(data), None
         is_mid_task = snapshot is not None and len(content["stages"]) == tasks_learned
         points = [p for p in content["points"] if p["stage"] < tasks_learned + is_mid_task]
         history = History(data, content["stages"][:tasks_learned], points, content["seconds"])
@@ -129,6 +148,9 @@ class Workdir:
 
     def keep_only_results(self) -> None:
         """Deletes the rest of a finished run. Its results include its config."""
+        for bundle in (self.model / MANIFEST, self.checkpoint.path):
+            storage.remove_bundle(bundle)
+        with contextlib.suppress(OSError):
+            (self.model / storage.LOCK).unlink()
         self._config.unlink()
-        for folder in (self.model, self.checkpoint.path.parent):
-            shutil.rmtree(folder, ignore_errors=True)
+        ownership.remove_if_empty([self.model, self.checkpoint.path.parent])

@@ -8,6 +8,7 @@ from pgma_tf.storage.files import (
     cache_dir,
     damaged,
     digest,
+    for_tensorflow,
     locked,
     pack_texts,
     read_arrays,
@@ -22,6 +23,7 @@ from pgma_tf.storage.files import (
     write_arrays,
     write_bundle,
     write_json,
+    write_report,
     write_text,
 )
 
@@ -33,6 +35,7 @@ __all__ = [
     "cache_dir",
     "damaged",
     "digest",
+    "for_tensorflow",
     "locked",
     "pack_texts",
     "read_arrays",
@@ -47,5 +50,6 @@ __all__ = [
     "write_arrays",
     "write_bundle",
     "write_json",
+    "write_report",
     "write_text",
 ]

@@ -2,9 +2,11 @@
 
 import contextlib
 import hashlib
+import io
 import json
 import os
 import re
+import shutil
 import uuid
 import zipfile
 import zlib
@@ -17,6 +19,7 @@ import numpy as np
 import platformdirs
 
 from pgma_tf.errors import UserError
+from pgma_tf.storage import ownership
 
 FORMAT_VERSION = 1
 LOCK = ".lock"
@@ -24,12 +27,19 @@ LOCK = ".lock"
 Arrays = dict[str, np.ndarray]
 
 _NUMBER_LIST = re.compile(r'\[\n([^][{}"]*)\]')  # Put on one line, so that a matrix reads as one.
-_DAMAGE = (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error)
+_DAMAGE = (OSError, ValueError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error)
 
 
-def user_path(text: str) -> Path:
+def user_path(text: str | os.PathLike[str]) -> Path:
     """Returns a path as the user typed it. A shell leaves the `~` in `--flag=~/x` to us."""
     return Path(os.path.expanduser(text))  # noqa: PTH111 (pathlib raises for an unknown user)
+
+
+def for_tensorflow(path: Path) -> Path:
+    """Refuses a path that TensorFlow cannot write to."""
+    if re.search(r"[\ud800-\udfff]", str(path)):  # Python's stand-ins for other bytes.
+        raise UserError(f"The name {str(path)!a} is not UTF-8, which TensorFlow needs. Rename it.")
+    return path
 
 
 def cache_dir() -> Path:
@@ -56,16 +66,32 @@ def locked(folder: Path, kind: Literal["model", "workdir"]) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def atomic_file(path: Path) -> Iterator[IO[bytes]]:
-    """Yields a file that replaces `path` once it is complete and on disk."""
-    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+def atomic_file(path: Path, like: Path | None = None) -> Iterator[IO[bytes]]:
+    """Yields a file that replaces `path` once it is complete and on disk.
+
+    It gets the permissions of the file that it replaces, or of `like`. A link, a pipe or a device
+    is written through. The caller has made sure that `path` is ours to replace.
+    """
+    target = Path(os.path.realpath(path))
+    partial = ownership.partial_beside(target)
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with partial.open("wb") as file:
+        if ownership.is_stream(path):
+            with path.open("ab") as file:
+                yield file
+            return
+        target.parent.mkdir(parents=True, exist_ok=True)
+        for stale in ownership.abandoned(target.parent):
+            with contextlib.suppress(OSError):
+                stale.unlink()
+        with partial.open("w+b") as file:
+            with contextlib.suppress(OSError):
+                shutil.copymode(like or target, partial)
             yield file
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
+        partial.replace(target)
+    except BrokenPipeError:
+        raise
     except OSError as error:
         raise UserError(
             f"Cannot write {path}: {error.strerror or error}. Free some space or choose another "
@@ -80,13 +106,20 @@ def write_json(path: Path, content: Mapping[str, Any]) -> None:
     """Writes `content` atomically, with the format version."""
     text = json.dumps({"format_version": FORMAT_VERSION, **content}, indent=1, ensure_ascii=False)
     text = _NUMBER_LIST.sub(lambda match: f"[{' '.join(match[1].split())}]", text)
-    write_text(path, f"{text}\n")
+    write_report(path, f"{text}\n", ownership.JSON)
+
+
+def write_report(path: Path, text: str, head: bytes | None = None) -> None:
+    """Writes text over nothing but a file that begins as `head` says, or with the same line."""
+    first_line = re.escape(text.partition("\n")[0].encode(errors="backslashreplace") + b"\n")
+    ownership.require_replaceable(path, head or first_line)
+    write_text(path, text)
 
 
 def write_text(path: Path, text: str) -> None:
     """Writes UTF-8 text atomically."""
     with atomic_file(path) as file:
-        file.write(text.encode())
+        file.write(text.encode(errors="backslashreplace"))
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -104,19 +137,24 @@ def read_json(path: Path) -> dict[str, Any]:
     return content
 
 
-def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
+def write_arrays(path: Path, arrays: Mapping[str, Any], like: Path | None = None) -> None:
     """Writes an `.npz` file atomically, with no pickle."""
-    if any(np.asarray(array).dtype.hasobject for array in arrays.values()):
-        raise ValueError("Arrays of Python objects cannot be stored.")
-    with atomic_file(path) as file:
-        np.savez(file, **arrays)
+    with atomic_file(path, like) as file, zipfile.ZipFile(file, "w") as archive:
+        archive.comment = ownership.signature(path)
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
 
 
 def read_arrays(path: Path) -> Arrays:
     """Reads a whole `.npz` file."""
     try:
-        with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
-            return dict(archive)
+        # Only a member that is read to its end has its checksum checked.
+        with zipfile.ZipFile(path) as archive:
+            return {
+                name.removesuffix(".npy"): np.lib.format.read_array(io.BytesIO(archive.read(name)))
+                for name in archive.namelist()
+            }
     except _DAMAGE as error:
         raise damaged(path, error) from error
 
@@ -134,27 +172,40 @@ def write_bundle(manifest: Path, content: Mapping[str, Any], arrays: Arrays) -> 
 
     The arrays get a fresh name, and the JSON file that names them is replaced last.
     """
-    name = f"{manifest.stem}-{uuid.uuid4().hex[:8]}.npz"
-    write_arrays(manifest.with_name(name), arrays)
+    ownership.require_replaceable(manifest, ownership.JSON)
+    old = _arrays_of(manifest)
+    new = manifest.with_name(f"{manifest.stem}-{uuid.uuid4().hex[:8]}.npz")
+    write_arrays(new, arrays, like=old or manifest)
     try:
-        write_json(manifest, {**content, "arrays": name})
+        write_json(manifest, {**content, "arrays": new.name, "array_count": len(arrays)})
     except UserError:  # The disk is full, say: give back the room.
-        manifest.with_name(name).unlink(missing_ok=True)
+        new.unlink(missing_ok=True)
         raise
-    _remove_arrays(manifest, but=name)
+    _remove_arrays(manifest, old, but=new)
 
 
 def remove_bundle(manifest: Path) -> None:
-    """Deletes what `write_bundle` wrote."""
-    manifest.unlink(missing_ok=True)
-    _remove_arrays(manifest)
+    """Deletes what `write_bundle` wrote, and nothing beside it."""
+    _remove_arrays(manifest, _arrays_of(manifest))
+    if ownership.begins_with(manifest, ownership.JSON):
+        manifest.unlink()
 
 
-def _remove_arrays(manifest: Path, but: str = "") -> None:
-    ours = f"{manifest.stem}-{'[0-9a-f]' * 8}.npz"
-    for stale in [*manifest.parent.glob(ours), *manifest.parent.glob(f".{ours}.*.partial")]:
-        if stale.name != but:
-            stale.unlink()
+def _arrays_of(manifest: Path) -> Path | None:
+    """Returns the file that a manifest names, if we chose that name."""
+    with contextlib.suppress(UserError):
+        name = str(read_json(manifest).get("arrays"))
+        if re.fullmatch(rf"{re.escape(manifest.stem)}-[0-9a-f]{{8}}\.npz", name):
+            return manifest.with_name(name)
+    return None
+
+
+def _remove_arrays(manifest: Path, old: Path | None, but: Path | None = None) -> None:
+    """Removes the last arrays, and any that a killed writer left."""
+    signed = filter(ownership.is_signed, manifest.parent.glob(f"{manifest.stem}-*.npz"))
+    for stale in {old, *signed} - {but}:
+        if stale:
+            stale.unlink(missing_ok=True)
 
 
 def read_bundle(manifest: Path) -> tuple[dict[str, Any], Arrays]:
@@ -162,7 +213,11 @@ def read_bundle(manifest: Path) -> tuple[dict[str, Any], Arrays]:
     while True:
         content = read_json(manifest)
         try:
-            return content, read_arrays(manifest.with_name(Path(str(content.get("arrays"))).name))
+            path = manifest.with_name(Path(str(content.get("arrays"))).name)
+            arrays = read_arrays(path)
+            if len(arrays) != content.get("array_count", len(arrays)):
+                raise damaged(path, ValueError("it lacks some arrays"))
+            return content, arrays
         except UserError:
             if read_json(manifest) == content:  # Otherwise a writer has just replaced the pair.
                 raise

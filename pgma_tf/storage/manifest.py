@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pgma_tf.config import Config, as_stored, plugins
+from pgma_tf.config import Config, as_stored, freeze, plugins
 from pgma_tf.errors import UserError
-from pgma_tf.storage import files
+from pgma_tf.storage import files, ownership
 
 if TYPE_CHECKING:
     from pgma_tf.data.own import Request
@@ -24,6 +24,14 @@ class Columns:
     label: str | None = None
     # Set if the table had no header. Names are then positions from "1", the label's included.
     width: int | None = None
+    # For each column of categories, its position and its values. Inputs hold a value's position.
+    categories: tuple[tuple[int, tuple[str, ...]], ...] = ()
+
+    @classmethod
+    def parse(cls, content: dict[str, Any]) -> "Columns":
+        """Undoes `dataclasses.asdict` and JSON."""
+        categories = tuple((int(k), tuple(values)) for k, values in content.get("categories", ()))
+        return cls(tuple(content["names"]), content["label"], content["width"], categories)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,12 +57,14 @@ class Manifest:
                 outputs=int(content["outputs"]),
                 tasks_learned=int(content["tasks_learned"]),
                 features=content["features"],
-                columns=columns and Columns(**columns | {"names": tuple(columns["names"])}),
+                columns=columns and Columns.parse(columns),
                 last_task=content.get("last_task"),
             )
             if not 0 <= manifest.outputs - len(manifest.classes) <= 1:
                 raise ValueError("its classes do not match its outputs")
             tuple(manifest.features["example_shape"])
+        except UserError as error:
+            raise _of_another_release(path, error) from error
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise files.damaged(path, error) from error
         return manifest
@@ -70,18 +80,42 @@ class Manifest:
         names = self.config.method, self.config.features.kind, self.features.get("kind")
         plugins.require_allowed(names, allow, folder)
 
+    def full_config(self, allow: Iterable[str], folder: object) -> Config:
+        """Returns the checked config. That imports its method and extractor, if allowed."""
+        self.require_allowed(allow, folder)
+        try:
+            return freeze(self.config)
+        except UserError as error:
+            raise _of_another_release(folder, error) from error
+
     def expecting(self, request: "Request") -> "Request":
         """Adds to a request the columns and the shape that the model takes."""
         shape = tuple(self.features["example_shape"])
-        return dataclasses.replace(request, known_columns=self.columns, known_shape=shape)
+        known_type = self.features.get("inputs", {}).get("type")
+        return dataclasses.replace(
+            request, known_columns=self.columns, known_shape=shape, known_type=known_type
+        )
 
 
 def manifest_path(folder: str | os.PathLike[str]) -> Path:
     """Returns the path of a saved model's manifest, and refuses a folder without one."""
-    path = Path(folder) / MANIFEST
+    path = files.user_path(folder) / MANIFEST
     if not path.is_file():
         raise UserError(
             f"{folder} has no {MANIFEST}. Give a folder that the learn command or Learner.save "
             "wrote, such as a workdir's model/."
         )
     return path
+
+
+def require_model_or_nothing(folder: Path) -> None:
+    """Refuses a folder whose `model.json` is not that of one of our models."""
+    pattern = rb"(?=" + ownership.JSON + rb').{0,40}"classes"'
+    ownership.require_replaceable(folder / MANIFEST, pattern, "choose another folder")
+
+
+def _of_another_release(where: object, error: UserError) -> UserError:
+    return UserError(
+        f"{where} needs a newer release of pgma_tf, or the extension that it was saved with. "
+        f"{error}"
+    )

@@ -10,7 +10,7 @@ from pgma_tf.errors import UserError
 __all__ = ["Columns", "Records", "Request", "has_test_part", "read", "read_blocks"]
 
 _ADVICE = {
-    **dict.fromkeys((".xlsx", ".xls", ".ods", ".numbers"), "Save the sheet as CSV."),
+    **dict.fromkeys((".xls", ".xlsb", ".ods", ".numbers"), "Save the sheet as .xlsx or CSV."),
     **dict.fromkeys((".zip", ".tar", ".tgz", ".7z", ".rar"), "Unpack it, and give what is inside."),
     **dict.fromkeys((".json", ".jsonl", ".parquet", ".pkl"), "Convert it to CSV or .npz."),
     ".npy": "Save it with numpy.savez(path, x=..., y=...).",
@@ -25,7 +25,7 @@ def read_blocks(path: Path, request: Request) -> Iterator[Records]:
         return images.read(path, request)
     suffix = Path(path.name.lower().removesuffix(".gz").removesuffix(".xz")).suffix
     if suffix in _ADVICE:
-        raise UserError(f"{path} is no .npz file, CSV, TSV or folder of images. {_ADVICE[suffix]}")
+        raise UserError(f"{path} is no .npz file, table or folder of images. {_ADVICE[suffix]}")
     return arrays.read(path, request) if suffix == ".npz" else tables.read(path, request)
 
 
@@ -37,5 +37,5 @@ def read(path: Path, request: Request) -> Records:
 def has_test_part(path: Path) -> bool:
     """Tells whether a source sets some of its examples aside for testing."""
     if path.is_dir():
-        return images.is_split(path)
+        return bool(images.parts_of(path).keys() - {"train"})
     return path.suffix.lower() == ".npz" and "x_test" in arrays.names(path)

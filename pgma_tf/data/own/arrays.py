@@ -88,22 +88,10 @@ def _blocks(path: Path, x: _Array, y: _Array | None, request: Request) -> Iterat
             if not len(inputs):
                 raise UserError("it has no examples.")
             if y:
-                labels = np.array(as_labels(_whole(labels, start), len(inputs)), dtype=object)
+                labels = np.array(as_labels(labels, len(inputs), start), dtype=object)
         except UserError as error:
             raise UserError(f"{path}: {error}") from error
         yield Records(inputs, labels, start + np.arange(len(inputs)), has_typed_labels=True)
-
-
-def _whole(y: np.ndarray, first_row: int) -> np.ndarray:
-    """Returns labels that are saved as floats or booleans as ints."""
-    if y.dtype.kind not in "fb":
-        return y
-    y = np.atleast_1d(y).astype(np.float64)
-    for row in np.argwhere(~(np.abs(y) < 2**53) | (y != y.round()))[:1, 0]:
-        raise UserError(
-            f"y[{first_row + row}] is {y[row]}. Labels must be whole numbers or strings."
-        )
-    return y.astype(np.int64)
 
 
 @contextlib.contextmanager

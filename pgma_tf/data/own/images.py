@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import re
 import unicodedata
 import warnings
 from collections.abc import Iterator
@@ -23,6 +24,13 @@ _SUFFIXES = {
 }
 _CLUTTER = ("__macosx", "thumbs.db", "desktop.ini", "@eadir")
 _LONGEST_SIDE = 224
+_LONGEST_DIM_SIDE = 64  # Such images are learned as plain numbers, so they must be few.
+_DIM = 2**12  # Below this, 8 bits would leave a 16-bit image at most 16 levels.
+_PARTS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "dev"), "validation"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
 _BLOCK = 1024
 
 
@@ -31,19 +39,44 @@ def is_image(path: Path) -> bool:
     return path.suffix.lower() in _SUFFIXES
 
 
+def parts_of(folder: Path) -> dict[str, Path]:
+    """Returns the "train", "validation" and "test" folders that hold a folder's classes, if any."""
+    folders = [path for path in _entries(folder) if path.is_dir()]
+    parts = {_PARTS[path.name.lower()]: path for path in folders if path.name.lower() in _PARTS}
+    nested = [part for part in parts.values() if any(path.is_dir() for path in _entries(part))]
+    # Beside other folders, a single "train" is a class, as among vehicles.
+    is_split = len(parts) == len(folders) or ("train" in parts and len(parts) > 1)
+    return parts if is_split and (nested or len(parts) == len(folders) > 1) else {}
+
+
 def is_split(folder: Path) -> bool:
-    """Tells whether a folder has `train/` and `test/`, with the classes' folders inside."""
-    train, test = folder / "train", folder / "test"
-    return train.is_dir() and test.is_dir() and any(p.is_dir() for p in _entries(train))
+    """Tells whether a folder's classes are inside parts such as `train/` and `test/`."""
+    return bool(parts_of(folder))
+
+
+def _part(source: Path, split: str) -> Path:
+    if not source.is_dir() or not (parts := parts_of(source)):
+        return source
+    wanted = ["train"] if split == "train" else ["test", "validation", "train"]
+    if not (found := [parts[name] for name in wanted if name in parts]):
+        raise UserError(f"{source} has no train folder. Name the part to learn from, in --data.")
+    console.say(f"Reading {found[0]}.")
+    return found[0]
 
 
 def read(source: Path, request: Request) -> Iterator[Records]:
-    """Yields the images as uint8, all in the model's shape or else in the commonest one."""
-    folder = source / request.split if source.is_dir() and is_split(source) else source
+    """Yields the images, all in the model's shape or else in the commonest one.
+
+    They are uint8, unless the first task's were 16-bit images too dim for that.
+    """
+    folder = _part(source, request.split)
     paths, labels = _labelled(folder) if request.labelled else (_images_in(folder), [])
     if not paths:
         raise UserError(f"{folder} has no images.")
-    shape = _common_shape(paths) if request.known_shape is None else request.known_shape
+    shape, is_deep = request.known_shape, request.known_type == "uint16"
+    if shape is None:
+        is_deep = all(map(_is_dim, paths))
+        shape = _common_shape(paths, _LONGEST_DIM_SIDE if is_deep else _LONGEST_SIDE)
     if len(shape) not in (2, 3) or (*shape, 1)[2] not in (1, 3):
         raise UserError(f"{source} holds images, but the model was not taught grey or RGB ones.")
     if request.labelled:
@@ -53,7 +86,7 @@ def read(source: Path, request: Request) -> Iterator[Records]:
         for start in range(0, len(paths), _BLOCK):
             block = paths[start : start + _BLOCK]
             yield Records(
-                np.stack([_pixels(path, shape) for path in block]),
+                np.stack([(_levels if is_deep else _pixels)(path, shape) for path in block]),
                 np.array(labels[start : start + _BLOCK], dtype=object),
                 np.array([path.relative_to(root).as_posix() for path in block], dtype=object),
             )
@@ -88,14 +121,16 @@ def _images_in(path: Path, above: tuple[Path, ...] = ()) -> list[Path]:
 
 def _labelled(folder: Path) -> tuple[list[Path], list[str]]:
     entries = _entries(folder) if folder.is_dir() else [folder]
-    for stray in (entry for entry in entries if entry.is_file() and is_image(entry)):
-        raise UserError(f"{stray} has no class. Give a folder with a subfolder for each class.")
+    if strays := [entry for entry in entries if entry.is_file() and is_image(entry)]:
+        raise UserError(f"{strays[0]} has no class. Give a folder with a subfolder for each class.")
     classes = [entry for entry in entries if entry.is_dir()]
     limits.check_classes(len(classes))
     paths, labels = [], []
     for subfolder in classes:
         if not (found := _images_in(subfolder)):
             raise UserError(f"The class {subfolder} has no images. Fill or remove it.")
+        if re.search(r"[\ud800-\udfff]", subfolder.name):  # Python's stand-ins for other bytes.
+            raise UserError(f"The name of the class {str(subfolder)!a} is not UTF-8. Rename it.")
         paths += found
         labels += [unicodedata.normalize("NFC", subfolder.name)] * len(found)  # macOS decomposes.
     return paths, labels
@@ -121,7 +156,7 @@ def _opened(path: Path) -> Iterator[Image.Image]:
         ) from error
 
 
-def _common_shape(paths: list[Path]) -> tuple[int, int, int]:
+def _common_shape(paths: list[Path], longest: int) -> tuple[int, int, int]:
     """Returns the commonest upright size, shrunk if large, and 1 channel if all are grey."""
     sizes: collections.Counter[tuple[int, int]] = collections.Counter()
     for path in paths:
@@ -129,10 +164,28 @@ def _common_shape(paths: list[Path]) -> tuple[int, int, int]:
             is_on_its_side = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
             sizes[image.size if is_on_its_side else image.size[::-1]] += 1
     ((size, _),) = sizes.most_common(1)
-    shrink = min(_LONGEST_SIDE / max(size), 1)
+    shrink = min(longest / max(size), 1)
     height, width = (max(round(side * shrink), 1) for side in size)
     has_colour = any(np.ptp(_pixels(path, (height, width, 3)), axis=2).any() for path in paths)
     return height, width, 3 if has_colour else 1
+
+
+def _is_dim(path: Path) -> bool:
+    with _opened(path) as image:
+        if not image.mode.startswith("I"):
+            return False
+        levels = np.asarray(image)
+        return levels.min() >= 0 and levels.max() < _DIM
+
+
+def _levels(path: Path, shape: tuple[int, ...]) -> np.ndarray:
+    """Returns an image with 16 bits a pixel."""
+    with _opened(path) as file:
+        if not file.mode.startswith("I") or shape[2:] == (3,):
+            return _pixels(path, shape).astype(np.uint16) * 257
+        image = Image.fromarray(np.asarray(ImageOps.exif_transpose(file), np.float32))
+        levels = np.asarray(image.resize((shape[1], shape[0]), Image.Resampling.BICUBIC))
+        return levels.round().clip(0, 65535).astype(np.uint16).reshape(shape)
 
 
 def _pixels(path: Path, shape: tuple[int, ...]) -> np.ndarray:

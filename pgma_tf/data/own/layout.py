@@ -2,18 +2,16 @@
 
 import collections
 import dataclasses
-import re
+import shlex
 from collections.abc import Sequence
 
 from pgma_tf import console
+from pgma_tf.data.own import kinds
 from pgma_tf.data.own.records import Columns, Request
-from pgma_tf.data.own.sheet import Row, Sheet, key, places_of
+from pgma_tf.data.own.sheet import Header, Row, Table, key
 from pgma_tf.errors import UserError
 
-_ROW_NAMES = ("", "id", "index", "unnamed: 0")  # Columns that count rows and say nothing of them.
-# Digits with signs, separators or a unit's symbol: meant as a number, even if it cannot be read.
-_NUMBER_LIKE = re.compile(r"\W*\d[\d\W]*([eE][-+]?\d+)?")
-MISSING = ("", "nan", "na", "n/a", "null", "none", "?", "-", "#n/a", "inf", "-inf")
+_TITLE_ROWS = 200  # The most that may stand above a header.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,59 +40,113 @@ def expected_names(request: Request) -> set[str]:
     return {name for name in names if not name.isdecimal()}
 
 
-def find_layout(sheet: Sheet, request: Request) -> Layout:
+def find_layout(sheet: Table, request: Request) -> Layout:
     """Returns the layout, or says what the user must add to settle it."""
     known, start = request.known_columns, _header_row(sheet, request)
     width = collections.Counter(len(cells) for _, cells in sheet.sample).most_common(1)[0][0]
+    has_header = start is not None
     if start is not None:
         (_, header), *rows = sheet.sample[start:]
-        header, has_header = [cell.strip() for cell in header], True
-        label = _position(sheet, header, label_name(request), request.labelled)
+        names = _Names(sheet, [cell.strip() for cell in header])
+        label = names.find(label_name(request), request.labelled)
     else:
         start = next(i for i, (_, cells) in enumerate(sheet.sample) if len(cells) == width)
-        rows, header, has_header = sheet.sample[start:], [str(k + 1) for k in range(width)], False
+        rows, names = sheet.sample[start:], _Names(sheet, [str(k + 1) for k in range(width)])
         label = _unnamed_label(sheet, rows, request)
     if start:
         console.say(f"Taking {sheet.path} to have a title above row {sheet.sample[start][0]}.")
     if not rows:
         raise UserError(f"{sheet.path} has a header and no rows.")
 
+    header, ignored = names.header, set(names.all_of(request.ignore))
+    others = [k for k in range(len(header)) if k != label and k not in ignored]
     if request.columns:
-        inputs = [_required(sheet, header, name) for name in request.columns]
+        inputs = names.all_of(request.columns)
     elif known and (known.width or not has_header):
-        inputs = _by_position(sheet, header, label, known)
-    elif known:
-        inputs = [_required(sheet, header, name) for name in known.names]
+        inputs = _by_position(sheet, len(header), others, label, known)
     else:
-        inputs = _choose_inputs(sheet, header, rows, label, has_header)
+        inputs = names.all_of(known.names) if known else others
+    categories, is_text = known.categories if known else (), request.known_shape == ()
+    if not known and label not in inputs:
+        inputs, categorical = _new_inputs(names, rows, inputs, request)
+        is_text = categorical is None
+        chosen = set(categorical or ())
+        categories = tuple((i, ()) for i, k in enumerate(inputs) if k in chosen)
     if label in inputs or not inputs:
         raise UserError(f"{sheet.path} needs at least one column of inputs beside the label's.")
-    if unused := [name for k, name in enumerate(header) if k not in (*inputs, label) and name]:
+    if known and not is_text and len(inputs) != len(known.names):
+        raise _other_width(sheet, inputs, known)
+    if unused := [header[k] for k in sorted(set(others).difference(inputs)) if header[k]]:
         console.say(f"Not using column(s) {_listed(unused)} of {sheet.path}.")
 
-    if request.known_shape is None:
-        is_text = any(_is_text(rows, k) for k in inputs)
-    else:
-        is_text = request.known_shape == ()
     columns = Columns(
         tuple(header[k] for k in inputs),
         None if label is None else header[label],
         None if has_header else width,
+        categories,
     )
     return Layout(rows[0][0], header, label, inputs, is_text, columns)
 
 
-def _header_row(sheet: Sheet, request: Request) -> int | None:
+class _Names:
+    """A table's header, with errors for names that it lacks or has twice."""
+
+    def __init__(self, sheet: Table, header: list[str]) -> None:
+        self.sheet, self.header, self._index = sheet, header, Header(header)
+
+    def find(self, name: str, required: bool = True) -> int | None:
+        places, path = self._index.places_of(name), self.sheet.path
+        if len(places) > 1:
+            raise UserError(f"{path} has {len(places)} columns named '{name}'. Rename some.")
+        if required and not places:
+            raise UserError(
+                f"{path} has no column '{name}'. It has {_listed(self.header)}. Rename one, or "
+                "give --label_column or --columns."
+            )
+        return places[0] if places else None
+
+    def all_of(self, names: Sequence[str]) -> list[int]:
+        return [place for name in names if (place := self.find(name)) is not None]
+
+
+def _new_inputs(
+    names: _Names, rows: list[Row], candidates: list[int], request: Request
+) -> tuple[list[int], list[int] | None]:
+    """Chooses among the columns for a model that has read no table before."""
+
+    def refuse(name: str, problem: str) -> UserError:
+        flag = shlex.quote(f"--ignore={','.join([*request.ignore, name])}")
+        return UserError(
+            f"{names.sheet.path}: column '{name}' {problem}. Leave it out with {flag}, or choose "
+            "the inputs with --columns."
+        )
+
+    header = names.header
+    samples = {k: _column(rows, k) for k in candidates}
+    given = dict.fromkeys(names.all_of(request.categories), kinds.CATEGORY)
+    if request.known_shape is not None:  # The model was taught from arrays.
+        given = dict.fromkeys(samples, kinds.NUMBER if request.known_shape else kinds.TEXT)
+        given = {k: kind for k, kind in given.items() if key(header[k]) not in kinds.ROW_NAMES}
+        if not request.known_shape and not request.columns:
+            texts = [k for k in given if kinds.kind_of(samples[k]) != kinds.NUMBER]
+            return [k for k in given if key(header[k]) == "text"] or texts or list(given), None
+    inputs, categorical = kinds.choose_inputs(header, samples, given, refuse, bool(request.columns))
+    names.all_of([header[k] for k in inputs])  # Refuses a name that two of them have.
+    return inputs, categorical
+
+
+def _header_row(sheet: Table, request: Request) -> int | None:
     """Returns the header's place in the sample, if there is one."""
     known, names, first = request.known_columns, expected_names(request), sheet.sample[0][1]
-    matches = [len(names.intersection(map(key, cells))) for _, cells in sheet.sample]
+    matches = [len(names.intersection(map(key, cells))) for _, cells in sheet.sample[:_TITLE_ROWS]]
     if max(matches):
         return matches.index(max(matches))
     if known and not known.width:  # Its names may all be numbers.
         return 0 if set(known.names) <= set(first) else None
     if request.known_shape and not request.labelled:  # It takes numbers, and knows no names.
-        has_numbers = any(map(_NUMBER_LIKE.fullmatch, first))
-        return 0 if _counts_up(first) or not has_numbers else None
+        has_numbers = any(kinds.is_number(cell.strip()) for cell in first)
+        is_example = has_numbers or (known is not None and bool(known.categories))
+        return 0 if _counts_up(first) or not is_example else None
     return None
 
 
@@ -103,28 +155,10 @@ def _counts_up(cells: list[str]) -> bool:
     return len(cells) > 2 and cells == [str(k) for k in range(len(cells))]
 
 
-def _position(sheet: Sheet, header: list[str], name: str, required: bool) -> int | None:
-    places = places_of(name, header)
-    if len(places) > 1:
-        raise UserError(f"{sheet.path} has {len(places)} columns named '{name}'. Rename some.")
-    if required and not places:
-        raise UserError(
-            f"{sheet.path} has no column '{name}'. It has {_listed(header)}. Rename one, or give "
-            "--label_column or --columns."
-        )
-    return places[0] if places else None
-
-
-def _required(sheet: Sheet, header: list[str], name: str) -> int:
-    place = _position(sheet, header, name, required=True)
-    assert place is not None
-    return place
-
-
-def _unnamed_label(sheet: Sheet, rows: list[Row], request: Request) -> int | None:
+def _unnamed_label(sheet: Table, rows: list[Row], request: Request) -> int | None:
     """Returns the label's position in a table where no header was recognised."""
     known, first, width = request.known_columns, rows[0][1], len(rows[0][1])
-    texts = [k for k in range(width) if _is_text(rows, k)]
+    has_texts = any(kinds.kind_of(_column(rows, k)) != kinds.NUMBER for k in range(width))
     label = None
     if request.label_column and request.label_column.isdecimal():
         label = int(request.label_column) - 1
@@ -136,7 +170,7 @@ def _unnamed_label(sheet: Sheet, rows: list[Row], request: Request) -> int | Non
         label = int(known.label) - 1
     elif not request.labelled:
         return None
-    elif texts:  # Texts beside one column of few values, as in the public text data sets.
+    elif has_texts:  # Texts beside one column of few values, as in the public text data sets.
         few = [k for k in range(width) if 0 < len(set(_filled(rows, k))) <= len(rows) / 2]
         if len(few) == 1 and _filled(rows, few[0]).count(first[few[0]].strip()) > 1:
             label = few[0]
@@ -148,7 +182,7 @@ def _unnamed_label(sheet: Sheet, rows: list[Row], request: Request) -> int | Non
             "label's column with --label_column=NAME or, if there is no header, --label_column=N, "
             "counting from 1."
         )
-    is_word = not _NUMBER_LIKE.fullmatch(first[label].strip())
+    is_word = not kinds.is_number(first[label].strip())
     is_alone = len(rows) > 10 and _filled(rows, label).count(first[label].strip()) == 1
     if request.labelled and (_counts_up(first) or (is_word and is_alone)):
         problem = "it looks like a header. Give --label_column a name, or remove the row."
@@ -156,54 +190,32 @@ def _unnamed_label(sheet: Sheet, rows: list[Row], request: Request) -> int | Non
     return label
 
 
-def _by_position(sheet: Sheet, header: list[str], label: int | None, known: Columns) -> list[int]:
-    """Returns the inputs where the model's first table or this one has no header."""
-    if known.width == len(header) and label is not None and known.label == str(label + 1):
-        return [int(name) - 1 for name in known.names]
-    if known.width == len(header) + 1 and label is None and known.label:
-        return [int(name) - 1 - (int(name) > int(known.label)) for name in known.names]
-    inputs = [k for k in range(len(header)) if k != label]
-    if len(inputs) != len(known.names):
-        raise UserError(
-            f"{sheet.path} has {len(inputs)} column(s) of inputs, but the model takes "
-            f"{len(known.names)}. Choose them with --columns."
-        )
-    return inputs
-
-
-def _choose_inputs(
-    sheet: Sheet, header: list[str], rows: list[Row], label: int | None, has_header: bool
+def _by_position(
+    sheet: Table, width: int, others: list[int], label: int | None, known: Columns
 ) -> list[int]:
-    """Returns every other column, if they are all numbers or all texts."""
-    inputs = [k for k, name in enumerate(header) if k != label and key(name) not in _ROW_NAMES]
-    if has_header:
-        repeated = collections.Counter(header[k] for k in inputs).most_common(1)
-        for name, _ in repeated:
-            _required(sheet, header, name)
-    texts = [k for k in inputs if _is_text(rows, k)]
-    if not texts:
-        return inputs
-    if named := [k for k in texts if key(header[k]) == "text"]:
-        return named
-    if numbers := [k for k in inputs if k not in texts and _filled(rows, k)]:
-        line, cells = next(row for row in rows if _filled([row], texts[0]))
-        raise sheet.error(
-            line,
-            f"column '{header[texts[0]]}' holds text, {cells[texts[0]][:40]!r}, but column "
-            f"'{header[numbers[0]]}' holds numbers. A model takes one kind: choose with "
-            "--columns=NAME,NAME, or turn categories into columns of 0 and 1.",
-        )
-    return texts
+    """Returns the inputs where the model's first table or this one has no header."""
+    if known.width == width and label is not None and known.label == str(label + 1):
+        return [int(name) - 1 for name in known.names]
+    if known.width == width + 1 and label is None and known.label:
+        return [int(name) - 1 - (int(name) > int(known.label)) for name in known.names]
+    if len(others) != len(known.names):
+        raise _other_width(sheet, others, known)
+    return others
+
+
+def _other_width(sheet: Table, inputs: list[int], known: Columns) -> UserError:
+    return UserError(
+        f"{sheet.path} has {len(inputs)} column(s) of inputs, but the model takes "
+        f"{len(known.names)}. Choose them with --columns."
+    )
+
+
+def _column(rows: list[Row], column: int) -> list[str]:
+    return [cells[column] for _, cells in rows if column < len(cells)]
 
 
 def _filled(rows: list[Row], column: int) -> list[str]:
-    cells = (cells[column].strip() for _, cells in rows if column < len(cells))
-    return [cell for cell in cells if cell]
-
-
-def _is_text(rows: list[Row], column: int) -> bool:
-    cells = [cell for cell in _filled(rows, column) if cell.lower() not in MISSING]
-    return 2 * sum(not _NUMBER_LIKE.fullmatch(cell) for cell in cells) > len(cells)
+    return [cell for cell in map(str.strip, _column(rows, column)) if cell]
 
 
 def _listed(names: Sequence[str]) -> str:

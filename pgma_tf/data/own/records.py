@@ -21,6 +21,15 @@ class Request:
     known_columns: Columns | None = None
     known_shape: tuple[int, ...] | None = None  # Of one example; () for a text.
     streamed: bool = False  # The caller keeps only one block at a time.
+    ignore: tuple[str, ...] = ()  # Columns to leave out.
+    categories: tuple[str, ...] = ()  # Columns that hold categories, whatever they look like.
+    sheet: str | None = None
+    known_type: str | None = None  # NumPy's name for the type of the model's first inputs.
+
+    @property
+    def learns(self) -> bool:
+        """Whether the examples are to be learned, so that their new categories count."""
+        return self.labelled and not self.streamed and self.split == "train"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,6 +41,7 @@ class Records:
     places: np.ndarray  # Where each is in the source: a row's number, or a file's name.
     columns: Columns | None = None
     has_typed_labels: bool = False  # The source tells the number 1 from the text "1".
+    ids: np.ndarray | None = None  # A table's column `id`.
 
     @staticmethod
     def join(blocks: Iterable["Records"]) -> "Records":
@@ -43,4 +53,5 @@ class Records:
             np.concatenate([getattr(block, name) for block in (first, *rest)])
             for name in ("x", "y", "places")
         )
-        return Records(x, y, places, first.columns, first.has_typed_labels)
+        # The last block's columns have every category.
+        return Records(x, y, places, rest[-1].columns, first.has_typed_labels)

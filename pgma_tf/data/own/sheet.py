@@ -1,67 +1,91 @@
-"""Splits a CSV or TSV file into rows of cells, whatever its encoding and separator."""
+"""Splits a delimited text file into rows of cells, whatever its encoding and separator."""
 
-import codecs
 import collections
 import contextlib
 import csv
 import io
-import itertools
-from collections.abc import Iterator, Sequence
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-import charset_normalizer
+import chardet
 
-from pgma_tf import console
 from pgma_tf.data import files, limits
 from pgma_tf.errors import UserError
 
 Row = tuple[int, list[str]]  # The line on which it starts, and its cells.
 
 _SEPARATORS = "\t;|,"  # A tie goes to the earlier, as commas also occur in numbers and texts.
-_OTHER_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 _CHUNK = 2**22
 _LONGEST_LINE = 2**24
-_SAMPLE_ROWS = 200
+_SAMPLE_ROWS = 1000
 _SAMPLE_CELLS = 200_000
 
 
-class Sheet:
-    """A delimited text file, gzipped or not.
+class Table:
+    """Rows of cells from a file.
 
     Attributes:
-        lines: The number of lines, which bounds that of the rows.
+        lines: A bound on the number of rows, if that is known before they are read.
         sample: The first rows that are not blank.
     """
+
+    path: Path
+    sample: list[Row]
+    lines = 0
+    separator = ""
+    guessed_encoding = ""
+
+    def rows(self) -> Iterator[Row]:
+        """Yields every row that is not blank."""
+        raise NotImplementedError
+
+    def error(self, line: int, problem: str) -> UserError:
+        """Returns an error that names the file and the row."""
+        return UserError(f"{self.path}, row {line}: {problem}")
+
+
+class Sheet(Table):
+    """A delimited text file, compressed or not."""
 
     def __init__(self, path: Path, encoding: str | None, names: set[str]) -> None:
         """Works out how the file is written. A row with one of `names` shows its separator."""
         self.path = path
         csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_LINE))
-        self.lines, self._encoding = self._survey(encoding)
-        samples = {separator: self._sample(separator) for separator in _SEPARATORS}
-        self._separator = max(samples, key=lambda s: _fitness(samples[s], names))
-        self.sample = samples[self._separator]
+        self.lines, passage = self._survey()
+        self._encoding = encoding or _encoding_of(passage)
+        if not encoding and self._encoding.lower() not in _UNICODE:
+            self.guessed_encoding = self._encoding
+        samples = {mark: first_rows(path, self._rows(delimiter=mark)) for mark in _SEPARATORS}
+        if all(_fitness(sample, set())[1] <= len(sample) / 2 for sample in samples.values()):
+            spaced = first_rows(path, self._rows(delimiter=" "))
+            samples |= {" ": spaced} if _has_columns(spaced) else {}
+        self.separator = max(samples, key=lambda mark: _fitness(samples[mark], names))
+        self.sample = samples[self.separator]
         # Tab-separated files are often written with no quoting at all.
-        self._is_quoted = self._separator != "\t" or self._quotes_pair_up()
+        self._is_quoted = self.separator != "\t" or self._quotes_pair_up()
         if not self._is_quoted:
-            self.sample = list(itertools.islice(self.rows(), len(self.sample) + 1))
+            self.sample = first_rows(path, self.rows())
         if not self.sample:
             raise UserError(f"{path} has no rows.")
 
     def rows(self) -> Iterator[Row]:
         """Yields every row that is not blank."""
         quoting = csv.QUOTE_MINIMAL if self._is_quoted else csv.QUOTE_NONE
-        return self._rows(delimiter=self._separator, quoting=quoting, strict=True)
-
-    def error(self, line: int, problem: str) -> UserError:
-        """Returns an error that names the file and the row."""
-        return UserError(f"{self.path}, row {line}: {problem}")
+        return self._rows(delimiter=self.separator, quoting=quoting, strict=True)
 
     def _rows(self, **dialect: object) -> Iterator[Row]:
         line = 1
         with files.reading(self.path), files.open_bytes(self.path) as raw:
-            text = io.TextIOWrapper(raw, self._encoding, newline="")
+            try:
+                text = io.TextIOWrapper(raw, self._encoding, newline="")
+            except LookupError as error:
+                raise UserError(f"Unknown encoding '{self._encoding}'. Try utf-8.") from error
             lines = (line.removeprefix("\ufeff") for line in text)
+            if dialect["delimiter"] == " ":
+                lines = (line.replace("\t", " ").strip() for line in lines)
             spaces = dialect["delimiter"] != "\t"
             reader = csv.reader(lines, skipinitialspace=spaces, **dialect)  # type: ignore[arg-type]
             try:
@@ -75,28 +99,19 @@ class Sheet:
             except UnicodeError as error:
                 raise self._unknown_encoding() from error
 
-    def _sample(self, separator: str) -> list[Row]:
-        sample, cells = [], 0
-        for row in itertools.islice(self._rows(delimiter=separator), _SAMPLE_ROWS):
-            limits.check_size(self.path, (1, len(row[1]) - 1))
-            sample.append(row)
-            cells += len(row[1])
-            if cells > _SAMPLE_CELLS and len(sample) >= 20:
-                break
-        return sample
-
     def _quotes_pair_up(self) -> bool:
         with contextlib.suppress(UserError):
             collections.deque(self._rows(delimiter="\t", strict=True), maxlen=0)
             return True
         return False
 
-    def _survey(self, encoding: str | None) -> tuple[int, str]:
-        """Returns the number of lines and the encoding, from one quick pass over the bytes."""
-        utf8, odd, lines, run = codecs.getincrementaldecoder("utf-8")(), b"", 0, 0
+    def _survey(self) -> tuple[int, bytes]:
+        """Counts the lines, and returns the first passage that is not ASCII, or else the first."""
+        lines, run, passage = 0, 0, b""
         with files.reading(self.path), files.open_bytes(self.path) as file:
-            head = chunk = file.read(_CHUNK)
-            while chunk:
+            while chunk := file.read(_CHUNK):
+                if not passage or (passage.isascii() and not chunk.isascii()):
+                    passage = chunk
                 breaks = chunk.count(b"\n") or chunk.count(b"\r")
                 lines, run = lines + breaks, 0 if breaks else run + len(chunk)
                 if lines > limits.ROWS + _SAMPLE_ROWS or run > _LONGEST_LINE:
@@ -104,25 +119,7 @@ class Sheet:
                         f"{self.path} passes the limit of {limits.ROWS:,} rows, or of "
                         f"{_LONGEST_LINE // 2**20} MiB a row. Split it."
                     )
-                if not odd:
-                    try:
-                        utf8.decode(chunk, final=len(chunk) < _CHUNK)
-                    except UnicodeDecodeError:
-                        odd = chunk
-                chunk = file.read(_CHUNK)
-        if encoding:
-            try:
-                "".encode(encoding)
-            except LookupError as error:
-                raise UserError(f"Unknown encoding '{encoding}'. Try utf-8 or cp1252.") from error
-            return lines, encoding
-        if not odd and b"\0" not in head:
-            return lines, "utf-8"
-        guess = charset_normalizer.from_bytes(odd or head, cp_isolation=_OTHER_ENCODINGS).best()
-        if guess is None or head.startswith(codecs.BOM_UTF8):
-            raise self._unknown_encoding()
-        console.say(f"{self.path} is not UTF-8. Reading it as {guess.encoding}; see --encoding.")
-        return lines, guess.encoding
+        return lines, passage
 
     def _unknown_encoding(self) -> UserError:
         return UserError(
@@ -131,15 +128,62 @@ class Sheet:
         )
 
 
+def sample_size(width: int) -> int:
+    """Returns how many of a table's first rows show what its columns hold."""
+    return min(max(_SAMPLE_CELLS // max(width, 1), 20), _SAMPLE_ROWS)
+
+
+def first_rows(path: Path, rows: Iterable[Row]) -> list[Row]:
+    """Returns a table's sample."""
+    sample = []
+    for row in rows:
+        limits.check_size(path, (1, len(row[1]) - 1))
+        sample.append(row)
+        if len(sample) > sample_size(len(row[1])):
+            break
+    return sample
+
+
 def key(name: object) -> str:
     """Returns a column's name as it is matched: regardless of case and of spacing."""
-    return " ".join(str(name).split()).casefold()
+    return unicodedata.normalize("NFC", " ".join(str(name).split()).casefold())
+
+
+class Header:
+    """Finds columns by name, in constant time."""
+
+    def __init__(self, names: Sequence[object]) -> None:
+        """Indexes the names."""
+        self._exact: dict[str, list[int]] = {}
+        self._by_key: dict[str, list[int]] = {}
+        for k, name in enumerate(names):
+            self._exact.setdefault(str(name), []).append(k)
+            self._by_key.setdefault(key(name), []).append(k)
+
+    def places_of(self, name: str) -> list[int]:
+        """Returns the columns with exactly this name, or failing that, with its `key`."""
+        return self._exact.get(name) or self._by_key.get(key(name), [])
 
 
 def places_of(name: str, header: Sequence[object]) -> list[int]:
-    """Returns the columns with exactly this name, or failing that, with its `key`."""
-    exact = [k for k, other in enumerate(header) if str(other) == name]
-    return exact or [k for k, other in enumerate(header) if key(other) == key(name)]
+    """Looks up one name. For many, use a `Header`."""
+    return Header(header).places_of(name)
+
+
+def _encoding_of(passage: bytes) -> str:
+    guess = chardet.detect(passage, max_bytes=_CHUNK, include_encodings=[*_UNICODE, "cp1252"])
+    return guess["encoding"] or "utf-8"
+
+
+def _has_columns(sample: list[Row]) -> bool:
+    """Tells columns between spaces from a sentence on each line: by one width, and by numbers."""
+    rows = [cells for _, cells in sample[-20:]]
+    widths = collections.Counter(map(len, rows)).most_common(1)
+    cells = [cell for row in rows for cell in row]
+    numbers = sum(bool(re.fullmatch(r"[-+.\deE]*\d", cell)) for cell in cells)
+    return any(w > 1 and count > 0.8 * len(rows) for w, count in widths) and 4 * numbers > len(
+        cells
+    )
 
 
 def _fitness(sample: list[Row], names: set[str]) -> tuple[int, int]:

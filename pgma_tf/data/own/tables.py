@@ -1,137 +1,100 @@
-"""CSV and TSV files of numbers or of texts."""
+"""CSV, TSV and `.xlsx` files: from their rows to examples."""
 
 import itertools
-import re
 import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
+from pgma_tf import console
 from pgma_tf.data import limits
-from pgma_tf.data.own.layout import MISSING, Layout, expected_names, find_layout
+from pgma_tf.data.own.cells import Encoder, joined_text
+from pgma_tf.data.own.layout import Layout, expected_names, find_layout
 from pgma_tf.data.own.records import Records, Request
-from pgma_tf.data.own.sheet import Row, Sheet
+from pgma_tf.data.own.sheet import Row, Sheet, Table, key
+from pgma_tf.data.own.workbook import Workbook
 
 _BLOCK_CELLS = 2**19
 _BLOCK_ROWS = 2**14
-_COULD_BE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
-_LARGEST = float(np.finfo(np.float32).max)
 
 
 def read(path: Path, request: Request) -> Iterator[Records]:
     """Yields a table's examples, some rows at a time."""
-    sheet = Sheet(path, request.encoding, expected_names(request))
+    names, sheet = expected_names(request), Table()
+    if path.suffix.lower() in (".xlsx", ".xlsm"):
+        sheet = Workbook(path, request.sheet, names)
+    else:
+        sheet = Sheet(path, request.encoding, names)
     layout = find_layout(sheet, request)
-    if request.labelled:
-        limits.check_size(path, (sheet.lines, len(layout.inputs)))
-    numbers = _Numbers(sheet, layout, request.decimal)
-    rows = (row for row in sheet.rows() if row[0] >= layout.first_line)
+    encoder = Encoder(layout.columns, request.decimal, request.learns, sheet.error)
+    named = [k for k, name in enumerate(layout.header) if key(name) == "id"][:1]
     size = min(_BLOCK_CELLS // len(layout.header) + 1, _BLOCK_ROWS)
+    rows, count = _checked_rows(sheet, layout), 0
     classes: dict[str, str] = {}
     while block := list(itertools.islice(rows, size)):
-        for row in block:
-            _check_row(sheet, layout, row)
+        lines, cells = zip(*block, strict=True)
+        count += len(block)
+        if request.labelled:
+            limits.check_size(path, (max(sheet.lines, count), len(layout.inputs)))
         if layout.is_text:
-            x = np.array([_text(sheet, layout, row) for row in block], dtype=object)
+            parts = ((line, [row[k] for k in layout.inputs]) for line, row in block)
+            x = np.array([joined_text(part, line, sheet.error) for line, part in parts], object)
         else:
-            x = numbers.parse(block)
+            x = encoder.encode(cells, lines, dict(enumerate(layout.inputs)))
         labels = [_label(sheet, layout, row) for row in block] if request.labelled else []
         y = np.array([classes.setdefault(label, label) for label in labels], dtype=object)
         limits.check_classes(len(classes))
-        yield Records(x, y, np.array([line for line, _ in block]), layout.columns)
-    numbers.finish()
+        ids = np.array([row[named[0]].strip() for row in cells], object) if named else None
+        yield Records(x, y, np.array(lines), encoder.columns, ids=ids)
+    encoder.finish()
+    if sheet.guessed_encoding:
+        shown = [*classes, *(cell for _, row in sheet.sample for cell in row)]
+        odd = list(dict.fromkeys(cell[:30] for cell in shown if not cell.isascii()))
+        console.say(
+            f"{path} is not UTF-8, and was read as {sheet.guessed_encoding}. If "
+            f"{', '.join(map(repr, (odd or shown)[:6]))} looks wrong, name its --encoding."
+        )
 
 
-def _check_row(sheet: Sheet, layout: Layout, row: Row) -> None:
+def _checked_rows(sheet: Table, layout: Layout) -> Iterator[Row]:
     """Lets pass only empty cells at the end, which spreadsheets add to rows and headers alike."""
-    (line, cells), header = row, layout.header
-    if len(cells) != len(header) and (any(cells[len(header) :]) or any(header[len(cells) :])):
-        advice = "Complete it." if len(cells) < len(header) else "Quote cells with a separator."
-        raise sheet.error(line, f"it has {len(cells)} cells, not {len(header)}. {advice}")
-    if cells == header and not layout.columns.width:
-        raise sheet.error(line, "it repeats the header. Remove it.")
+    header, width = layout.header, len(layout.header)
+    for line, cells in sheet.rows():
+        if line < layout.first_line:
+            continue
+        if len(cells) != width:
+            if any(cells[width:]) or any(header[len(cells) :]):
+                advice = "Complete it." if len(cells) < width else "Quote cells with a separator."
+                raise sheet.error(line, f"it has {len(cells)} cells, not {width}. {advice}")
+            cells += [""] * (width - len(cells))
+        if cells == header and not layout.columns.width:
+            raise sheet.error(line, "it repeats the header. Remove it.")
+        if layout.is_text and _swallows_rows(sheet, layout, cells):
+            raise sheet.error(
+                line,
+                "a quoted cell begins here and runs over lines that look like rows of their own. "
+                'Remove the stray quote, or quote the cell and write the quote inside it as "".',
+            )
+        yield line, cells
 
 
-def _label(sheet: Sheet, layout: Layout, row: Row) -> str:
+def _swallows_rows(sheet: Table, layout: Layout, cells: list[str]) -> bool:
+    """Recognises two stray quotes that happen to pair up, by the whole rows between them."""
+    if not sheet.separator or not any("\n" in cell for cell in cells):
+        return False
+    rows = [line.split(sheet.separator) for line in sheet.separator.join(cells).splitlines()]
+    if any(len(row) != len(cells) or not all(map(str.strip, row)) for row in rows) or not cells[1:]:
+        return False
+    if sheet.separator == "\t" or layout.label is None:
+        return sheet.separator == "\t"
+    labels = {row[layout.label] for _, row in sheet.sample if len(row) == len(cells)}
+    return all(row[layout.label] in labels for row in rows)
+
+
+def _label(sheet: Table, layout: Layout, row: Row) -> str:
     assert layout.label is not None
     label = row[1][layout.label].strip()
     if label in ("", "nan", "NaN", "#N/A"):
         raise sheet.error(row[0], f"the label is {label or 'empty'}. Fill it or drop the row.")
     return unicodedata.normalize("NFC", label)
-
-
-def _text(sheet: Sheet, layout: Layout, row: Row) -> str:
-    words = [word for k in layout.inputs for word in row[1][k].split()]
-    if not words:
-        raise sheet.error(row[0], "the text is empty. Fill it or drop the row.")
-    return unicodedata.normalize("NFC", " ".join(words))
-
-
-class _Numbers:
-    """Reads cells as numbers, and checks that the whole file has one decimal mark."""
-
-    def __init__(self, sheet: Sheet, layout: Layout, decimal: str | None) -> None:
-        self._sheet, self._layout, self._decimal = sheet, layout, decimal
-        self._first: dict[str, tuple[int, str]] = {}  # The first cell with each mark.
-        self._comma_is_decimal = decimal == ","
-
-    def parse(self, block: list[Row]) -> np.ndarray:
-        inputs = self._layout.inputs
-        cells = [row[k] for _, row in block for k in inputs]
-        joined = "".join(cells)
-        for mark in {".", ","} - self._first.keys():
-            if mark in joined:
-                place = next(i for i, cell in enumerate(cells) if mark in cell)
-                self._first[mark] = block[place // len(inputs)][0], cells[place]
-        plain = cells
-        if "," in joined or "\u2212" in joined:
-            plain = [cell.replace(",", ".").replace("\u2212", "-") for cell in cells]
-            self._comma_is_decimal = self._comma_is_decimal or any(
-                "," in cell and not _COULD_BE_THOUSANDS.fullmatch(cell.strip()) for cell in cells
-            )
-        values = _floats(plain)
-        if not (valid := np.abs(values) <= _LARGEST).all():
-            place = int(valid.argmin())
-            cell, name = cells[place].strip(), self._layout.header[inputs[place % len(inputs)]]
-            is_missing = cell.lower() in MISSING
-            cure = "Fill it or drop the row" if is_missing else "Write it as a plain number"
-            problem = f"column '{name}' is {repr(cell[:40]) if cell else 'empty'}. {cure}."
-            raise self._sheet.error(block[place // len(inputs)][0], problem)
-        self._check_marks()
-        return values.astype(np.float32).reshape(len(block), len(inputs))
-
-    def finish(self) -> None:
-        if "," in self._first and not self._comma_is_decimal:
-            line, cell = self._first[","]
-            raise self._sheet.error(
-                line,
-                f"the comma in '{cell}' may mark decimals or thousands. Give --decimal=, or save "
-                "the numbers with no thousands separator.",
-            )
-
-    def _check_marks(self) -> None:
-        marks = sorted(self._first, key=self._first.__getitem__)
-        expected = self._decimal or (marks[0] if marks else ".")
-        for mark in set(marks) - {expected}:
-            line, cell = self._first[mark]
-            raise self._sheet.error(
-                line,
-                f"'{cell}' has a '{mark}', but the decimal mark here is '{expected}'. Use one mark "
-                "throughout, and no thousands separator.",
-            )
-
-
-def _floats(cells: list[str]) -> np.ndarray:
-    """Returns NaN for a cell that is no number."""
-
-    def one(cell: str) -> float:
-        try:
-            return float(cell)
-        except ValueError:
-            return np.nan
-
-    try:
-        return np.fromiter(map(float, cells), np.float64, len(cells))
-    except ValueError:
-        return np.array([one(cell) for cell in cells])
