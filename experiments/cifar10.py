@@ -11,7 +11,7 @@ COMMON: Settings = {
     "data.sort_rows": True,  # Every form of the official data then gives the same result.
     "features.kind": "cnn",
     "features.recipe": "rotations",
-    "features.steps": 6000,
+    "features.steps": 7500,
     "features.precision": "auto",
 }
 

@@ -15,13 +15,12 @@ from pgma_tf import Learner, UserError, get_config, runtime
 from pgma_tf.config import freeze
 from pgma_tf.data.vectors import locate_vectors, read_vectors
 from pgma_tf.features.cnn import TrainedCNN, augment
-from pgma_tf.features.cnn_recipes import Rotations, correlation
+from pgma_tf.features.cnn_recipes import Rotations
 from pgma_tf.features.pipeline import Features
 from pgma_tf.features.word_vectors import MeanWordVector
 from pgma_tf.models.cnn import FeatureCNN
 from pgma_tf.models.common import Initializers
 from pgma_tf.training.checkpoint import Checkpoint
-from pgma_tf.training.muon import Muon
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (40, 8, 8, 3), np.uint8)
 LABELS = np.arange(40) % 2
@@ -208,26 +207,8 @@ def test_each_rotation_of_each_class_has_its_own_label():
     assert (np.diff(upright, axis=1) == 1).all() and set(upright[:, 0].ravel()) == {0, 1, 2}
 
 
-def test_muon_steps_along_the_gradient_with_its_singular_values_evened_out():
-    gradient = np.random.default_rng(0).standard_normal((2, 2, 3, 4)).astype(np.float32)
-    kernel = tf.Variable(tf.ones_like(gradient))
-    Muon({"kernel": kernel}, weight_decay=0.5).apply([tf.constant(gradient)], tf.constant(0.1))
-    u, s, vt = np.linalg.svd(gradient.reshape(12, 4), full_matrices=False)
-    s /= np.linalg.norm(s)
-    for _ in range(4):
-        s = 3.4445 * s - 4.775 * s**3 + 2.0315 * s**5
-    assert s.min() > 0.6 and s.max() < 1.25
-    expected = 1 - 0.1 * (0.2 * 12**0.5 * (u * s) @ vt + 0.5)
-    assert_allclose(kernel.numpy().reshape(12, 4), expected, atol=1e-5)
-
-
 @pytest.mark.parametrize(("flags", "expected"), [("avx2 avx512f", False), ("avx2 amx_bf16", True)])
 def test_bfloat16_is_chosen_only_on_a_processor_that_has_it(flags, expected, monkeypatch):
     monkeypatch.setattr(runtime, "_cpu_info", lambda field: flags)
     monkeypatch.setattr(tf.config, "list_logical_devices", lambda kind: [])
     assert runtime.has_fast_bfloat16() == expected
-
-
-def test_the_penalty_on_correlated_filters():
-    rows = np.random.default_rng(0).standard_normal((9, 4)).astype(np.float32)
-    assert_allclose(correlation(rows), np.square(np.corrcoef(rows.T)).sum() / 4, rtol=1e-5)

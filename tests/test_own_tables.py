@@ -280,7 +280,8 @@ CELLS = {
     st.sampled_from([("a", "b c"), (0, 7), (0.0, 1.0)]),
 )
 def test_a_csv_a_sheet_and_a_frame_give_the_same_task(tmp_path_factory, rows, classes):
-    folder, frame = tmp_path_factory.mktemp("forms"), pd.DataFrame(rows)
+    folder, frame = tmp_path_factory.mktemp("forms"), pd.DataFrame(rows, columns=[*CELLS])
+    frame.loc[0, "number"] = 0.5  # Beside nothing but empty columns, a colour would be a text.
     frame["label"] = [classes[i % 2] for i in range(len(rows))]
     frame.insert(0, "id", range(len(rows)))
     frame.to_csv(folder / "a.csv", index=False)

@@ -12,16 +12,13 @@ from pgma_tf.models.common import Initializers, named_variables, trained_variabl
 from pgma_tf.models.solver import Solver
 from pgma_tf.storage import with_prefix
 from pgma_tf.training.adam import Adam
-from pgma_tf.training.muon import Muon
 from pgma_tf.training.randomness import Noise, batch_indices
 
 BATCH_SIZE = 128
 _MAX_SHIFT = 2
 _CROP = 0.75  # Of an image's shorter side.
-_MUON_RATE = 0.01
 _WEIGHT_DECAY = 0.02
 _ADAM_RATE = 3e-3
-_DECORRELATION = 0.03
 _WARM_UP = 50  # Steps.
 
 Batch = tuple[np.ndarray, np.ndarray]
@@ -43,6 +40,7 @@ class Recipe(abc.ABC):
         widths = (width, *self.head_widths, (int(y.max()) + 1) * self.variants)
         self.head = Solver(widths, (0,) * (len(widths) - 1), Initializers(rng))
         self._key = rng.integers(2**62)
+        self.adam = Adam(trained_variables(cnn, self.head), 1e-3, decay_floor=0.0)
 
     @property
     def image_shape(self) -> tuple[int, ...]:
@@ -51,7 +49,7 @@ class Recipe(abc.ABC):
 
     def variables(self) -> dict[str, tf.Variable]:
         """Returns all that a step changes."""
-        return named_variables(self.cnn, self.head)
+        return named_variables(self.cnn, self.head) | with_prefix("adam", self.adam.state)
 
     def batches(self) -> Iterator[Batch]:
         """Yields the images and labels of every step."""
@@ -62,69 +60,46 @@ class Recipe(abc.ABC):
     def augmented(self, images: np.ndarray, labels: np.ndarray) -> Batch:
         """Returns a batch as the CNN learns from it."""
 
-    def loss(self, features: tf.Tensor, labels: tf.Tensor, step: tf.Tensor) -> tf.Tensor:
-        """Returns the classifier's cross entropy."""
-        logits = self.head(features, dropout=Noise(self._key, step).dropout(self.head_keep))[-1]
-        targets = tf.one_hot(labels, logits.shape[1])
-        return tf.reduce_mean(tf.nn.softmax_cross_entropy_with_logits(targets, logits))
+    def update(self, pixels: tf.Tensor, labels: tf.Tensor, step: tf.Tensor) -> tf.Tensor:
+        """Takes one step on the classifier's cross entropy, and returns that."""
+        with tf.GradientTape() as tape:
+            dropout = Noise(self._key, step).dropout(self.head_keep)
+            logits = self.head(self.cnn(pixels, training=True), dropout=dropout)[-1]
+            targets = tf.one_hot(labels, logits.shape[1])
+            loss = tf.reduce_mean(tf.nn.softmax_cross_entropy_with_logits(targets, logits))
+        self.descend(tape, loss, step)
+        return loss
 
     @abc.abstractmethod
-    def update(self, pixels: tf.Tensor, labels: tf.Tensor, step: tf.Tensor) -> tf.Tensor:
-        """Takes one step, and returns its loss."""
+    def descend(self, tape: tf.GradientTape, loss: tf.Tensor, step: tf.Tensor) -> None:
+        """Updates the weights."""
 
 
 class Plain(Recipe):
-    """Tells the first task's classes apart, with Adam."""
+    """Tells the first task's classes apart."""
 
     head_widths = (1000, 1000)
     head_keep = 0.5
-
-    def __init__(
-        self, cnn: FeatureCNN, x: np.ndarray, y: np.ndarray, steps: int, rng: np.random.Generator
-    ) -> None:
-        """Adds the optimizer."""
-        super().__init__(cnn, x, y, steps, rng)
-        self._adam = Adam(trained_variables(cnn, self.head), 1e-3, decay_floor=0.0)
-
-    def variables(self) -> dict[str, tf.Variable]:
-        """Adds Adam's moments."""
-        return super().variables() | with_prefix("adam", self._adam.state)
 
     def augmented(self, images: np.ndarray, labels: np.ndarray) -> Batch:
         """Shifts and mirrors."""
         return augment(images, self.rng), labels
 
-    def update(self, pixels: tf.Tensor, labels: tf.Tensor, step: tf.Tensor) -> tf.Tensor:
-        """Takes one step of Adam."""
-        with tf.GradientTape() as tape:
-            loss = self.loss(self.cnn(pixels, training=True), labels, step)
-        self._adam.minimize(tape, loss, tf.cast(step / self.steps, tf.float32))
-        return loss
+    def descend(self, tape: tf.GradientTape, loss: tf.Tensor, step: tf.Tensor) -> None:
+        """Takes a step of Adam, with cosine decay."""
+        self.adam.minimize(tape, loss, tf.cast(step / self.steps, tf.float32))
 
 
 class Rotations(Recipe):
     """Tells each class in each of four rotations apart (Lee, Hwang and Shin, 2020).
 
     The first task's classes alone need few features. Telling which way is up needs more, and
-    those also describe the classes that come later. A penalty on correlated filters keeps them
-    varied. Random crops make a step cheaper, and Muon trains the convolutions in fewer steps than
-    Adam.
+    those also describe the classes that come later. Random crops make a step cheaper.
     """
 
     head_widths = (512, 512)
     head_keep = 0.7
     variants = 4
-
-    def __init__(
-        self, cnn: FeatureCNN, x: np.ndarray, y: np.ndarray, steps: int, rng: np.random.Generator
-    ) -> None:
-        """Adds the optimizers."""
-        super().__init__(cnn, x, y, steps, rng)
-        kernels = {layer.kernel.path: layer.kernel.value for layer in cnn.convolutions}
-        trained = trained_variables(cnn, self.head)
-        others = {name: variable for name, variable in trained.items() if name not in kernels}
-        self._muon = Muon(kernels, _WEIGHT_DECAY)
-        self._adam = Adam(others, _ADAM_RATE)
 
     @property
     def image_shape(self) -> tuple[int, ...]:
@@ -132,38 +107,22 @@ class Rotations(Recipe):
         side = math.ceil(_CROP * min(self.x.shape[1:3]))
         return side, side, self.x.shape[3]
 
-    def variables(self) -> dict[str, tf.Variable]:
-        """Adds the optimizers' moments."""
-        moments = with_prefix("adam", self._adam.state) | with_prefix("muon", self._muon.state)
-        return super().variables() | moments
-
     def augmented(self, images: np.ndarray, labels: np.ndarray) -> Batch:
         """Crops and mirrors, and gives a quarter of the batch each rotation."""
         quarters = np.split(random_crops(images, self.image_shape[0], self.rng), 4)
         turned = [np.rot90(quarter, turns, (1, 2)) for turns, quarter in enumerate(quarters)]
         return np.concatenate(turned), 4 * labels + np.repeat(np.arange(4), len(labels) // 4)
 
-    def update(self, pixels: tf.Tensor, labels: tf.Tensor, step: tf.Tensor) -> tf.Tensor:
-        """Takes one step. The rates rise for a few steps, and then fall to zero."""
-        with tf.GradientTape() as tape:
-            features = self.cnn(pixels, training=True)
-            by_filter = tf.reshape(features, (-1, self.cnn.convolutions[-1].filters))
-            loss = self.loss(features, labels, step) + _DECORRELATION * correlation(by_filter)
-        for_muon, for_adam = tape.gradient(loss, (self._muon.variables, self._adam.variables))
+    def descend(self, tape: tf.GradientTape, loss: tf.Tensor, step: tf.Tensor) -> None:
+        """Takes a step of AdamW. Its rate rises for a few steps, and then falls to zero."""
         done = tf.cast(step, tf.float32)
-        share = tf.minimum((done + 1) / _WARM_UP, 1 - done / self.steps)
-        self._muon.apply(for_muon, share * _MUON_RATE)
-        self._adam.apply(for_adam, share * _ADAM_RATE)
-        return loss
+        rate = _ADAM_RATE * tf.minimum((done + 1) / _WARM_UP, 1 - done / self.steps)
+        self.adam.apply(tape.gradient(loss, self.adam.variables), rate)
+        for variable in self.adam.variables:
+            variable.assign((1 - rate * _WEIGHT_DECAY) * variable)
 
 
 RECIPES: dict[str, type[Recipe]] = {"plain": Plain, "rotations": Rotations}  # `features.recipe`
-
-
-def correlation(rows: tf.Tensor) -> tf.Tensor:
-    """Returns a column's summed squared correlation with all columns, on average."""
-    columns = tf.math.l2_normalize(rows - tf.reduce_mean(rows, axis=0), axis=0, epsilon=1e-4)
-    return tf.reduce_sum(tf.square(tf.matmul(columns, columns, transpose_a=True))) / rows.shape[1]
 
 
 def random_crops(images: np.ndarray, side: int, rng: np.random.Generator) -> np.ndarray:
