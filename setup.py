@@ -29,7 +29,7 @@ setup(
         "psutil>=5.9",
         "pyarrow>=14",
         "requests>=2.31",
-        "scikit-learn>=1.4",
+        "scikit-learn>=1.6",
         "scipy>=1.13",
         "tensorboard>=2.20",
         "tensorflow>=2.21",

@@ -97,4 +97,6 @@ def pretrained(method: str, num_tasks: int) -> Settings:
 def get_config(preset: str = "compact") -> Config:
     """Returns the config of a preset."""
     ours = {"plus": plus, "fast": presets.fast(plus), "pretrained": pretrained}
-    return build_config(preset, COMMON, {"compact": compact, "paper": paper, **ours})
+    return build_config(
+        preset, COMMON, {"compact": compact, "paper": paper, "patches": presets.patches, **ours}
+    )

@@ -21,8 +21,8 @@ COMMON: Settings = {
 
 
 def plus(method: str, num_tasks: int) -> Settings:
-    """Stands until the first task shows whether its inputs are pixels or features."""
-    return presets.PLUS_FEATURES
+    """These values hold only until the first task shows what kind of inputs it has."""
+    return presets.PLUS_FEATURES | {"plus.same_dropout": True}
 
 
 def compact(method: str, num_tasks: int) -> Settings:
@@ -32,6 +32,8 @@ def compact(method: str, num_tasks: int) -> Settings:
 
 def get_config(preset: str = "plus") -> Config:
     """Returns the config of a preset."""
-    weights = (*presets.PLUS_PIXELS, *presets.PLUS_FEATURES) if preset == "plus" else ()
+    weights = (
+        (*presets.PLUS_PIXELS, *presets.PLUS_FEATURES, "loss.labels") if preset == "plus" else ()
+    )
     following = {"follow_data": tuple(dict.fromkeys((*FEATURES, *SIZES, *weights)))}
     return build_config(preset, COMMON | following, {"plus": plus, "compact": compact})

@@ -60,4 +60,6 @@ def fast(method: str, num_tasks: int) -> Settings:
 
 def get_config(preset: str = "compact") -> Config:
     """Returns the config of a preset."""
-    return build_config(preset, COMMON, {"compact": compact, "plus": plus, "fast": fast})
+    return build_config(
+        preset, COMMON, {"compact": compact, "plus": plus, "fast": fast, "patches": presets.patches}
+    )

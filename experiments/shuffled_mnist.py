@@ -75,6 +75,7 @@ def get_config(preset: str = "compact") -> Config:
             "compact": compact,
             "plus": plus,
             "fast": presets.fast(plus),
+            "patches": presets.patches,  # Shuffling leaves no patches worth the name.
             "paper": presets.paper_mnist,
             "released": presets.released,
         },

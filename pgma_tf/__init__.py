@@ -10,6 +10,7 @@ from pgma_tf.errors import DivergedError, UserError
 
 if TYPE_CHECKING:
     from pgma_tf.data.dataset import Dataset, Examples
+    from pgma_tf.estimator import ContinualClassifier
     from pgma_tf.features.base import Extractor
     from pgma_tf.learner import Learner
     from pgma_tf.methods.adam import SolverMethod
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "ContinualClassifier",
     "Dataset",
     "DivergedError",
     "Examples",
@@ -31,6 +33,7 @@ __all__ = [
 
 # These are imported on first use, so that `--help` need not wait for TensorFlow.
 _LAZY = {
+    "ContinualClassifier": "estimator",
     "Dataset": "data.dataset",
     "Examples": "data.dataset",
     "Extractor": "features.base",

@@ -5,8 +5,8 @@ import os
 import time
 from typing import Any
 
-from pgma_tf import runtime, storage
-from pgma_tf.config import Config, freeze, left_to_preset
+from pgma_tf import storage
+from pgma_tf.config import Config, freeze, left_to_preset, plugins
 from pgma_tf.data.catalog import CATALOG
 from pgma_tf.data.sources import load_dataset
 from pgma_tf.data.tasks import make_tasks, task_classes
@@ -22,10 +22,7 @@ def check(config: Config) -> Config:
     config = freeze(config)
     if config.data.name in CATALOG:
         task_classes(len(CATALOG[config.data.name][0].class_names), config.data)
-    runtime.start_tensorflow()
-    from pgma_tf.learner import check_settings
-
-    check_settings(config)
+    plugins.run_checks(config)
     return config
 
 

@@ -13,7 +13,7 @@ import scipy.special
 import tensorflow as tf
 
 from pgma_tf import storage
-from pgma_tf.config import Config, flatten, freeze, get_config, portable
+from pgma_tf.config import Config, flatten, freeze, get_config, plugins, portable
 from pgma_tf.config.comparing import LENGTH_KEYS, changed_keys
 from pgma_tf.data import checks, frames, limits
 from pgma_tf.data.checks import Label, as_labels
@@ -23,7 +23,8 @@ from pgma_tf.errors import UserError, out_of_room
 from pgma_tf.features import choose
 from pgma_tf.features.pipeline import Features
 from pgma_tf.features.pretrained import KerasModel
-from pgma_tf.methods import configured_class, method_class
+from pgma_tf.methods import configured_class
+from pgma_tf.storage import Arrays
 from pgma_tf.storage.export import export
 from pgma_tf.storage.manifest import MANIFEST, Manifest, manifest_path, require_model_or_nothing
 from pgma_tf.training.distribution import strategy_for
@@ -76,7 +77,7 @@ class Learner:
             following = tuple(k for k in self.config.follow_data if not k.startswith("features."))
             changes = {"features.model": "backbone.keras", "follow_data": following}
             self.config = freeze(flatten(self.config) | changes)
-        check_settings(self.config)
+        plugins.run_checks(self.config)
         strategy_for(self.config)  # Workers must meet before TensorFlow's first operation.
         self.tasks_learned = 0
         self.columns = columns
@@ -89,7 +90,7 @@ class Learner:
 
     @property
     def classes_(self) -> np.ndarray:
-        """The labels, in the order of `predict_proba`'s columns."""
+        """The labels, in the order of arrival and of `predict_proba`'s columns. It is not sorted."""
         return np.array(self._classes)
 
     @property
@@ -193,18 +194,7 @@ class Learner:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the model into a folder. A failed save leaves the model that was there."""
-        arrays = storage.with_prefix("method", self.method.state())
-        features = self._fitted_features()
-        arrays |= storage.with_prefix("features", features.arrays)
-        content = {
-            "classes": self._classes,
-            "outputs": self.method.outputs,
-            "tasks_learned": self.tasks_learned,
-            "features": features.description,
-            "columns": self.columns and dataclasses.asdict(self.columns),
-            "last_task": self.last_task,
-            "config": portable(self.config),
-        }
+        content, arrays = self._stored()
         require_model_or_nothing(folder := storage.user_path(path))
         with storage.locked(folder, "model"):
             storage.write_bundle(folder / MANIFEST, content, arrays)
@@ -235,12 +225,11 @@ class Learner:
         strategy_for(config)  # A fault of the cluster is no damage to the model.
         try:
             learner = cls(config, manifest.classes, cache, columns=manifest.columns)
-            learner.tasks_learned = manifest.tasks_learned
-            learner.last_task = manifest.last_task
-            fitted = storage.under_prefix("features", arrays)
-            learner.features = Features(learner.config, manifest.features, fitted, cache)
-            learner._build(manifest.outputs)
-            learner.method.restore(storage.under_prefix("method", arrays))
+            learner.tasks_learned, learner.last_task = manifest.tasks_learned, manifest.last_task
+            learner._restore(
+                (manifest.features, storage.under_prefix("features", arrays)),
+                (manifest.outputs, storage.under_prefix("method", arrays)),
+            )
         except (KeyError, TypeError, ValueError) as error:
             raise storage.damaged(file, error) from error
         return learner
@@ -261,7 +250,7 @@ class Learner:
             changed.add("train.distribute")
         if fixed := sorted(key for key in changed if key.startswith(("method", "features."))):
             raise UserError(f"config.{fixed[0]} cannot change after the first task.")
-        check_settings(config)
+        plugins.run_checks(config)
         old, self.config = self.method, config
         if not changed:
             old.config = config
@@ -276,6 +265,43 @@ class Learner:
             raise UserError(
                 f"The learned weights do not fit the new {', '.join(sorted(changed))}: {error}"
             ) from error
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Gives `pickle` and `copy` what `save` would write, in place of compiled functions."""
+        state = vars(self) | {"features": None, "_loop": None}
+        if self.features:
+            state["features"] = self.features.description, self.features.arrays
+        if self._loop:
+            state["_loop"] = self.method.outputs, self.method.state()
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Builds the models again."""
+        vars(self).update(state)
+        self._restore(state["features"], state["_loop"])
+
+    def _restore(
+        self, features: tuple[Any, Arrays] | None, method: tuple[int, Arrays] | None
+    ) -> None:
+        if features:
+            self.features = Features(self.config, *features, self._cache)
+        if method:
+            self._build(method[0])
+            self.method.restore(method[1])
+
+    def _stored(self) -> tuple[dict[str, Any], Arrays]:
+        features = self._fitted_features()
+        content = {
+            "classes": self._classes,
+            "outputs": self.method.outputs,
+            "tasks_learned": self.tasks_learned,
+            "features": features.description,
+            "columns": self.columns and dataclasses.asdict(self.columns),
+            "last_task": self.last_task,
+            "config": portable(self.config),
+        }
+        arrays = storage.with_prefix("method", self.method.state())
+        return content, arrays | storage.with_prefix("features", features.arrays)
 
     def _shape(self) -> tuple[int, ...] | None:
         return self.features.extractor.example_shape if self.features else None
@@ -338,10 +364,3 @@ class Learner:
             old = self.method
             self._build(len(self._classes) + 1)
             self.method.inherit(old, has_spare=old.outputs > known)
-
-
-def check_settings(config: Config) -> None:
-    """Runs the checks of a frozen config's method and extractor."""
-    method_class(config.method).check(config)
-    if config.features.kind != "auto" and not config.features.model:
-        choose.extractor_class(config.features.kind).check(config)

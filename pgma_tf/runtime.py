@@ -9,6 +9,7 @@ import platform
 import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -49,7 +50,18 @@ def owns_process() -> bool:
 def child_process(most_jobs: int | None = None) -> ProcessPoolExecutor:
     """Returns a fresh process to submit jobs to. It is replaced after `most_jobs` of them."""
     context = multiprocessing.get_context("spawn")
-    return ProcessPoolExecutor(1, context, own_process, max_tasks_per_child=most_jobs)
+    return ProcessPoolExecutor(1, context, _start_child, max_tasks_per_child=most_jobs)
+
+
+def _start_child() -> None:
+    """Makes this process end with its parent, even if that is killed."""
+
+    def follow(parent: multiprocessing.process.BaseProcess) -> None:
+        parent.join()
+        os._exit(1)
+
+    own_process()
+    threading.Thread(target=follow, args=[multiprocessing.parent_process()], daemon=True).start()
 
 
 def set_environment_defaults() -> None:

@@ -7,14 +7,15 @@ import pytest
 from helpers import ROOT, blobs, commands, python_blocks
 
 from pgma_tf import cli
-from pgma_tf.config.schema import SCHEMA
+from pgma_tf.config import plugins
 
 PAGES = ["README.md", "WORKSPACE.md", *sorted(f"docs/{p.name}" for p in ROOT.glob("docs/*.md"))]
 OWN_DATA = ("learn", "evaluate", "predict", "export")
 
 
-def test_the_config_page_lists_the_schema():
-    rows = [f"| `{key}` | `{entry.default!r}` | {entry.meaning} |" for key, entry in SCHEMA.items()]
+def test_the_config_page_lists_every_key_of_ours():
+    schema = plugins.schema_for({"method": "ridge", "features.kind": "patches"})
+    rows = [f"| `{key}` | `{entry.default!r}` | {entry.meaning} |" for key, entry in schema.items()]
     page = (ROOT / "docs/config.md").read_text("utf-8")
     assert re.findall(r"^\| `.*", page, re.MULTILINE) == rows
 
@@ -38,8 +39,7 @@ def test_the_own_data_examples_run(tmp_path, monkeypatch):
         pd.DataFrame(x).add_prefix("x").assign(species=y).to_csv(f"{name}.csv", index=False)
     for command in commands("docs/own-data.md"):
         if command[0] in OWN_DATA:
-            shorter = ["--config.train.steps_per_task=100"] * (command[0] == "learn")
-            assert cli.main(command + shorter) == 0
+            assert cli.main(command) == 0
     names = {"x": x}
     exec(python_blocks("docs/own-data.md")[0], names)
     assert list(names["out"]["prediction"].numpy()) == list(pd.read_csv("out.csv").prediction)

@@ -5,11 +5,13 @@ import json
 import multiprocessing
 import shlex
 import shutil
+import subprocess
 import threading
 import time
 
+import psutil
 import pytest
-from helpers import short_digits
+from helpers import launch_command, short_digits
 from PIL import Image
 
 from pgma_tf import cli
@@ -168,3 +170,16 @@ def test_a_run_on_another_copy_of_the_data_is_not_finished(tmp_path, monkeypatch
         (tmp_path / "dbpedia_csv" / name).touch()
     monkeypatch.setenv("PGMA_DATA_DIR", str(tmp_path))
     assert not job.is_finished
+
+
+@pytest.mark.parametrize("how", ["terminate", "kill"])
+def test_no_worker_outlives_a_stopped_search(tmp_path, how):
+    flags = ["--config=digits", "--grid=train.steps_per_task=999999", f"--workdir={tmp_path}"]
+    with subprocess.Popen(launch_command("search", *flags)) as process:
+        while not list(tmp_path.glob("*/config.json")):
+            assert process.poll() is None
+            time.sleep(0.05)
+        children = psutil.Process(process.pid).children()
+        getattr(process, how)()
+    _, alive = psutil.wait_procs(children, timeout=3)
+    assert children and all(child.status() == psutil.STATUS_ZOMBIE for child in alive)

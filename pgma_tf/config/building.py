@@ -37,6 +37,7 @@ _ADDED_KEYS = (  # Since format 1.
     "wae.shared_prior",
     "wae.pretrain_target",
     "replay.with_replacement",
+    "plus.same_dropout",
     "train.batches",
     "train.shared_adam_count",
     "train.distribute",

@@ -24,12 +24,14 @@ METHODS = {
     "gr": "gr.GenerativeReplay",
     "lda": "lda.LDA",
     "joint": "joint.Joint",
+    "ridge": "ridge.Ridge",
 }
 EXTRACTORS = {
     "pixels": "base.Pixels",
     "numbers": "base.Numbers",
     "columns": "base.ScaledColumns",
     "table": "table.Table",
+    "patches": "patches.Patches",
     "cnn": "cnn.TrainedCNN",
     "word_vectors": "word_vectors.MeanWordVector",
     "image_model": "pretrained.ImageModel",
@@ -93,6 +95,13 @@ def class_for(key: str, name: str) -> Any:
     if not (isinstance(found, type) and issubclass(found, base)):
         raise UserError(f"config.{key}={name} is not a subclass of pgma_tf.{base.__name__}.")
     return found
+
+
+def run_checks(config: Any) -> None:
+    """Runs the checks that a frozen config's method and extractor declare."""
+    class_for("method", config.method).check(config)
+    if config.features.kind != "auto" and not config.features.model:
+        class_for("features.kind", config.features.kind).check(config)
 
 
 def schema_for(settings: Mapping[str, Any]) -> Schema:

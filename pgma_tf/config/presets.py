@@ -100,6 +100,11 @@ FAST: Settings = {
 }
 
 
+def patches(method: str, num_tasks: int) -> Settings:
+    """Label-free features of an image's patches, meant for `ridge`. PGMA is untuned on them."""
+    return {"features.kind": "patches"} | (PLUS_FEATURES if method == "pgma" else {})
+
+
 def fast(plus: Recipe) -> Recipe:
     """Returns the `fast` preset of an experiment, given its `plus`."""
     return lambda method, num_tasks: plus(method, num_tasks) | FAST

@@ -173,6 +173,7 @@ SCHEMA = {
     "plus.code_noise": Key(0.0, WEIGHT, "Scale of the noise on codes before reconstruction."),
     "plus.reconstructed": Key(0.0, SHARE, "Share of the solver's real rows that it gets decoded."),
     "plus.feature_noise": Key(0.0, WEIGHT, "Noise on decoded rows, in reconstruction errors."),
+    "plus.same_dropout": Key(False, SWITCH, "Replayed rows get dropout too, as real rows do."),
     "plus.smoothing": Key(0.0, BELOW_ONE, "Label smoothing."),
 
     "train.steps_per_task": Key(500, optional(COUNT), "Steps a task; None: `train.epochs`."),

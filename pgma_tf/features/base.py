@@ -31,6 +31,7 @@ class Extractor(abc.ABC):
     """A fixed map from raw inputs to flat rows of float32."""
 
     reads_text = False
+    reads_pixels = False  # From 0 to `features.pixel_max`, which it checks itself.
     takes_missing = False  # NaN in a table.
     is_costly = False  # Worth caching.
     is_trained = False  # So is what `fit` returns.
@@ -126,6 +127,7 @@ class ScaledColumns(Numbers):
 class Pixels(Numbers):
     """Pixels in [0, 1]. Unlike other features, they are not standardised."""
 
+    reads_pixels = True
     takes_missing = False
 
     @property

@@ -14,6 +14,7 @@ from pgma_tf.features.base import Extractor
 from pgma_tf.storage.manifest import Columns
 
 _SMALL_SIDE = 40  # Up to this, plain pixels are few enough to learn from.
+_SMALLEST_SIDE = 12  # For patches.
 _NARROW = 64
 _FEW_ROWS = 2000
 _AGAINST_OVERFITTING = {
@@ -21,6 +22,13 @@ _AGAINST_OVERFITTING = {
     "plus.temperature": 1.0,
     "solver.keep": 0.7,
     "loss.logits": 0.2,
+}
+_FOR_TABLES = {
+    "solver.keep": 1.0,
+    "loss.labels": 1.0,
+    "loss.logits": 0.0,
+    "loss.hidden": 0.0,
+    "loss.growth": 1.0,
 }
 
 
@@ -78,6 +86,14 @@ def with_features_for(config: Config, x: np.ndarray, columns: Columns | None = N
             settings["features.model"] = wanted
         else:
             console.say('A new model would do better after pip install ".[pretrained]".')
+    is_small = (
+        x.ndim > 2 and _SMALLEST_SIDE <= min(x.shape[1:3]) <= max(x.shape[1:3]) <= _SMALL_SIDE
+    )
+    has_model = features.model or settings.get("features.model")
+    takes_patches = plugins.class_for("method", config.method).takes_wide_features
+    if settings.get("features.kind") == "pixels" and is_small and takes_patches and not has_model:
+        console.say("Using features of the images' patches; see config.features.kind.")
+        settings["features.kind"] = "patches"
     return _following(config, settings)
 
 
@@ -89,6 +105,8 @@ def with_networks_for(config: Config, width: int, is_pixels: bool, per_class: fl
         settings["loss.mmd"] = round(0.075 * width, 3)  # The reconstruction error is a sum.
         if per_class < _FEW_ROWS:
             settings |= _AGAINST_OVERFITTING
+    if config.features.kind == "table":
+        settings |= _FOR_TABLES
     if width <= _NARROW:
         settings |= {"solver.hidden": (256, 256), "wae.hidden": (128,)}
     return _following(config, settings)

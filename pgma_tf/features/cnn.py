@@ -26,6 +26,7 @@ __all__ = ["TrainedCNN", "augment"]
 class TrainedCNN(Extractor):
     """A small CNN. `features.recipe` says how it is trained."""
 
+    reads_pixels = True
     is_costly = True
     is_trained = True
     settings: tuple[str, ...] = ("pixel_max", "seed", "filters", "steps")

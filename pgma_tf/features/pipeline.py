@@ -36,9 +36,7 @@ class Features:
         self.arrays = arrays
         self._shape = tuple(description["example_shape"])
         self.extractor = choose.extractor_class(description["kind"])(config, self._shape)
-        # An extractor of pixels knows their scale, and checks it itself.
-        reads_pixels = isinstance(self.extractor, Pixels) or "pixel_max" in self.extractor.settings
-        self._watched = None if reads_pixels else description.get("inputs")
+        self._watched = None if self.extractor.reads_pixels else description.get("inputs")
         fitted = storage.under_prefix("extractor", arrays)
         self.extractor.restore(fitted)
         self.fingerprint = storage.digest(*(fitted[name] for name in sorted(fitted)))

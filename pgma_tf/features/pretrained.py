@@ -41,6 +41,7 @@ class Pretrained(Extractor):
 class ImageModel(Pretrained):
     """A timm ResNet or a DINOv2, on images resized to `features.image_size`."""
 
+    reads_pixels = True
     settings = ("pixel_max", "image_size")
 
     def fit(self, x: np.ndarray, y: np.ndarray) -> Arrays:

@@ -11,7 +11,14 @@ if TYPE_CHECKING:
 
 __all__ = ["METHODS", "check_method", "configured_class", "is_plus", "method_class"]
 
-_PLUS_SWITCHES = ("gaussians", "code_noise", "reconstructed", "feature_noise", "smoothing")
+_PLUS_SWITCHES = (
+    "gaussians",
+    "code_noise",
+    "reconstructed",
+    "feature_noise",
+    "smoothing",
+    "same_dropout",
+)
 
 
 def check_method(name: str) -> None:

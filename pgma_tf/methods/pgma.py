@@ -126,16 +126,17 @@ class PGMA(ReplayMethod):
         config, n = self.config, x.shape[0]
         if config.replay.codes == "released":
             codes = with_replayed(codes[:n], old, "codes")
-        # Replayed rows get no dropout, since their targets had none.
+        # As in the authors' code, replayed rows get no dropout, since their targets had none.
+        dropped = None if config.plus.same_dropout else n
         generated = self.hypernetwork(
             codes,
-            dropout=step.noise.dropout(config.hypernetwork.keep, n),
+            dropout=step.noise.dropout(config.hypernetwork.keep, dropped),
             drops_output=config.hypernetwork.output_dropout,
         )
         *hidden, logits = self.solver(
             with_replayed(x, old, "x"),
             generated=generated,
-            dropout=step.noise.dropout(config.solver.keep, n),
+            dropout=step.noise.dropout(config.solver.keep, dropped),
         )
         real, replayed = parted(logits, n)
         total = losses.cross_entropy(real, y)

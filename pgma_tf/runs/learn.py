@@ -36,6 +36,9 @@ if TYPE_CHECKING:
 
 # Holds a checkpoint and cached features, which derive from the examples, until the task ends.
 _UNFINISHED = ".unfinished"
+# A new model gets this method, unless the user names one or sets a key that it does not read.
+_NEW_METHOD = "ridge"
+_READ_BY_IT = ("name", "seed", "data.", "features.", "patches.", "ridge.", "train.checkpoint")
 _CHECKPOINT = "checkpoint.json"
 _SCORED = 10000  # The most examples on which the new task's accuracy is taken.
 
@@ -163,7 +166,11 @@ def _config_for(
 ) -> Config:
     """Returns a new model's config, or a saved one's with the changes that it can take."""
     if manifest is None:
-        named = apply_overrides(get_config("custom"), changes) if named is None else named
+        if named is None:
+            if all(key.startswith(_READ_BY_IT) for key in changes):
+                console.say(f"Using {_NEW_METHOD}; for PGMA, give --config.method=pgma.")
+                changes = {"method": _NEW_METHOD} | changes
+            named = apply_overrides(get_config("custom"), changes)
         return freeze(named)
     stored = flatten(manifest.config)
     schema = plugins.schema_for(

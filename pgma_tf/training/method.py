@@ -52,6 +52,7 @@ class Method(abc.ABC):
 
     # The config keys that it brings: {"decay.strength": Setting(1e-4, "Weight of the penalty.")}.
     settings: ClassVar[Mapping[str, Any]] = {}
+    takes_wide_features = False  # Thousands of them, as `patches` gives.
     # The two declared exceptions to seeing one task's data at a time.
     learns_all_tasks_at_once = False
     tunes_on_validation = False
