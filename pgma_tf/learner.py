@@ -90,7 +90,7 @@ class Learner:
 
     @property
     def classes_(self) -> np.ndarray:
-        """The labels, in the order of arrival and of `predict_proba`'s columns. It is not sorted."""
+        """The labels, not sorted but in the order of arrival, as `predict_proba`'s columns are."""
         return np.array(self._classes)
 
     @property

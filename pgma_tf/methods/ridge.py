@@ -51,7 +51,7 @@ class Ridge(Method):
         count = _units(config, inputs) // 2
         scales = (0.35, 0.7, 1.4, 2.8) if inputs.width <= _NARROW else (0.5, 1.0)
         draws = stream(config.seed, "ridge").standard_normal((inputs.width, count), np.float32)
-        self.frequencies = tf.Variable(draws * np.resize(np.float32(scales), count))
+        self.frequencies = tf.Variable(draws * np.resize(scales, count).astype(np.float32))
         self.width = 2 * count + inputs.width + 2 - inputs.width % 2  # Even, as `gram` needs.
         self.centre, self.radius = tf.Variable(tf.zeros(inputs.width)), tf.Variable(1.0)
         self.gram = tf.Variable(tf.zeros(gram.size(self.width), tf.float64))
@@ -124,7 +124,7 @@ class Ridge(Method):
         fit = gram.solve(sums, targets, rows, self.config.ridge.penalty)
         self.kernel.assign(fit.weights.astype(np.float32))
         self.penalty.assign(fit.penalty)
-        others = max(np.count_nonzero(self.counts) - 1, 1)
+        others = max(int(np.count_nonzero(self.counts)) - 1, 1)
         self.sharpness.assign(_SHARPNESS[0] + _SHARPNESS[1] * math.log(others))
 
     def _measure(self, x: np.ndarray) -> None:
