@@ -67,6 +67,7 @@ def test_every_long_command_is_accepted_up_to_its_first_run(page, monkeypatch):
     for name in ("experiment.run", "cli.tables.print_plan", "cli.search.print_plan"):
         monkeypatch.setattr(f"pgma_tf.{name}", reach)
     monkeypatch.setattr("pgma_tf.grid.reproduction.write_reports", reach)
+    monkeypatch.setattr("pgma_tf.grid.compare.find_runs", reach)
     monkeypatch.setattr("pgma_tf.benchmark.suite.measure", reach)
     for place in re.findall(r"TF_CONFIG='(.*?)'", (ROOT / page).read_text("utf-8"), re.DOTALL):
         monkeypatch.setenv("TF_CONFIG", place)

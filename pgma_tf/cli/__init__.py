@@ -19,7 +19,7 @@ from pgma_tf.cli.arguments import parse, split_overrides
 from pgma_tf.errors import UserError, unknown
 
 COMMANDS = (
-    *("train", "tables", "search", "config", "benchmark"),
+    *("train", "tables", "search", "compare", "config", "benchmark"),
     *("learn", "evaluate", "predict", "export"),
 )
 

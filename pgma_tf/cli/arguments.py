@@ -40,7 +40,9 @@ def parse(arguments: list[str], values: flags.FlagValues) -> None:
         raise UserError(f"{mistake} Settings are given as --config.KEY=VALUE.") from error
     except flags.Error as error:
         raise UserError(f"{error}. See --help.") from error
-    if extra:
+    if extra and "folders" in values:  # The one flag whose name may be left out.
+        values.folders = [*values.folders, *extra]
+    elif extra:
         raise UserError(f"Unexpected argument '{extra[0]}'. The command comes first; see --help.")
 
 

@@ -44,6 +44,10 @@ def run(values: flags.FlagValues, overrides: Overrides) -> int:
     if written := reproduction.write_reports(workdir):
         names = ", ".join(dict.fromkeys(path.stem for path in written))
         print(f"\nWrote {names} in {written[0].parent}")
+    elif values.report and any(workdir.rglob("results.json")):
+        raise UserError(
+            f"The runs in {workdir} fill none of our tables. Use pgma compare {workdir}"
+        )
     elif values.report:
         raise UserError(f"{workdir} holds no finished run. Run the command without --report.")
     print_failures(failures)

@@ -1,12 +1,13 @@
 """Accuracy curves as PNG files."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from pgma_tf.reporting.results import Results, task_name, title
 from pgma_tf.storage import atomic_file, ownership
@@ -56,18 +57,33 @@ def save_comparison(columns: Mapping[str, Mapping[str, Results]], path: Path) ->
 
 def save_averages(runs: Mapping[str, Results], heading: str, path: Path) -> None:
     """Draws each run's average test accuracy on the tasks so far, after each task."""
-    figure = Figure(figsize=(7, 3.2), layout="constrained")
+    save_groups({name: [results] for name, results in runs.items()}, path, heading)
+
+
+def save_groups(groups: Mapping[str, Sequence[Results]], path: Path, heading: str = "") -> None:
+    """Draws the same for groups of seeds: their mean, in a band from the lowest to the highest."""
+    figure = Figure(figsize=(7 + max(map(len, groups)) // 16, 3.2), layout="constrained")
     axes = figure.subplots()
-    for name, results in sorted(runs.items(), key=lambda run: -run[1]["test"]["average_accuracy"]):
-        matrix = results["test"]["accuracy_matrix"]
-        tasks = range(1, len(matrix) + 1)
-        averages = [100 * np.mean(row[:count]) for count, row in zip(tasks, matrix, strict=True)]
-        axes.plot(tasks, averages, marker="o", markersize=3, label=f"{name}: {averages[-1]:.1f}")
-        axes.set_xticks(tasks)
+    curves = {name: np.array([_averages(run) for run in runs]) for name, runs in groups.items()}
+    for name, curve in sorted(curves.items(), key=lambda item: -item[1][:, -1].mean()):
+        last, mean = len(groups[name][0]["tasks"]), curve.mean(axis=0)
+        tasks, label = range(last - len(mean) + 1, last + 1), name.replace("$", r"\$")
+        (line,) = axes.plot(tasks, mean, marker="o", markersize=3, label=f"{label}: {mean[-1]:.1f}")
+        axes.fill_between(
+            tasks, curve.min(0), curve.max(0), color=line.get_color(), alpha=0.2, lw=0
+        )
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     _decorate(axes)
     axes.set(title=heading, xlabel="Tasks learned", ylabel="Accuracy on all of them (%)")
     figure.legend(loc="outside right center", frameon=False)
     _save(figure, path)
+
+
+def _averages(results: Results) -> list[float]:
+    """Returns the mean accuracy on the tasks so far, after each. `joint` has only the last."""
+    matrix = results["test"]["accuracy_matrix"]
+    first = len(matrix[0]) - len(matrix) + 1
+    return [100 * float(np.mean(row[:count])) for count, row in enumerate(matrix, first)]
 
 
 def _plot(axes: Axes, results: Results, task: int, in_tasks: bool = False, **style: object) -> None:

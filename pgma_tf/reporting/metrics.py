@@ -38,3 +38,17 @@ def mean_and_interval(values: Sequence[float]) -> tuple[float, float | None]:
         return float(values[0]), None
     half = stdtrit(count - 1, 0.975) * np.std(values, ddof=1) / np.sqrt(count)
     return float(np.mean(values)), float(half)
+
+
+def paired_test(differences: Sequence[float]) -> float | None:
+    """Returns the two-sided p-value of Student's test that the mean difference is zero.
+
+    With under two differences, or equal ones, there is none.
+    """
+    from scipy.special import stdtr
+
+    count = len(differences)
+    if len(set(differences)) < 2:
+        return None
+    t = np.mean(differences) / np.std(differences, ddof=1) * np.sqrt(count)
+    return float(2 * stdtr(count - 1, -abs(t)))

@@ -55,7 +55,11 @@ class Table:
 
     def _text(self, entry: Entry) -> tuple[str, str]:
         form = f".{self.decimals}f"
-        ours = "not run" if entry.mean is None else format(entry.mean, form)
+        ours = (
+            ("none" if entry.seeds else "not run")
+            if entry.mean is None
+            else format(entry.mean, form)
+        )
         if entry.interval is not None:
             ours += f" ± {entry.interval:{form}}"
         theirs = "" if entry.published is None else f"({entry.published:{form}})"
@@ -64,11 +68,17 @@ class Table:
 
 def write_table(table: Table, stem: Path) -> list[Path]:
     """Writes the four files, and returns their paths."""
+    paths = write_texts(table, stem)
+    _draw(table, stem.with_suffix(".png"))
+    return [*paths, stem.with_suffix(".png")]
+
+
+def write_texts(table: Table, stem: Path) -> list[Path]:
+    """Writes the table as Markdown, LaTeX and CSV, and returns the paths."""
     texts = {".md": markdown(table), ".tex": latex(table), ".csv": comma_separated(table)}
     for suffix, text in texts.items():
         write_report(stem.with_suffix(suffix), text)
-    _draw(table, stem.with_suffix(".png"))
-    return [stem.with_suffix(suffix) for suffix in (*texts, ".png")]
+    return [stem.with_suffix(suffix) for suffix in texts]
 
 
 def markdown(table: Table) -> str:

@@ -1,0 +1,38 @@
+"""Compares finished runs, grouped by what differs in their configs.
+
+  pgma compare runs/a runs/b --output=report
+
+It reads every results.json under the folders, and sets each group against the first.
+"""
+
+from absl import flags
+
+from pgma_tf.cli.arguments import Overrides
+from pgma_tf.errors import UserError
+from pgma_tf.grid import compare
+from pgma_tf.reporting.tables import markdown, write_texts
+from pgma_tf.storage import user_path
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    """Adds the command's flags."""
+    text = "A run's folder, or one above many runs. The flag's name may be left out."
+    flags.DEFINE_multi_string("folders", [], text, flag_values=values)
+    text = "A folder for compare.md, .tex, .csv and .png."
+    flags.DEFINE_string("output", None, text, flag_values=values)
+
+
+def run(values: flags.FlagValues, overrides: Overrides) -> None:
+    """Prints the table, and writes the files if asked to."""
+    if overrides or not values.folders:
+        raise UserError("Give the folders of finished runs, and no settings: pgma compare DIR DIR.")
+    groups = compare.group(compare.find_runs([user_path(folder) for folder in values.folders]))
+    table = compare.table(groups)
+    print(markdown(table))
+    if values.output:
+        from pgma_tf.reporting.figures import save_groups
+
+        stem = user_path(values.output) / "compare"
+        write_texts(table, stem)
+        save_groups(groups, stem.with_suffix(".png"))
+        print(f"Wrote {stem}.md, .tex, .csv and .png")
