@@ -99,6 +99,7 @@ def test_columns_are_matched_by_name(read):
         ("m,n,label\n1 kg,9cm,x\n2 kg,0cm,y\n", "column 'm' holds measures, such as '1 kg'"),
         ('text\tlabel\n"he said\ta\nnext\tb\nsize 5"\ta\nlast\tb\n', "row 2: a quoted cell"),
         ('text,label\n"he said,a\nnext,b\nsize 5",a\nlast,b\n', "row 2: a quoted cell"),
+        ("label,a\nx,1\nx,2\nTotal,3\n", "row 4: it looks like a row of totals"),
         ("a,a,label\n1,2,x\n", "2 columns named 'a'"),
         ("a,b,kind\n1,2,x\n", "no column 'label'.*--label_column"),
         ("1,2,0\n3,4,1\n", "no column 'label'.*no header"),

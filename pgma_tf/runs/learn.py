@@ -79,6 +79,9 @@ def teach(
             return f"{data} is the last task that {model} learned. Nothing was changed."
         for a, b in lookalikes([*known, *y]):
             console.say(f"Note that {a!r} and {b!r} are two classes.")
+        for _, values in records.columns.categories if records.columns else ():
+            for a, b in lookalikes(values):
+                console.say(f"Note that {a!r} and {b!r} are two categories.")
 
         runtime.start_tensorflow()
         from pgma_tf.learner import Learner

@@ -145,8 +145,8 @@ def first_rows(path: Path, rows: Iterable[Row]) -> list[Row]:
 
 
 def key(name: object) -> str:
-    """Returns a column's name as it is matched: regardless of case and of spacing."""
-    return unicodedata.normalize("NFC", " ".join(str(name).split()).casefold())
+    """Returns a column's name as it is matched: regardless of case, spacing and underscores."""
+    return unicodedata.normalize("NFC", " ".join(str(name).replace("_", " ").split()).casefold())
 
 
 class Header:

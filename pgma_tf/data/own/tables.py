@@ -15,6 +15,7 @@ from pgma_tf.data.own.records import Records, Request
 from pgma_tf.data.own.sheet import Row, Sheet, Table, key
 from pgma_tf.data.own.workbook import Workbook
 
+_TOTALS = ("total", "totals", "total:", "grand total", "sum")
 _BLOCK_CELLS = 2**19
 _BLOCK_ROWS = 2**14
 
@@ -77,6 +78,14 @@ def _checked_rows(sheet: Table, layout: Layout) -> Iterator[Row]:
                 'Remove the stray quote, or quote the cell and write the quote inside it as "".',
             )
         yield line, cells
+    word = key(next(filter(str.strip, cells)))
+    if word in _TOTALS and not layout.is_text and _is_alone(sheet, word):
+        raise sheet.error(line, "it looks like a row of totals. Remove it.")
+
+
+def _is_alone(sheet: Table, word: str) -> bool:
+    """Tells a word that ends a sheet from a label or a category, which would come again."""
+    return sum(word in map(key, cells) for _, cells in sheet.sample) < 2
 
 
 def _swallows_rows(sheet: Table, layout: Layout, cells: list[str]) -> bool:
