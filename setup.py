@@ -19,6 +19,7 @@ setup(
         "chardet>=7.4",
         "filelock>=3.15",
         "importlib_resources",  # tensorflow-datasets needs it and does not say so.
+        "joblib>=1.3",
         "keras>=3.13",
         "matplotlib>=3.8",
         "ml-collections>=1.1",
@@ -41,7 +42,10 @@ setup(
     extras_require={
         "gpu": ["tensorflow[and-cuda]>=2.21; sys_platform == 'linux'"],
         "pretrained": ["huggingface-hub>=0.34", "safetensors>=0.4", "tokenizers>=0.22"],
-        "dev": ["hypothesis", "import-linter", "mypy", "pandas", "pytest", "pytest-xdist", "ruff"],
+        "dev": [
+            *("hypothesis", "import-linter", "ipykernel", "mypy", "nbclient", "pandas"),
+            *("pytest", "pytest-xdist", "ruff"),
+        ],
     },
     entry_points={"console_scripts": ["pgma = pgma_tf.cli:run"]},
 )

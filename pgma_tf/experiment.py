@@ -81,9 +81,10 @@ def _meet_workers(config: Config) -> None:
 def _store(results: dict[str, Any], folder: Workdir, lean: bool) -> dict[str, Any]:
     """Writes the results, and returns them as a rerun will."""
     if not lean:
-        from pgma_tf.reporting.figures import save_curves
+        from pgma_tf.reporting.figures import save_confusion, save_curves
 
         save_curves(results, folder.curves)
+        save_confusion(results, folder.confusion)
     storage.write_json(folder.results, results)
     if lean:
         folder.keep_only_results()

@@ -9,10 +9,9 @@ from typing import Any
 
 import keras
 import numpy as np
-import scipy.special
 import tensorflow as tf
 
-from pgma_tf import storage
+from pgma_tf import console, storage
 from pgma_tf.config import Config, flatten, freeze, get_config, plugins, portable
 from pgma_tf.config.comparing import LENGTH_KEYS, changed_keys
 from pgma_tf.data import checks, frames, limits
@@ -24,20 +23,16 @@ from pgma_tf.features import choose
 from pgma_tf.features.pipeline import Features
 from pgma_tf.features.pretrained import KerasModel
 from pgma_tf.methods import configured_class
+from pgma_tf.predictor import Data, Predictor
 from pgma_tf.storage import Arrays
 from pgma_tf.storage.export import export
 from pgma_tf.storage.manifest import MANIFEST, Manifest, manifest_path, require_model_or_nothing
 from pgma_tf.training.distribution import strategy_for
 from pgma_tf.training.loop import Progress, Snapshot, TaskLoop
-from pgma_tf.training.method import Method, TaskData
-
-Data = Any  # An array or list, a DataFrame, or a `tf.data.Dataset`.
-
-_PREDICTION_BLOCK = 16384  # Examples whose features are in memory at a time.
-_NOTHING_LEARNED = "This learner has learned nothing yet. Call learn(x, y) first."
+from pgma_tf.training.method import TaskData
 
 
-class Learner:
+class Learner(Predictor):
     """Learns tasks one after another, keeps no example, and predicts with no task identity.
 
     Attributes:
@@ -88,18 +83,6 @@ class Learner:
         self._cache = cache
         self._loop: TaskLoop | None = None
 
-    @property
-    def classes_(self) -> np.ndarray:
-        """The labels, not sorted but in the order of arrival, as `predict_proba`'s columns are."""
-        return np.array(self._classes)
-
-    @property
-    def method(self) -> Method:
-        """The method that `config.method` names, with its models."""
-        if self._loop is None:
-            raise UserError(_NOTHING_LEARNED)
-        return self._loop.method
-
     def learn(
         self,
         x: Data,
@@ -119,7 +102,7 @@ class Learner:
             y: Their labels, ints or strings, which may be new, old or both; or the name of the
                 DataFrame's column that holds them.
             validation: Inputs and labels of the tasks so far. Only IMM is given them.
-            on_progress: Called after every few steps.
+            on_progress: Called after every few steps, in place of drawing a progress bar.
             resume: A point within this same task to continue from.
             fingerprint: Kept as `last_task`, by which a caller can tell that it taught this task.
             columns: The columns and categories of `x`, if `pgma_tf.data.own` has read it.
@@ -141,8 +124,7 @@ class Learner:
                 held_x, held_y, _ = self._checked_task(*validation, learns=False)
                 held_out = Examples(self.extract(held_x), self._positions(held_y))
             task = TaskData(self.tasks_learned, rows, self._positions(labels), held_out)
-            assert self._loop is not None
-            self.training_seconds = self._loop.run(task, on_progress, resume)
+            self.training_seconds = self._run(task, on_progress, resume)
         except BaseException:
             vars(self).update(before)
             if weights is not None:
@@ -165,32 +147,6 @@ class Learner:
         spec, per_class = self.features.spec, len(labels) / len(set(labels))
         self.config = choose.with_networks_for(config, spec.width, spec.is_pixels, per_class)
         self.columns = self.columns or columns
-
-    def extract(self, x: Data) -> np.ndarray:
-        """Returns the features of raw inputs: the rows that the method sees."""
-        return self._fitted_features()(self._checked_inputs(x))
-
-    def decision_function(self, x: Data) -> np.ndarray:
-        """Returns the logits, with one column for each of `classes_`."""
-        inputs = self._checked_inputs(x)
-        checks.note_incomplete(checks.count_incomplete(inputs))
-        return self.logits(inputs)
-
-    def logits(self, inputs: np.ndarray) -> np.ndarray:
-        """Is `decision_function` for one array of many, with no notice of missing values."""
-        blocks = [
-            self.method.predict(self.extract(inputs[start : start + _PREDICTION_BLOCK]))
-            for start in range(0, max(len(inputs), 1), _PREDICTION_BLOCK)
-        ]
-        return np.concatenate(blocks)[:, : len(self._classes)]
-
-    def predict_proba(self, x: Data) -> np.ndarray:
-        """Returns probabilities, with one column for each of `classes_`."""
-        return scipy.special.softmax(self.decision_function(x), axis=1)
-
-    def predict(self, x: Data) -> np.ndarray:
-        """Returns a label for each example."""
-        return self.classes_[self.decision_function(x).argmax(axis=1)]
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the model into a folder. A failed save leaves the model that was there."""
@@ -280,6 +236,19 @@ class Learner:
         vars(self).update(state)
         self._restore(state["features"], state["_loop"])
 
+    def _run(
+        self,
+        task: TaskData,
+        on_progress: Callable[[Progress], None] | None,
+        resume: Snapshot | None,
+    ) -> float:
+        assert self._loop is not None
+        steps = self.method.num_steps(task.index, len(task.y))
+        if on_progress or not steps:
+            return self._loop.run(task, on_progress, resume)
+        with console.progress_bar(f"Task {task.index + 1}", steps) as bar:
+            return self._loop.run(task, lambda progress: bar.update(progress.step - bar.n), resume)
+
     def _restore(
         self, features: tuple[Any, Arrays] | None, method: tuple[int, Arrays] | None
     ) -> None:
@@ -306,9 +275,6 @@ class Learner:
     def _shape(self) -> tuple[int, ...] | None:
         return self.features.extractor.example_shape if self.features else None
 
-    def _checked_inputs(self, x: Data) -> np.ndarray:
-        return frames.inputs_of(x, self.columns, self._fitted_features().extractor.example_shape)[0]
-
     def _checked_task(
         self, x: Data, y: Data, learns: bool = True
     ) -> tuple[np.ndarray, list[Label], Columns | None]:
@@ -322,11 +288,6 @@ class Learner:
             self.columns = dataclasses.replace(self.columns, categories=columns.categories)
         elif self.features is None:
             self.columns = self.columns or columns
-
-    def _fitted_features(self) -> Features:
-        if self.features is None:
-            raise UserError(_NOTHING_LEARNED)
-        return self.features
 
     def _build(self, outputs: int) -> None:
         spec = self._fitted_features().spec

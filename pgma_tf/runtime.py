@@ -50,10 +50,10 @@ def owns_process() -> bool:
 def child_process(most_jobs: int | None = None) -> ProcessPoolExecutor:
     """Returns a fresh process to submit jobs to. It is replaced after `most_jobs` of them."""
     context = multiprocessing.get_context("spawn")
-    return ProcessPoolExecutor(1, context, _start_child, max_tasks_per_child=most_jobs)
+    return ProcessPoolExecutor(1, context, start_child, max_tasks_per_child=most_jobs)
 
 
-def _start_child() -> None:
+def start_child() -> None:
     """Makes this process end with its parent, even if that is killed."""
 
     def follow(parent: multiprocessing.process.BaseProcess) -> None:
@@ -62,6 +62,13 @@ def _start_child() -> None:
 
     own_process()
     threading.Thread(target=follow, args=[multiprocessing.parent_process()], daemon=True).start()
+
+
+def usable_cores() -> int:
+    """Returns the cores that this process may use, within its affinity and its container."""
+    import joblib
+
+    return joblib.cpu_count()
 
 
 def set_environment_defaults() -> None:

@@ -14,7 +14,10 @@ OWN_DATA = ("learn", "evaluate", "predict", "export")
 
 
 def test_the_config_page_lists_every_key_of_ours():
-    schema = plugins.schema_for({"method": "ridge", "features.kind": "patches"})
+    schema = {}
+    for method in plugins.METHODS:
+        schema |= plugins.schema_for({"method": method})
+    schema |= plugins.schema_for({"features.kind": "patches"})
     rows = [f"| `{key}` | `{entry.default!r}` | {entry.meaning} |" for key, entry in schema.items()]
     page = (ROOT / "docs/config.md").read_text("utf-8")
     assert re.findall(r"^\| `.*", page, re.MULTILINE) == rows
@@ -64,7 +67,12 @@ def test_every_long_command_is_accepted_up_to_its_first_run(page, monkeypatch):
     def reach(*arguments):
         raise Reached
 
-    for name in ("experiment.run", "cli.tables.print_plan", "cli.search.print_plan"):
+    for name in (
+        "experiment.run",
+        "cli.tables.print_plan",
+        "cli.search.print_plan",
+        "grid.jobs.run_jobs",
+    ):
         monkeypatch.setattr(f"pgma_tf.{name}", reach)
     monkeypatch.setattr("pgma_tf.grid.reproduction.write_reports", reach)
     monkeypatch.setattr("pgma_tf.grid.compare.find_runs", reach)

@@ -8,6 +8,7 @@ import time
 
 import numpy as np
 import pytest
+import sklearn.metrics
 from helpers import assert_same_arrays, blobs, launch, launch_command, short_digits, tiny
 from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -68,11 +69,26 @@ def test_the_saved_model_gives_the_matrix_with_the_original_labels(run):
     assert by_task == pytest.approx(results["test"]["accuracy_matrix"][-1])
 
 
+def test_the_confusions_and_the_accuracy_given_the_task_are_the_saved_models(run):
+    workdir, results = run
+    test = sources.load_dataset(config().data).test
+    logits = Learner.load(workdir / "model").decision_function(test.x)
+    expected = sklearn.metrics.confusion_matrix(test.y, logits.argmax(axis=1))
+    assert results["test"]["confusion_matrix"] == expected.tolist()
+    is_first = np.isin(test.y, ORDER[:5])
+    allowed = np.isin(range(10), ORDER[:5]) == is_first[:, None]
+    right = np.where(allowed, logits, -np.inf).argmax(axis=1) == test.y
+    given = (right[is_first].mean() + right[~is_first].mean()) / 2
+    assert results["test"]["task_incremental_accuracy"] == pytest.approx(given)
+    assert Image.open(workdir / "confusion.png").width > 400
+
+
 def test_tensorboard_has_every_part(run):
     folder = run[0] / "tensorboard"
     events = EventAccumulator(str(folder), size_guidance={"tensors": 0}).Reload()
     terms = ["reconstruction", "mmd", "eq8", "eq9", "encoder", "cross_entropy", "hidden", "logits"]
-    expected = {f"loss/{term}" for term in terms} | {"replayed", "reconstructed"}
+    expected = {f"loss/{term}" for term in terms} | {"replayed", "reconstructed", "confusion"}
+    expected |= {"replay_share/task_2", "generated_weights/values", "generated_weights/spread"}
     assert expected | {"_hparams_/session_start_info"} <= set(events.Tags()["tensors"])
     assert [event.step for event in events.Tensors("test_accuracy/task_2")] == [
         72,
@@ -83,6 +99,11 @@ def test_tensorboard_has_every_part(run):
     ]
     codes = np.loadtxt(folder / "codes.tsv")
     assert codes.shape == (len((folder / "labels.tsv").read_text().splitlines()) - 1, 12)
+    assert len(np.loadtxt(folder / "generated_weights.tsv")) == len(codes)
+
+
+def test_tensorboard_changes_no_result(run, tmp_path):
+    assert experiment.run(config(), tmp_path, lean=True)["test"] == run[1]["test"]
 
 
 def test_the_summary_shows_the_published_figure_where_there_is_one(run):

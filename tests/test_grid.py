@@ -45,6 +45,7 @@ def test_tables_end_to_end_on_a_tiny_budget(real_data, tmp_path, capsys):
     # Every method, every data set and every table, but not their whole product.
     only = "mnist-2/[aegijl]*,table4,mnist-2/*first*,*-[23]/pgma,mnist-5/plus"
     command = ["tables", f"--workdir={tmp_path / 'a'}", f"--only={only}", "--seeds=1", *TINY_BUDGET]
+    command.append("--jobs=1")  # The other tests have the other cores.
     assert cli.main(command) == 0
     assert "17 runs, 0 finished, 17 to go, roughly" in capsys.readouterr().out
     assert cli.main([*command, "--only=mnist-2/adam", "--seeds=2"]) == 0
@@ -122,10 +123,31 @@ def test_grids_parse_and_sample():
 
 def test_search_ranks_trials(tmp_path, capsys):
     flags = ["--config=digits", "--config.method=lda", f"--workdir={tmp_path}", "--seeds=2"]
-    assert cli.main(["search", *flags, "--grid=lda.frequencies=1,200"]) == 0
+    assert cli.main(["search", *flags, "--jobs=1", "--grid=lda.frequencies=1,200"]) == 0
     assert "Best of 2: --config.lda.frequencies=200" in capsys.readouterr().out
     trials = json.loads((tmp_path / "search.json").read_text())["trials"]
     assert [len(trial["by_seed"]) for trial in trials] == [2, 2]
+
+
+def test_seeds_run_side_by_side_and_finished_ones_are_kept(tmp_path, capsys):
+    flags = ["--config=digits", "--config.method=lda", "--config.data.classes_per_task=6,3,1"]
+    command = [*flags, "--config.seed=4", f"--workdir={tmp_path}", "--seeds=2", "--jobs=2"]
+    assert cli.main(command) == 0
+    first = capsys.readouterr()
+    assert "seed5: Task 3 of 3" in first.err and (tmp_path / "seed4" / "tensorboard").is_dir()
+    runs = [json.loads(path.read_text()) for path in sorted(tmp_path.glob("*/results.json"))]
+    assert [(run["config"]["seed"], run["tasks"][1]) for run in runs] == [
+        (4, [6, 7, 8]),
+        (5, [6, 7, 8]),
+    ]
+    assert f"{50 * sum(run['test']['average_accuracy'] for run in runs):.2f} ±" in first.out
+    assert cli.main(command) == 0
+    again = capsys.readouterr()
+    assert again.out == first.out and "Task" not in again.err
+
+    assert cli.main([*command, "--config.lda.shrinkage=0.5"]) == 2
+    assert cli.main([*flags, f"--workdir={tmp_path / 'seed4'}", "--seeds=2"]) == 2
+    assert "holds a single run" in capsys.readouterr().err
 
 
 def test_search_picks_on_validation_not_on_test(tmp_path):
@@ -175,8 +197,9 @@ def test_a_run_on_another_copy_of_the_data_is_not_finished(tmp_path, monkeypatch
 @pytest.mark.parametrize("how", ["terminate", "kill"])
 def test_no_worker_outlives_a_stopped_search(tmp_path, how):
     flags = ["--config=digits", "--grid=train.steps_per_task=999999", f"--workdir={tmp_path}"]
+    flags += ["--seeds=2", "--jobs=2"]
     with subprocess.Popen(launch_command("search", *flags)) as process:
-        while not list(tmp_path.glob("*/config.json")):
+        while len(list(tmp_path.glob("*/config.json"))) < 2:
             assert process.poll() is None
             time.sleep(0.05)
         children = psutil.Process(process.pid).children()

@@ -1,7 +1,9 @@
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pgma_tf.reporting import metrics
 from pgma_tf.reporting.metrics import mean_and_interval, summarize
 
 
@@ -42,3 +44,28 @@ def test_forgetting_is_at_least_the_negated_transfer(matrix):
 def test_interval_is_students():
     assert mean_and_interval([1, 2, 3]) == pytest.approx((2, 4.303 / 3**0.5), rel=1e-3)
     assert mean_and_interval([5]) == (5, None)
+
+
+HAND_WORKED = [[0.9, 0.3, 0.0], [0.6, 1.0, 0.2], [0.5, 0.8, 0.7]]
+
+
+def test_average_incremental_accuracy_weighs_tasks_by_their_examples():
+    after_each = [0.9, (36 + 20) / 80, (30 + 16 + 14) / 100]
+    found = metrics.average_incremental_accuracy(HAND_WORKED, [60, 20, 20])
+    assert found == pytest.approx(sum(after_each) / 3)
+    assert metrics.average_incremental_accuracy(HAND_WORKED[2:], [60, 20, 20]) == pytest.approx(0.6)
+
+
+def test_forward_transfer_is_the_lead_over_chance_before_a_task():
+    assert metrics.forward_transfer(HAND_WORKED, 10) == pytest.approx((0.2 + 0.1) / 2)
+    assert metrics.forward_transfer(HAND_WORKED[2:], 10) is None
+
+
+def test_giving_the_task_leaves_only_its_classes():
+    logits, labels = np.array([[9, 1, 0, 2], [9, 2, 0, 1], [0, 0, 9, 1]]), np.array([3, 3, 3])
+    assert metrics.accuracy_among(logits, labels, (3, 1)) == pytest.approx(2 / 3)
+
+
+def test_the_confusion_matrix_has_true_classes_in_rows():
+    predicted, labels = np.array([0, 1, 1, 0]), np.array([0, 0, 0, 2], np.uint8)
+    assert metrics.confusion_matrix(predicted, labels, 3) == [[1, 2, 0], [0, 0, 0], [1, 0, 0]]

@@ -1,10 +1,12 @@
+import copy
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pgma_tf import UserError
-from pgma_tf.config import from_settings
+from pgma_tf import UserError, get_config
+from pgma_tf.config import apply_overrides, freeze, from_settings
 from pgma_tf.data.dataset import Dataset, Examples, hold_out
 from pgma_tf.data.tasks import make_tasks, task_classes
 
@@ -67,3 +69,37 @@ def test_holding_out_takes_a_share_of_each_class(labels, share):
     assert sorted([*held.x, *rest.x]) == list(range(len(labels)))
     for label in set(labels):
         assert abs((held.y == label).sum() - share * labels.count(label)) <= 0.5
+
+
+@given(st.lists(st.integers(1, 4), min_size=1, max_size=5), st.integers(0, 2**40))
+def test_unequal_tasks_in_a_random_order_hold_each_class_once(sizes, seed):
+    settings = data(classes_per_task=tuple(sizes), order_seed=seed)
+    tasks = task_classes(sum(sizes), settings)
+    assert settings.num_tasks == len(sizes) and [len(task) for task in tasks] == sizes
+    assert sorted(label for task in tasks for label in task) == list(range(sum(sizes)))
+
+
+def test_a_seed_names_one_order_for_good():
+    assert task_classes(10, data(order_seed=0)) == [(2, 8, 4, 9, 1), (6, 7, 3, 0, 5)]
+
+
+def test_the_sizes_bring_the_settings_of_their_task_count():
+    config = get_config("mnist")
+    config.data.classes_per_task = (6, 1, 1, 1, 1)
+    frozen = freeze(copy.deepcopy(config))
+    assert (frozen.data.num_tasks, frozen.loss.eq8) == (5, 2.5)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"classes_per_task": "6,1"}, "adds up to 7, but the data has 10"),
+        ({"classes_per_task": "6,2,2", "num_tasks": 2}, "makes 3 tasks"),
+        ({"order_seed": 1, "class_order": "1,0"}, "not both"),
+        ({"order_seed": 1, "scenario": "shuffled"}, "has all classes"),
+    ],
+)
+def test_a_protocol_that_contradicts_itself_is_refused(settings, message):
+    config = apply_overrides(get_config("mnist"), {f"data.{k}": v for k, v in settings.items()})
+    with pytest.raises(UserError, match=message):
+        task_classes(10, freeze(config).data)

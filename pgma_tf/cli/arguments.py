@@ -41,7 +41,7 @@ def parse(arguments: list[str], values: flags.FlagValues) -> None:
     except flags.Error as error:
         raise UserError(f"{error}. See --help.") from error
     if extra and "folders" in values:  # The one flag whose name may be left out.
-        values.folders = [*values.folders, *extra]
+        values["folders"].value = [*values.folders, *extra]
     elif extra:
         raise UserError(f"Unexpected argument '{extra[0]}'. The command comes first; see --help.")
 
@@ -66,3 +66,9 @@ def define_shard(values: flags.FlagValues) -> None:
     """Adds `--shard`."""
     text = "I/N: make only every N-th run, from the I-th, so that N processes share the work."
     flags.DEFINE_string("shard", "0/1", text, flag_values=values)
+
+
+def define_jobs(values: flags.FlagValues) -> None:
+    """Adds `--jobs`."""
+    text = "Runs at a time, each in a process. Default: as many as the cores and memory allow."
+    flags.DEFINE_integer("jobs", None, text, lower_bound=1, flag_values=values)

@@ -11,7 +11,7 @@ import shlex
 from absl import flags
 
 from pgma_tf.cli import own_data
-from pgma_tf.cli.arguments import Overrides, define_config, define_shard, read_config
+from pgma_tf.cli.arguments import Overrides, define_config, define_jobs, define_shard, read_config
 from pgma_tf.errors import UserError
 from pgma_tf.grid.jobs import print_failures, print_plan, run_jobs, shard
 from pgma_tf.grid.search import Search, combinations, parse_grid
@@ -24,6 +24,7 @@ def define_flags(values: flags.FlagValues) -> None:
     define_config(values)
     own_data.define_table(values)
     define_shard(values)
+    define_jobs(values)
     flags.DEFINE_multi_string("grid", [], "KEY=VALUE,VALUE,...; once a key.", flag_values=values)
     flags.DEFINE_string("workdir", "runs/search", "The folder of the runs.", flag_values=values)
     flags.DEFINE_integer("seeds", 1, "Seeds to average.", lower_bound=1, flag_values=values)
@@ -44,7 +45,7 @@ def run(values: flags.FlagValues, overrides: Overrides) -> int:
         values.seeds,
         workdir,
     )
-    failures = run_jobs(print_plan(shard(search.jobs, values.shard)))
+    failures = run_jobs(print_plan(shard(search.jobs, values.shard)), values.jobs)
 
     if ranking := search.ranking():
         rows = [

@@ -9,7 +9,7 @@ Finished runs are skipped. --config.KEY=VALUE changes a setting in every run.
 
 from absl import flags
 
-from pgma_tf.cli.arguments import Overrides, define_shard
+from pgma_tf.cli.arguments import Overrides, define_jobs, define_shard
 from pgma_tf.errors import UserError
 from pgma_tf.grid import reproduction
 from pgma_tf.grid.jobs import print_failures, print_plan, run_jobs, shard
@@ -19,6 +19,7 @@ from pgma_tf.storage import user_path
 def define_flags(values: flags.FlagValues) -> None:
     """Adds the command's flags."""
     define_shard(values)
+    define_jobs(values)
     flags.DEFINE_string("workdir", "runs/paper", "The folder of the runs.", flag_values=values)
     text = (
         f"What to run: {', '.join(reproduction.OUTPUTS)}, or runs such as mnist-5/gr or '*/pgma'. "
@@ -40,7 +41,7 @@ def run(values: flags.FlagValues, overrides: Overrides) -> int:
         pending = print_plan(shard(jobs, values.shard))
         if values.plan:
             return 0
-        failures = run_jobs(pending)
+        failures = run_jobs(pending, values.jobs)
     if written := reproduction.write_reports(workdir):
         names = ", ".join(dict.fromkeys(path.stem for path in written))
         print(f"\nWrote {names} in {written[0].parent}")

@@ -3,6 +3,7 @@
 pgma --config=digits
 pgma --config=experiments/cifar10.py
 pgma --config=mnist:paper --config.data.num_tasks=5 --config.seed=1 --workdir=runs/a
+pgma --config=mnist --seeds=5 --workdir=runs/b
 """
 
 import itertools
@@ -13,7 +14,7 @@ from absl import flags
 
 from pgma_tf import console, experiment
 from pgma_tf.cli import own_data
-from pgma_tf.cli.arguments import Overrides, define_config, read_config
+from pgma_tf.cli.arguments import Overrides, define_config, define_jobs, read_config
 from pgma_tf.config import Config
 from pgma_tf.errors import UserError
 from pgma_tf.reporting.terminal import summary
@@ -27,23 +28,44 @@ def define_flags(values: flags.FlagValues) -> None:
     own_data.define_table(values)
     text = "The run's folder; an unfinished run in it continues. Default: a new one under runs/."
     flags.DEFINE_string("workdir", None, text, flag_values=values)
+    text = "Repeat the run with this many seeds from config.seed on, in the workdir's seed0/, ..."
+    flags.DEFINE_integer("seeds", None, text, lower_bound=1, flag_values=values)
+    define_jobs(values)
 
 
-def run(values: flags.FlagValues, overrides: Overrides) -> None:
-    """Trains, and prints the summary."""
-    given = read_config(
-        values, own_data.table_settings(values) | overrides
-    )  # Unlike a frozen one, it knows what the user has set.
+def run(values: flags.FlagValues, overrides: Overrides) -> int:
+    """Trains, and prints the summary. The status is 1 if one of several seeds failed."""
+    if values.jobs and not values.seeds:
+        raise UserError("--jobs says how many seeds run at a time. Give --seeds too.")
+    # Unlike a frozen config, this one knows what the user has set.
+    given = read_config(values, own_data.table_settings(values) | overrides)
     config = experiment.check(given)
     is_chief = cluster.is_chief(config)
     if config.train.distribute == "multi_worker" and not values.workdir:
         raise UserError("Workers need one folder that all of them can read. Give --workdir.")
     workdir = user_path(values.workdir) if values.workdir else _new_workdir(config)
     console.say(f"Workdir: {workdir}")
-    results = experiment.run(given, workdir)
+    status = 0
+    if values.seeds:
+        status = _run_seeds(given, workdir, values.seeds, values.jobs)
+    else:
+        results = experiment.run(given, workdir)
+        if is_chief:
+            print(summary(results))
     if is_chief:
-        print(summary(results))
         print(f"{'Workdir':<18}{workdir}\n{'To look':<18}tensorboard --logdir={workdir}")
+    return status
+
+
+def _run_seeds(given: Config, workdir: Path, seeds: int, processes: int | None) -> int:
+    from pgma_tf.grid import compare, jobs
+
+    every = jobs.for_seeds(given, seeds, workdir)
+    failures = jobs.run_jobs([job for job in every if not job.is_finished], processes, lean=False)
+    if finished := [job.workdir for job in every if job.name not in failures]:
+        print(f"\n{compare.for_terminal(compare.group(compare.find_runs(finished)))}\n")
+    jobs.print_failures(failures)
+    return 1 if failures else 0
 
 
 def _new_workdir(config: Config) -> Path:

@@ -12,6 +12,7 @@ from pgma_tf.config.fields import (
     Recipe,
     Recommended,
     Settings,
+    TaskCount,
     field_of,
     put,
 )
@@ -23,6 +24,8 @@ Config: TypeAlias = ConfigDict
 
 _ADDED_KEYS = (  # Since format 1.
     "data.sort_rows",
+    "data.order_seed",
+    "data.classes_per_task",
     "data.ignore",
     "data.categories",
     "data.sheet",
@@ -72,6 +75,9 @@ def from_settings(settings: Mapping[str, Any]) -> Config:
     config = Editable()
     for key, entry in SCHEMA.items():
         put(config, key, FieldReference(given.get(key, entry.default), entry.rule.type))
+    count = TaskCount(config.data.num_tasks, config.data.get_ref("classes_per_task"))
+    count.is_set = "data.num_tasks" in given and bool(config.data.classes_per_task)
+    put(config, "data.num_tasks", count)
     config.declare()
     config.update_from_flattened_dict({key: given[key] for key in given.keys() - SCHEMA.keys()})
     return config.lock()
@@ -106,6 +112,7 @@ def freeze(config: Config | Mapping[str, Any]) -> Config:
     following = checked("follow_data", settings.get("follow_data", ()))
     settings["follow_data"] = tuple(key for key in following if not _is_set(config, key))
     frozen = FrozenConfigDict(from_settings(settings).to_dict())
+    _check_protocol(frozen.data)
     if frozen.train.batch_size < 2:
         raise UserError("config.train.batch_size must be at least 2: the MMD compares examples.")
     if not frozen.replay.with_replacement and frozen.replay.batch_size > frozen.replay.bank_size:
@@ -115,6 +122,21 @@ def freeze(config: Config | Mapping[str, Any]) -> Config:
     if frozen.train.distribute != "none" and frozen.train.xla:
         raise UserError("config.train.distribute does not go with config.train.xla. Leave one out.")
     return frozen
+
+
+def _check_protocol(data: Config) -> None:
+    if data.class_order and data.order_seed is not None:
+        raise UserError("Give config.data.class_order or config.data.order_seed, not both.")
+    if data.scenario == "shuffled" and (data.classes_per_task or data.order_seed is not None):
+        raise UserError(
+            "Each shuffled task has all classes. Leave out config.data.classes_per_task and "
+            "config.data.order_seed."
+        )
+    if data.classes_per_task and len(data.classes_per_task) != data.num_tasks:
+        raise UserError(
+            f"config.data.classes_per_task makes {len(data.classes_per_task)} tasks, but "
+            f"config.data.num_tasks is {data.num_tasks}. Make them agree."
+        )
 
 
 def as_stored(values: Config | Mapping[str, Any]) -> Config:

@@ -12,19 +12,15 @@ from pgma_tf.errors import UserError
 Settings = dict[str, Any]  # By dotted key: {"solver.keep": 0.9}.
 Recipe = Callable[[str, int], Settings]  # From the method and the task count.
 
-RECIPE_INPUTS = ("method", "data.num_tasks")
+RECIPE_INPUTS = ("method", "data.num_tasks", "data.classes_per_task")
 
 
-class Recommended(FieldReference):
-    """A field that follows a recipe, as the method and task count change, until it is set."""
+class _Following(FieldReference):
+    """A field whose value follows other fields until it is set."""
 
-    def __init__(self, key: str, entry: Key, recipe: Recipe | None, config: ConfigDict) -> None:
-        """Makes the field `key` of `config`. Where the recipe is silent, it has entry's default."""
-        super().__init__(entry.default, entry.rule.type)
-        self.recipe = recipe
+    def __init__(self, default: Any, field_type: type) -> None:
+        super().__init__(default, field_type)
         self.is_set = False
-        self._key = key
-        self._inputs = config.get_ref("method"), config.data.get_ref("num_tasks")
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Copies every attribute. The base class would copy only its own."""
@@ -35,13 +31,37 @@ class Recommended(FieldReference):
         self.is_set = True
         super().set(value, type_safe)
 
+
+class TaskCount(_Following):
+    """`data.num_tasks`, which follows the length of `data.classes_per_task`."""
+
+    def __init__(self, default: int, sizes: FieldReference) -> None:
+        """Makes the field. It has `default` while there are no sizes."""
+        super().__init__(default, int)
+        self._sizes = sizes
+
+    def get(self) -> Any:
+        """Returns the user's value, or else the number of sizes, or else the default."""
+        return (not self.is_set and len(self._sizes.get() or ())) or super().get()
+
+
+class Recommended(_Following):
+    """A field that follows a recipe, as the method and task count change."""
+
+    def __init__(self, key: str, entry: Key, recipe: Recipe | None, config: ConfigDict) -> None:
+        """Makes the field `key` of `config`. Where the recipe is silent, it has entry's default."""
+        super().__init__(entry.default, entry.rule.type)
+        self.recipe = recipe
+        self._key = key
+        self._inputs = config.get_ref("method"), config.data.get_ref("num_tasks")
+
     def get(self) -> Any:
         """Returns the user's value, or else the recipe's, or else the default."""
         if self.is_set or self.recipe is None:
             return super().get()
         method, num_tasks = (reference.get() for reference in self._inputs)
         settings = self.recipe(method, num_tasks or 1)
-        for key, value in zip(RECIPE_INPUTS, (method, num_tasks), strict=True):
+        for key, value in zip(RECIPE_INPUTS, (method, num_tasks, ()), strict=True):
             if settings.get(key, value) != value:
                 raise UserError(f"A preset follows config.{key}. Set that in `common` instead.")
         if others := settings.keys() - SCHEMA.keys():

@@ -22,6 +22,8 @@ METHODS = {
     "ewc": "ewc.EWC",
     "imm": "imm.IMM",
     "gr": "gr.GenerativeReplay",
+    "lwf": "lwf.LearningWithoutForgetting",
+    "er": "er.ExperienceReplay",
     "lda": "lda.LDA",
     "joint": "joint.Joint",
     "ridge": "ridge.Ridge",

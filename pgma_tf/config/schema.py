@@ -92,6 +92,9 @@ SCHEMA = {
                          "Tasks differ in their classes, or in the order of their pixels."),
     "data.num_tasks": Key(2, COUNT, "Number of tasks."),
     "data.class_order": Key((), each(INDEX), "Order in which classes arrive; empty: 0, 1, 2, ..."),
+    "data.order_seed": Key(None, optional(INDEX), "In its place, the seed of a random order."),
+    "data.classes_per_task": Key((), each(COUNT),
+                                 "Each task's number of classes; empty: as equal as can be."),
 
     "features.kind": Key("auto", TEXT,
                          "The extractor, such as `cnn` or `module:Name`; `auto`: by the data."),

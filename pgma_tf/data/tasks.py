@@ -24,11 +24,15 @@ class Task:
 def task_classes(
     num_classes: int, data: Config, labels: Sequence[object] = ()
 ) -> list[tuple[int, ...]]:
-    """Returns the classes of each task. Earlier tasks take the remainder: 14 in 3 is 5, 5, 4.
+    """Returns the classes of each task.
 
+    Unless the sizes are given, earlier tasks take the remainder: 14 in 3 is 5, 5, 4.
     `data.class_order` holds positions or, where it cannot, the data set's own `labels`.
     """
     order = data.class_order or tuple(range(num_classes))
+    if data.order_seed is not None:
+        # NumPy promises that this older generator draws the same in every version.
+        order = tuple(np.random.RandomState(data.order_seed % 2**32).permutation(order).tolist())
     if set(order) != set(range(num_classes)) and set(order) == set(labels):
         order = tuple(labels.index(label) for label in order)
     if sorted(order) != list(range(num_classes)):
@@ -43,7 +47,13 @@ def task_classes(
             f"{num_classes} classes cannot make {data.num_tasks} disjoint tasks. Set "
             f"config.data.num_tasks from 1 to {num_classes}."
         )
-    return [tuple(part.tolist()) for part in np.array_split(np.array(order), data.num_tasks)]
+    if data.classes_per_task and sum(data.classes_per_task) != num_classes:
+        raise UserError(
+            f"config.data.classes_per_task adds up to {sum(data.classes_per_task)}, but the data "
+            f"has {num_classes} classes."
+        )
+    cuts = np.cumsum(data.classes_per_task)[:-1] if data.classes_per_task else data.num_tasks
+    return [tuple(part.tolist()) for part in np.array_split(np.array(order), cuts)]
 
 
 def make_tasks(dataset: Dataset, data: Config) -> list[Task]:

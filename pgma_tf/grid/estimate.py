@@ -25,7 +25,7 @@ def estimate_seconds(configs: Sequence[Config]) -> list[float]:
     cnns, seconds = set(), []
     for config in configs:
         operations = _training_operations(config)
-        cnn = (config.features, config.data.num_tasks, config.data.class_order)
+        cnn = (config.features, config.data)
         if config.features.kind == "cnn" and cnn not in cnns:
             cnns.add(cnn)
             operations += _CNN_STEP[config.features.recipe] * config.features.steps

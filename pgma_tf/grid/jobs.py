@@ -2,17 +2,16 @@
 
 import dataclasses
 import functools
-import itertools
 import re
 import traceback
 from collections.abc import Sequence
-from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pgma_tf import console, experiment, runtime
-from pgma_tf.config import Config
+from pgma_tf import console, experiment
+from pgma_tf.config import Config, flatten, freeze, left_to_preset
 from pgma_tf.errors import UserError
+from pgma_tf.grid import workers
 from pgma_tf.grid.estimate import estimate_seconds
 from pgma_tf.reporting.terminal import duration
 from pgma_tf.runs.workdir import Workdir
@@ -20,8 +19,6 @@ from pgma_tf.training import cluster
 from pgma_tf.training.threads import prefers_one_thread
 
 T = TypeVar("T")
-
-_RUNS_PER_PROCESS = 8  # TensorFlow takes seconds to start, and never hands all its memory back.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,6 +44,18 @@ class Job:
         return folder.results.exists()
 
 
+def for_seeds(given: Config, count: int, workdir: Path) -> list[Job]:
+    """Returns a config's run for each seed. One that has begun keeps its preset's old values."""
+    if Workdir(workdir).is_begun:
+        raise UserError(f"{workdir} holds a single run. For --seeds, choose another --workdir.")
+    open_keys, settings, jobs = left_to_preset(given), flatten(freeze(given)), []
+    for seed in range(given.seed, given.seed + count):
+        folder = workdir / f"seed{seed}"
+        config = Workdir(folder).continued(freeze(settings | {"seed": seed}), open_keys)
+        jobs.append(Job(folder.name, config, folder))
+    return jobs
+
+
 def shard(items: Sequence[T], which: str) -> list[T]:
     """Returns part i of n, for `which` = "i/n". Parts take every n-th item, to even out cost."""
     match = re.fullmatch(r"(\d+)/(\d+)", which)
@@ -66,30 +75,32 @@ def print_plan(jobs: Sequence[Job]) -> list[Job]:
     return pending
 
 
-def run_jobs(jobs: Sequence[Job]) -> dict[str, str]:
-    """Runs jobs in turn and returns, by name, why any failed.
+def run_jobs(jobs: Sequence[Job], processes: int | None = 1, lean: bool = True) -> dict[str, str]:
+    """Runs jobs in other processes and returns, by name, why any failed.
 
-    They run in a child process, so that even a crash or a kill for memory costs only one run.
+    Args:
+        jobs: In the order in which they start.
+        processes: How many run at a time; None for as many as the machine allows.
+        lean: As for `experiment.run`.
     """
+    if processes is None:
+        shares_devices = any(job.config.train.distribute != "none" for job in jobs)
+        processes = 1 if shares_devices else workers.default_count()
+    work = [
+        workers.Work(
+            job.name,
+            functools.partial(_run, job.config.to_dict(), job.workdir, lean),
+            # A process chooses its threads once, and only if it has the machine to itself.
+            kind=processes == 1 and prefers_one_thread(job.config),
+        )
+        for job in jobs
+    ]
     failures = {}
-    new_pool = functools.partial(runtime.child_process, _RUNS_PER_PROCESS)
-    numbered = enumerate(jobs, 1)
-    # A process chooses its threads once.
-    for _, alike in itertools.groupby(numbered, lambda n: prefers_one_thread(n[1].config)):
-        pool = new_pool()
-        try:
-            for number, job in alike:
-                console.say(f"[{number}/{len(jobs)}] {job.name}")
-                try:
-                    failure = pool.submit(_run, job.config.to_dict(), job.workdir).result()
-                except BrokenProcessPool:
-                    failure, pool = "Its process died, perhaps for lack of memory.", new_pool()
-                if failure:
-                    failures[job.name] = failure
-                    console.say(f"Failed: {failure}")
-        finally:
-            pool.shutdown(cancel_futures=True)
-    return failures
+    for number, (name, failure) in enumerate(workers.run_all(work, processes), 1):
+        console.say(f"[{number}/{len(jobs)}] {name}: {f'Failed: {failure}' if failure else 'done'}")
+        if failure:
+            failures[name] = failure
+    return {job.name: failures[job.name] for job in jobs if job.name in failures}
 
 
 def print_failures(failures: dict[str, str]) -> None:
@@ -100,9 +111,9 @@ def print_failures(failures: dict[str, str]) -> None:
         print(f"  {name}: {reason.splitlines()[0]}")
 
 
-def _run(config: dict[str, Any], workdir: Path) -> str | None:
+def _run(config: dict[str, Any], workdir: Path, lean: bool) -> str | None:
     try:
-        experiment.run(config, workdir, lean=True)
+        experiment.run(config, workdir, lean)
     except UserError as error:
         return str(error)
     except Exception as error:

@@ -1,4 +1,4 @@
-"""Accuracy curves as PNG files."""
+"""Accuracy curves and the confusion matrix as PNG files."""
 
 import itertools
 from collections.abc import Mapping, Sequence
@@ -8,7 +8,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
+from PIL import PngImagePlugin
 
+from pgma_tf.reporting import pictures
 from pgma_tf.reporting.results import Results, task_name, title
 from pgma_tf.storage import atomic_file, ownership
 
@@ -26,6 +28,17 @@ def save_curves(results: Results, path: Path) -> None:
     axes.set(title=title(results), xlabel="Training step", ylabel="Test accuracy (%)")
     figure.legend(loc="outside right upper", frameon=False)
     _save(figure, path)
+
+
+def save_confusion(results: Results, path: Path) -> None:
+    """Draws the final model's confusion matrix on the test data, if the results have one."""
+    if matrix := results["test"].get("confusion_matrix"):
+        notes = PngImagePlugin.PngInfo()
+        notes.add_text("Software", "pgma_tf")
+        picture = pictures.confusion(np.array(matrix), results["class_names"], title(results))
+        ownership.require_replaceable(path, ownership.PNG)
+        with atomic_file(path) as file:
+            picture.save(file, "png", pnginfo=notes)
 
 
 def save_comparison(columns: Mapping[str, Mapping[str, Results]], path: Path) -> None:

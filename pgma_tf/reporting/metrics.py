@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 LAYOUT = "row i: after learning task i; column j: accuracy on task j"
+MOST_CONFUSED_CLASSES = 1000  # With more, a confusion matrix is too large to store or draw.
 
 
 def summarize(matrix: Sequence[Sequence[float]]) -> dict[str, Any]:
@@ -52,3 +53,33 @@ def paired_test(differences: Sequence[float]) -> float | None:
         return None
     t = np.mean(differences) / np.std(differences, ddof=1) * np.sqrt(count)
     return float(2 * stdtr(count - 1, -abs(t)))
+
+
+def average_incremental_accuracy(matrix: Sequence[Sequence[float]], sizes: Sequence[int]) -> float:
+    """Returns the accuracy on all examples of the tasks so far, averaged over the matrix's rows.
+
+    This is the measure of Rebuffi et al. (2017). `sizes` has each task's number of examples.
+    """
+    counts = range(len(sizes) - len(matrix) + 1, len(sizes) + 1)  # `joint` has the last row only.
+    rows = zip(matrix, counts, strict=True)
+    return float(np.mean([np.average(row[:n], weights=sizes[:n]) for row, n in rows]))
+
+
+def forward_transfer(matrix: Sequence[Sequence[float]], classes: int) -> float | None:
+    """Returns each later task's accuracy just before it is learned, less chance, on average.
+
+    Lopez-Paz and Ranzato (2017) subtract an untrained model's accuracy. Chance is its expectation.
+    """
+    before = [matrix[j - 1][j] for j in range(1, len(matrix))]
+    return float(np.mean(before)) - 1 / classes if before else None
+
+
+def accuracy_among(logits: np.ndarray, labels: np.ndarray, classes: Sequence[int]) -> float:
+    """Returns the accuracy when only `classes` can be predicted."""
+    return float(np.mean(np.take(classes, logits[:, list(classes)].argmax(axis=1)) == labels))
+
+
+def confusion_matrix(predicted: np.ndarray, labels: np.ndarray, classes: int) -> list[list[int]]:
+    """Returns the counts, with a row for each true class and a column for each predicted one."""
+    counts = np.bincount(labels.astype(np.int64) * classes + predicted, minlength=classes**2)
+    return counts.reshape(classes, classes).tolist()

@@ -32,8 +32,10 @@ def task_name(results: Results, index: int) -> str:
 
 
 def method_name(results: Results) -> str:
-    """Returns the method's name. With any of our changes it is not the paper's "pgma"."""
-    return "pgma-plus" if is_plus(results["config"]) else results["config"]["method"]
+    """Returns the method's name, with the examples that it keeps. With our changes it is "plus"."""
+    name = "pgma-plus" if is_plus(results["config"]) else results["config"]["method"]
+    kept = results.get("examples_kept")
+    return f"{name} keeping {kept:,} examples" if kept else name
 
 
 def title(results: Results) -> str:

@@ -22,6 +22,16 @@ class Entry:
     data_differs: bool
     command: str
 
+    def text(self, decimals: int = 2) -> tuple[str, str]:
+        """Returns our figure, and the published one in brackets."""
+        ours = "none" if self.seeds else "not run"
+        if self.mean is not None:
+            ours = f"{self.mean:.{decimals}f}"
+        if self.interval is not None:
+            ours += f" ± {self.interval:.{decimals}f}"
+        theirs = "" if self.published is None else f"({self.published:.{decimals}f})"
+        return ours + "†" * self.data_differs, theirs
+
 
 @dataclasses.dataclass(frozen=True)
 class Table:
@@ -36,7 +46,10 @@ class Table:
     def texts(self) -> list[list[tuple[str, str]]]:
         """Returns the header and the rows. Each cell is two parts, which may go on two lines."""
         header = [(f"{a}{comma}", b) for a, comma, b in (c.partition(",") for c in self.columns)]
-        body = [[(name, ""), *map(self._text, entries)] for name, entries in self.rows.items()]
+        body = [
+            [(name, ""), *(entry.text(self.decimals) for entry in entries)]
+            for name, entries in self.rows.items()
+        ]
         return [[("", ""), *((a, b.strip()) for a, b in header)], *body]
 
     def legend(self) -> str:
@@ -52,18 +65,6 @@ class Table:
         if any(entry.data_differs for entry in entries):
             parts.append("† Our copy of the data differs from the paper's.")
         return " ".join(filter(None, parts + self.notes))
-
-    def _text(self, entry: Entry) -> tuple[str, str]:
-        form = f".{self.decimals}f"
-        ours = (
-            ("none" if entry.seeds else "not run")
-            if entry.mean is None
-            else format(entry.mean, form)
-        )
-        if entry.interval is not None:
-            ours += f" ± {entry.interval:{form}}"
-        theirs = "" if entry.published is None else f"({entry.published:{form}})"
-        return ours + "†" * entry.data_differs, theirs
 
 
 def write_table(table: Table, stem: Path) -> list[Path]:

@@ -1,25 +1,32 @@
-"""TensorBoard: losses, accuracies, pictures of replay, the codes, and the hyperparameters."""
+"""TensorBoard: losses, accuracies, pictures, a look inside PGMA, and the hyperparameters."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
+from PIL import Image
 from tensorboard.plugins import projector
+from tensorboard.plugins.histogram import metadata as histogram
 from tensorboard.plugins.hparams import api as hp
 
 from pgma_tf.config import flatten
 from pgma_tf.data.dataset import Examples
+from pgma_tf.methods.pgma import PGMA
 from pgma_tf.methods.replay import ReplayMethod
-from pgma_tf.reporting.results import SPLITS, Results
+from pgma_tf.reporting import inside, metrics, pictures
+from pgma_tf.reporting.results import SPLITS, Results, method_name
 from pgma_tf.storage import write_text
 from pgma_tf.training.chunks import in_chunks
-from pgma_tf.training.method import InputSpec, Method
+from pgma_tf.training.method import Method
 from pgma_tf.training.randomness import stream
 
 _GRID = (6, 12)  # Rows and columns of pictures.
-_PROJECTED = 2000
-_FIRST_COLUMNS = ("name", "data.num_tasks", "method", "preset", "seed")  # HParams shows five.
+_PROJECTED = 2000  # Codes.
+_INSPECTED = 512  # Examples whose generated weights are measured, and replayed samples.
+_COORDINATES = 256  # The most generated weights of an example in the projector.
+_IN_HISTOGRAM = 64
+_BUCKETS = 30
 
 
 class Board:
@@ -40,38 +47,73 @@ class Board:
             values = {f"task_{j + 1}": a for j, a in enumerate(row)} | {"average": np.mean(row)}
             self._scalars(step, {f"{split}_accuracy/{k}": float(v) for k, v in values.items()})
 
-    def images(self, step: int, method: Method, tasks: Sequence[Examples]) -> None:
+    def confusion(
+        self, step: int, predicted: np.ndarray, labels: np.ndarray, names: Sequence[str]
+    ) -> None:
+        """Logs the confusion matrix as a picture."""
+        if len(names) <= metrics.MOST_CONFUSED_CLASSES:
+            counts = np.array(metrics.confusion_matrix(predicted, labels, len(names)))
+            self._image(step, "confusion", pictures.confusion(counts, names, "Validation data"))
+
+    def images(
+        self, step: int, method: Method, tasks: Sequence[Examples], names: Sequence[str] = ()
+    ) -> None:
         """Logs what the WAE would replay now, and rows of examples above their reconstructions."""
         if not isinstance(method, ReplayMethod):
             return
         rows, columns = _GRID
         rng = stream(method.config.seed, "pictures")
-        replayed = in_chunks(method.wae.decode, method.draw_codes(rows * columns, rng))
-        x = Examples.join(list(tasks)).x
-        x = x[np.linspace(0, len(x) - 1, rows * columns // 2).astype(int)]
-        pairs = [part.reshape(rows // 2, columns, -1) for part in (x, in_chunks(method.wae, x))]
-        grids = {"replayed": replayed, "reconstructed": np.stack(pairs, axis=1)}
+        replayed = in_chunks(method.wae.decode, method.draw_codes(_INSPECTED, rng))
+        predicted = method.predict(replayed).argmax(axis=1)
+        by_class = method.config.data.scenario == "disjoint"
+        shares = inside.replay_shares(replayed, predicted, tasks, by_class)
+        self._scalars(step, {f"replay_share/task_{j}": s for j, s in enumerate(shares, 1)})
+
+        shown = np.argsort(predicted[: rows * columns], kind="stable")
+        short = pictures.short_names(names or [str(k) for k in range(method.outputs)])
+        tiles = pictures.tiles(replayed[shown], method.inputs)
+        captions = [short[k] for k in predicted[shown]]
+        self._image(step, "replayed", pictures.grid(tiles, columns, captions))
+
+        x = _some(tasks, rows * columns // 2)[0].x
+        x = np.resize(x, (rows * columns // 2, x.shape[1]))  # Repeats them, if there are few.
+        pairs = [part.reshape(-1, columns, x.shape[1]) for part in (x, in_chunks(method.wae, x))]
+        tiles = pictures.tiles(np.stack(pairs, axis=1), method.inputs)
+        self._image(step, "reconstructed", pictures.grid(tiles, columns))
+
+    def inside(self, step: int, method: Method, tasks: Sequence[Examples]) -> None:
+        """Logs the generated weights' values, and how far they differ and matter."""
+        if not isinstance(method, PGMA) or not method.solver.generated_shapes:
+            return
+        examples = _some(tasks, _INSPECTED)[0]
+        effects = inside.effect_of_weights(method, examples)
+        self._scalars(step, {f"generated_weights/{name}": v for name, v in effects.items()})
+        values = inside.generated_weights(method, examples.x[:_IN_HISTOGRAM])
+        counts, edges = np.histogram(values, _BUCKETS)
         with self._writer.as_default(step):
-            for name, grid in grids.items():
-                tf.summary.image(name, _picture(grid, method.inputs)[None])
+            buckets = np.stack([edges[:-1], edges[1:], counts], axis=1).astype(np.float64)
+            notes = histogram.create_summary_metadata(None, None)
+            tf.summary.write("generated_weights/values", buckets, metadata=notes)
 
     def codes(self, method: Method, tasks: Sequence[Examples], results: Results) -> None:
-        """Puts the codes of some examples in the projector, with their classes and tasks."""
+        """Puts examples' codes and generated weights in the projector, with class and task."""
         if not isinstance(method, ReplayMethod):
             return
-        examples = Examples.join(list(tasks))
-        task_of = np.repeat(np.arange(len(tasks)) + 1, [len(task.y) for task in tasks])
-        rows = np.random.default_rng(0).permutation(len(task_of))[:_PROJECTED]
-        codes = in_chunks(method.wae.encode, examples.x[rows])
+        examples, task_of = _some(tasks, _PROJECTED)
+        vectors = {"codes": in_chunks(method.wae.encode, examples.x)}
+        if isinstance(method, PGMA) and method.solver.generated_shapes:
+            weights = inside.generated_weights(method, examples.x[:_INSPECTED])
+            vectors["generated_weights"] = weights[:, :: weights.shape[1] // _COORDINATES + 1]
         names = [" ".join(name.split()) for name in results["class_names"]]
-        labels = [f"{names[examples.y[row]]}\t{task_of[row]}" for row in rows]
-        vectors = ["\t".join(f"{value:.4g}" for value in code) for code in codes]
-        write_text(self._folder / "codes.tsv", "\n".join(vectors) + "\n")
-        write_text(self._folder / "labels.tsv", "\n".join(["class\ttask", *labels]) + "\n")
+        labels = [f"{names[y]}\t{task}" for y, task in zip(examples.y, task_of, strict=True)]
         config = projector.ProjectorConfig()
-        config.embeddings.add(
-            tensor_name="codes", tensor_path="codes.tsv", metadata_path="labels.tsv"
-        )
+        for name, rows in vectors.items():
+            files = f"{name}.tsv", "labels.tsv" if name == "codes" else f"{name}_labels.tsv"
+            line = "\t".join(["%.4g"] * rows.shape[1]) + "\n"
+            write_text(self._folder / files[0], "".join(line % tuple(r) for r in rows.tolist()))
+            table = ["class\ttask", *labels[: len(rows)]]
+            write_text(self._folder / files[1], "\n".join(table) + "\n")
+            config.embeddings.add(tensor_name=name, tensor_path=files[0], metadata_path=files[1])
         projector.visualize_embeddings(str(self._folder), config)
 
     def finish(self, results: Results) -> None:
@@ -80,14 +122,29 @@ class Board:
             key: value if isinstance(value, int | float) else str(value)
             for key, value in flatten(results["config"]).items()
         }
+        config = results["config"]
+        # The tab opens on the five columns that sort first.
+        first = {
+            "1 name": config["name"],
+            "2 method": method_name(results),
+            "3 preset": config["preset"],
+            "4 tasks": config["data"]["num_tasks"],
+            "5 seed": config["seed"],
+        }
+        settings = first | settings
         final = {f"final/{s}_accuracy": results[s]["average_accuracy"] for s in SPLITS}
         with self._writer.as_default():
             # Without a list of metrics, the tab would give every loss and task a column.
-            columns = [hp.HParam(key) for key in dict.fromkeys([*_FIRST_COLUMNS, *settings])]
+            columns = [hp.HParam(key) for key in settings]
             hp.hparams_config(columns, [hp.Metric(name) for name in final])
-            hp.hparams(settings, trial_id=self._folder.parent.name)
+            # Runs with one name would share a row, and many folders are called seed0.
+            hp.hparams(settings, trial_id="/".join(self._folder.resolve().parts[-3:-1]))
         self._scalars(results["curves"]["steps"][-1], final)
         self._writer.close()
+
+    def _image(self, step: int, name: str, picture: Image.Image) -> None:
+        with self._writer.as_default(step):
+            tf.summary.image(name, np.asarray(picture)[None])
 
     def _scalars(self, step: int, values: Mapping[str, float]) -> None:
         with self._writer.as_default(step):
@@ -95,15 +152,8 @@ class Board:
                 tf.summary.scalar(name, value)
 
 
-def _picture(values: np.ndarray, inputs: InputSpec) -> np.ndarray:
-    """Tiles inputs into one image. Features are drawn as squares of grey, with zero at half."""
-    rows, columns = _GRID
-    tiles = values.reshape(rows * columns, inputs.width)
-    shape = (*inputs.shape, 1)[:3]
-    if not (inputs.is_pixels and len(inputs.shape) in (2, 3) and shape[2] in (1, 3, 4)):
-        side = int(np.ceil(np.sqrt(inputs.width)))
-        tiles = np.pad(tiles, ((0, 0), (0, side * side - inputs.width)))
-        tiles, shape = (tiles if inputs.is_pixels else tiles / 6 + 0.5), (side, side, 1)
-    grid = np.clip(tiles, 0, 1).reshape(rows, columns, *shape)
-    grid = np.pad(grid, ((0, 0), (0, 0), (1, 0), (1, 0), (0, 0)), constant_values=0.3)
-    return grid.swapaxes(1, 2).reshape(rows * (shape[0] + 1), columns * (shape[1] + 1), -1)
+def _some(tasks: Sequence[Examples], count: int) -> tuple[Examples, np.ndarray]:
+    """Returns up to `count` examples in a fixed random order, and the number of each one's task."""
+    task_of = np.repeat(np.arange(len(tasks)) + 1, [len(task.y) for task in tasks])
+    rows = np.random.default_rng(0).permutation(len(task_of))[:count]
+    return Examples.join(list(tasks)).select(rows), task_of[rows]

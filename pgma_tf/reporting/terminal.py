@@ -32,7 +32,8 @@ def summary(results: Results) -> str:
     facts = {"Average accuracy": f"{test['average_accuracy']:.2%}"}
     prefix = "shuffled_" if config["data"]["scenario"] == "shuffled" else ""
     setting = (prefix + data["name"], config["data"]["num_tasks"])
-    if figure := published.average_accuracy(setting, method_name(results)):
+    figure = published.average_accuracy(setting, method_name(results))
+    if figure and not config["data"].get("classes_per_task"):
         caveat = "" if data["same_as_paper"] else ", on other data than this copy"
         facts["Published"] = f"{figure:.2f}% (Hu et al., 2019{caveat})"
     if test["forgetting"] is not None:

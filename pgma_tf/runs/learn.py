@@ -106,12 +106,13 @@ def teach(
 def _report(model: Path, learner: "Learner", known: int, examples: int, accuracy: float) -> str:
     classes = learner.classes_.tolist()
     new = ", ".join(map(repr, classes[known : known + 20])) + ", ..." * (len(classes) > known + 20)
+    kept = learner.method.examples_kept()
     return (
         f"Learned task {learner.tasks_learned} from {examples:,} examples. {model} now knows "
         f"{len(classes)} class{'es' * (len(classes) > 1)}, {len(classes) - known} of them new"
         f"{': ' * bool(new)}{new}.\nAccuracy on the examples that it was just taught: "
         f"{accuracy:.2%}. Use the evaluate command for held-out ones."
-    )
+    ) + f"\nThe model keeps {kept:,} of the examples that it was taught." * bool(kept)
 
 
 def _clear(cache: Path, only_of_task: str | None = None) -> None:

@@ -1,11 +1,16 @@
 """Assembles `results.json`. docs/runs.md describes its fields."""
 
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
 from pgma_tf import runtime
 from pgma_tf.config import portable
 from pgma_tf.data.dataset import Dataset
 from pgma_tf.data.tasks import Task
 from pgma_tf.learner import Learner
-from pgma_tf.reporting.metrics import summarize
+from pgma_tf.reporting import metrics
 from pgma_tf.reporting.results import SPLITS, Results
 from pgma_tf.runs.workdir import History
 
@@ -16,8 +21,13 @@ def assemble(
     tasks: list[Task],
     history: History,
     seconds: dict[str, float],
+    logits: Mapping[str, Sequence[np.ndarray]] | None = None,
 ) -> Results:
-    """Returns the results of a finished run; `seconds` holds its "test" and "total" times."""
+    """Returns the results of a finished run.
+
+    `seconds` holds its "test" and "total" times, and `logits` the final model's for each split
+    and task.
+    """
     config, stages, points = learner.config, history.stages, history.points
     train = sum(stage["seconds"] for stage in stages)
     # `lda` takes no steps, and passes over each task once.
@@ -32,8 +42,20 @@ def assemble(
     }
     parameters = learner.method.parameter_counts()
     sizes = {split: len(getattr(dataset, split).y) for split in ("train", *SPLITS)}
+
+    def measured(split: str) -> dict[str, Any]:
+        matrix = [stage[split] for stage in stages]
+        labels, classes = [getattr(task, split).y for task in tasks], len(dataset.class_names)
+        found = metrics.summarize(matrix) | {
+            "average_incremental_accuracy": metrics.average_incremental_accuracy(
+                matrix, [len(y) for y in labels]
+            ),
+            "forward_transfer": metrics.forward_transfer(matrix, classes),
+        }
+        return found | (_of_logits(logits[split], labels, tasks, classes) if logits else {})
+
     return {
-        **{split: summarize([stage[split] for stage in stages]) for split in SPLITS[::-1]},
+        **{split: measured(split) for split in SPLITS[::-1]},
         "curves": {
             "layout": "one list for each task, at these steps; null before the task begins",
             "steps": [point["step"] for point in points],
@@ -43,12 +65,24 @@ def assemble(
         "seconds": {name: round(value, 3) for name, value in seconds.items()},
         "parameters": parameters | {"total": sum(parameters.values())},
         "bytes_kept_between_tasks": sum(a.nbytes for a in learner.method.state().values()),
+        "examples_kept": learner.method.examples_kept(),
         "tasks": [list(task.classes) for task in tasks],
         "class_names": list(dataset.class_names),
         "data": history.data | {"examples": sizes, "train_bytes": _train_bytes(tasks)},
         "config": portable(config),
         **runtime.describe(learner.method.strategy.num_replicas_in_sync),
     }
+
+
+def _of_logits(
+    logits: Sequence[np.ndarray], labels: list[np.ndarray], tasks: list[Task], classes: int
+) -> dict[str, Any]:
+    """Returns the metrics that the accuracy matrix does not give."""
+    given = map(metrics.accuracy_among, logits, labels, (task.classes for task in tasks))
+    predicted, matrix = np.concatenate([part.argmax(axis=1) for part in logits]), None
+    if classes <= metrics.MOST_CONFUSED_CLASSES:
+        matrix = metrics.confusion_matrix(predicted, np.concatenate(labels), classes)
+    return {"task_incremental_accuracy": float(np.mean(list(given))), "confusion_matrix": matrix}
 
 
 def _train_bytes(tasks: list[Task]) -> int:

@@ -75,9 +75,12 @@ class TaskSequence:
                 self._learn(stage)
 
         start = time.perf_counter()
-        self._accuracies("test", count)
+        logits = {"test": self._logits("test", count)}
         seconds = {"test": time.perf_counter() - start, "total": start - self._started}
-        results = assemble(self._learner, self._dataset, self._tasks, self._history, seconds)
+        logits["validation"] = self._logits("validation", count)
+        results = assemble(
+            self._learner, self._dataset, self._tasks, self._history, seconds, logits
+        )
         if self._board:
             self._board.codes(self._learner.method, self._held_out["validation"], results)
             self._board.finish(results)
@@ -102,18 +105,27 @@ class TaskSequence:
 
         method = self._learner.method
         steps = method.num_steps(stage.start, len(train.y))
-        rows = {split: self._accuracies(split, len(self._tasks)) for split in SPLITS}
+        logits = {split: self._logits(split, len(self._tasks)) for split in SPLITS}
+        rows = {split: self._scored(split, logits[split]) for split in SPLITS}
         self._add_point(steps, {split: row[: stage.stop] for split, row in rows.items()})
         measured = {"steps": steps, "examples": len(train.y)}
         self._history.stages.append(measured | {"seconds": self._learner.training_seconds} | rows)
         if self._board:
-            shown = self._held_out["validation"][: stage.stop]
-            self._board.images(self._steps_before(), method, shown)
+            self._show(self._board, logits["validation"][: stage.stop])
             average = np.mean(rows["validation"][: stage.stop])
             console.say(f"{self._stage_name()}: {average:.2%} on the validation data so far")
         if self._workdir.is_writer:
             self._checkpoint(None)
             self._learner.save(self._workdir.model)
+
+    def _show(self, board: Board, logits: list[np.ndarray]) -> None:
+        """Logs a look inside the model, on the validation data of the tasks so far."""
+        step, method, names = self._steps_before(), self._learner.method, self._dataset.class_names
+        shown = self._held_out["validation"][: len(logits)]
+        labels = np.concatenate([part.y for part in shown])
+        board.confusion(step, np.concatenate(logits).argmax(axis=1), labels, names)
+        board.images(step, method, shown, names)
+        board.inside(step, method, shown)
 
     def _on_progress(self, progress: Progress) -> None:
         step = self._steps_before() + progress.step
@@ -145,10 +157,14 @@ class TaskSequence:
 
     def _accuracies(self, split: str, count: int) -> list[float]:
         """Returns the accuracy on each of the first `count` tasks, over all classes' outputs."""
-        return [
-            float(np.mean(self._learner.method.predict(part.x).argmax(axis=1) == part.y))
-            for part in self._held_out[split][:count]
-        ]
+        return self._scored(split, self._logits(split, count))
+
+    def _logits(self, split: str, count: int) -> list[np.ndarray]:
+        return [self._learner.method.predict(part.x) for part in self._held_out[split][:count]]
+
+    def _scored(self, split: str, logits: list[np.ndarray]) -> list[float]:
+        pairs = zip(logits, self._held_out[split], strict=False)
+        return [float(np.mean(scores.argmax(axis=1) == part.y)) for scores, part in pairs]
 
     def _steps_before(self) -> int:
         return sum(stage["steps"] for stage in self._history.stages)

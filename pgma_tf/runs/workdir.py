@@ -45,6 +45,7 @@ class Workdir:
         self.model = path / "model"
         self.results = path / "results.json"
         self.curves = path / "curves.png"
+        self.confusion = path / "confusion.png"
         self.tensorboard = path / "tensorboard"
         self._config = path / "config.json"
         self.checkpoint = Checkpoint(path / "checkpoints" / "checkpoint.json", checkpoint_seconds)
@@ -53,6 +54,11 @@ class Workdir:
     def has_model(self) -> bool:
         """Whether a task has been learned and saved."""
         return (self.model / MANIFEST).exists()
+
+    @property
+    def is_begun(self) -> bool:
+        """Whether a run has left its results or its model here."""
+        return self.results.exists() or self.has_model
 
     def continued(self, config: Config, open_keys: Collection[str]) -> Config:
         """Returns `config`, with the stored run's values for the keys that the user left open.
@@ -103,11 +109,13 @@ class Workdir:
             ownership.require_replaceable(path, ownership.JSON, way_out)
         if self.results.exists():
             return
-        for path in (self.curves, self.model, self.checkpoint.path.parent, self.tensorboard):
+        pictures = self.curves, self.confusion
+        for path in (*pictures, self.model, self.checkpoint.path.parent, self.tensorboard):
             is_used = path.is_file() or any(p.name != storage.LOCK for p in path.glob("*"))
             if is_used and not self._config.exists():
                 raise ownership.not_ours(path, way_out)
-        ownership.require_replaceable(self.curves, ownership.PNG, way_out)
+        for path in pictures:
+            ownership.require_replaceable(path, ownership.PNG, way_out)
 
     def _other_config(self, keys: list[str], stored: dict[str, Any], config: Config) -> UserError:
         lines = differences(keys, flatten(as_stored(stored)), flatten(config))

@@ -93,6 +93,10 @@ class Method(abc.ABC):
     def logits(self, x: tf.Tensor) -> tf.Tensor:
         """Returns the scores of all classes. A row's scores depend on that row alone."""
 
+    def examples_kept(self) -> int:
+        """Returns how many examples `variables` holds. If any, every report says so."""
+        return 0
+
     def num_steps(self, task_index: int, examples: int) -> int:
         """Returns the length of a task."""
         train = self.config.train

@@ -1,0 +1,50 @@
+"""Measures what PGMA's generated weights and its replay do. docs/runs.md defines each measure."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from pgma_tf.data.dataset import Examples
+from pgma_tf.methods.pgma import PGMA
+
+
+def generated_weights(method: PGMA, x: np.ndarray) -> np.ndarray:
+    """Returns all layers' generated weights as one row for each example."""
+    layers = method.hypernetwork(method.wae.encode(tf.constant(x))).values()
+    return np.concatenate([layer.numpy().reshape(len(x), -1) for layer in layers], axis=1)
+
+
+def effect_of_weights(method: PGMA, examples: Examples) -> dict[str, float]:
+    """Returns how far the generated weights differ and matter, on examples in random order."""
+    x = tf.constant(examples.x)
+    own = method.hypernetwork(method.wae.encode(x))
+    others = {name: tf.roll(weights, 1, axis=0) for name, weights in own.items()}
+    full, swapped, shared = (method.solver(x, generated=g)[-1].numpy() for g in (own, others, None))
+    added, shared = (_size(part) for part in (full - shared, shared))
+    variances = np.concatenate([np.var(weights, axis=0).ravel() for weights in own.values()])
+    return {
+        "spread": float(np.sqrt(variances.mean())),
+        "share_of_logits": added / ((added + shared) or 1),
+        "accuracy_with_own": float(np.mean(full.argmax(axis=1) == examples.y)),
+        "accuracy_with_others": float(np.mean(swapped.argmax(axis=1) == examples.y)),
+    }
+
+
+def replay_shares(
+    samples: np.ndarray, predicted: np.ndarray, tasks: Sequence[Examples], by_class: bool
+) -> np.ndarray:
+    """Returns the share of samples that belongs to each task.
+
+    A sample belongs to the task of its predicted class or, where tasks share their classes, to
+    the task whose mean input is nearest.
+    """
+    if by_class:
+        return np.array([np.isin(predicted, task.y).mean() for task in tasks])
+    distances = [np.square(samples - task.x.mean(axis=0)).sum(axis=1) for task in tasks]
+    return np.bincount(np.argmin(distances, axis=0), minlength=len(tasks)) / len(samples)
+
+
+def _size(logits: np.ndarray) -> float:
+    """Returns the root mean square, less each row's mean, which no softmax notices."""
+    return float(np.sqrt(np.var(logits, axis=1).mean()))
