@@ -42,6 +42,8 @@ CASES = {
         "replay__codes": "released",
     },
     "gr": {"method": "gr"},
+    "er": {"method": "er"},
+    "lwf": {"method": "lwf"},
     "imm": {"method": "imm", "imm__drop_transfer": True},
 }
 

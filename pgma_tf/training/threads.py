@@ -14,7 +14,7 @@ def prefers_one_thread(config: Config) -> bool:
     two of them run at a time and none is split. Costly features need both cores for each product.
     """
     features = config.features
-    if features.model or config.follow_data or os.cpu_count() != 2:
+    if features.model or config.follow_data or runtime.usable_cores() != 2:
         return False
     if features.kind != "auto" and plugins.class_for("features.kind", features.kind).is_costly:
         return False
