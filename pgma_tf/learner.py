@@ -108,7 +108,9 @@ class Learner(Predictor):
             columns: The columns and categories of `x`, if `pgma_tf.data.own` has read it.
         """
         inputs, labels, found = self._checked_task(x, y)
-        checks.check_task(inputs, labels, columns := columns or found)
+        if not (columns := columns or found):
+            self._refuse_array_for_categories()
+        checks.check_task(inputs, labels, columns, is_first=not self.tasks_learned)
         if self.tasks_learned and self.method.learns_all_tasks_at_once:
             raise UserError(f"'{self.config.method}' takes all of its data in one learn call.")
         before = vars(self).copy()
@@ -117,12 +119,13 @@ class Learner(Predictor):
             self._take_columns(columns)
             if self.features is None:
                 self.fit_features(inputs, labels)
-            rows = self.extract(inputs)
+            features = self._fitted_features()
+            rows = features(inputs)
             self._add_classes(labels)
             held_out = None
             if validation and self.method.tunes_on_validation:
                 held_x, held_y, _ = self._checked_task(*validation, learns=False)
-                held_out = Examples(self.extract(held_x), self._positions(held_y))
+                held_out = Examples(features(held_x), self._positions(held_y))
             task = TaskData(self.tasks_learned, rows, self._positions(labels), held_out)
             self.training_seconds = self._run(task, on_progress, resume)
         except BaseException:

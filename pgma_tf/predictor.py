@@ -56,9 +56,13 @@ class Predictor:
         return self.logits(inputs)
 
     def logits(self, inputs: np.ndarray) -> np.ndarray:
-        """Is `decision_function` for one array of many, with no notice of missing values."""
+        """Is `decision_function` for one array of many, with no notice of missing values.
+
+        The array is as `pgma_tf.data.own` reads it, with categories by their positions.
+        """
+        features, inputs = self._fitted_features(), checks.as_inputs(inputs)
         blocks = [
-            self.method.predict(self.extract(inputs[start : start + _PREDICTION_BLOCK]))
+            self.method.predict(features(inputs[start : start + _PREDICTION_BLOCK]))
             for start in range(0, max(len(inputs), 1), _PREDICTION_BLOCK)
         ]
         return np.concatenate(blocks)[:, : len(self._classes)]
@@ -103,7 +107,16 @@ class Predictor:
         return self.method
 
     def _checked_inputs(self, x: Data) -> np.ndarray:
+        if not frames.is_frame(x):
+            self._refuse_array_for_categories()
         return frames.inputs_of(x, self.columns, self._fitted_features().extractor.example_shape)[0]
+
+    def _refuse_array_for_categories(self) -> None:
+        if self.columns and self.columns.categories:
+            raise UserError(
+                "This model has columns of categories, which an array cannot spell. Give a "
+                "DataFrame with the columns that it was taught."
+            )
 
     def _fitted_features(self) -> Features:
         if self.features is None:

@@ -48,3 +48,10 @@ def test_groups_are_named_by_what_differs_and_unlike_data_is_pointed_out():
 def test_a_report_on_runs_outside_the_grid_points_to_compare(capsys):
     assert cli.main(["tables", "--report", f"--workdir={RUNS / 'digits-2'}"]) == 2
     assert "pgma compare" in capsys.readouterr().err
+
+
+def test_a_repeat_with_another_result_is_its_own_group_and_a_copy_is_not():
+    runs = compare.find_runs([RUNS / "mnist-5" / "gr"])
+    changed = [run | {"test": run["test"] | {"average_accuracy": 0.5}} for run in runs]
+    groups = compare.group([*runs, *changed, dict(runs[0])])
+    assert groups == {"gr repeat=1": runs, "gr repeat=2": changed}

@@ -51,3 +51,8 @@ def test_er_remembers_and_every_report_says_that_it_keeps_examples(tmp_path):
     assert results["test"]["accuracy_matrix"][-1][0] > 0.8 and results["examples_kept"] == 100
     assert "er keeping 100 examples" in summary(results)
     assert list(compare.table(compare.group([results])).rows) == ["er keeping 100 examples"]
+
+
+def test_lwf_learns_a_task_of_one_class():
+    learner = Learner(tiny(method="lwf")).learn(*blobs([0, 1])).learn(*blobs([2]))
+    assert (learner.predict(blobs([2], seed=1)[0]) == 2).all()

@@ -8,7 +8,7 @@ from absl import flags
 from pgma_tf import storage
 from pgma_tf.cli import own_data
 from pgma_tf.cli.arguments import Overrides
-from pgma_tf.errors import unknown
+from pgma_tf.errors import UserError, unknown
 from pgma_tf.reporting import classes
 from pgma_tf.runs.predict import evaluate
 from pgma_tf.storage import ownership
@@ -30,6 +30,8 @@ def run(values: flags.FlagValues, overrides: Overrides) -> None:
     own_data.refuse_overrides(overrides)
     model, data = (own_data.required_path(values, name) for name in ("model", "data"))
     paths = {n: own_data.output_path(values, n) for n in ("output", "confusion") if values[n].value}
+    if len({path.resolve() for path in paths.values()}) < len(paths):
+        raise UserError("--output and --confusion name the same file. Give each its own.")
     for name, path in paths.items():
         if path.suffix.lower() not in classes.FORMATS:
             raise unknown(f"kind of --{name}", path.suffix, classes.FORMATS)

@@ -23,6 +23,7 @@ def define_flags(values: flags.FlagValues) -> None:
 def run(values: flags.FlagValues, overrides: Overrides) -> None:
     """Learns the task and saves the model."""
     model, data = (own_data.required_path(values, name) for name in ("model", "data"))
+    own_data.take_table_settings(values, overrides)
     request = own_data.read_request(values, labelled=True, split="train")
     config = read_config(values, overrides) if values.config else None
     print(teach(model, data, request, config, overrides, values.allow))

@@ -6,9 +6,12 @@ from typing import Any
 from absl import flags
 
 from pgma_tf.cli.arguments import Overrides
+from pgma_tf.config.loading import parse_value
 from pgma_tf.data.own import Request
 from pgma_tf.errors import UserError
 from pgma_tf.storage import user_path
+
+_TABLE_FLAGS = ("label_column", "columns", "ignore", "categories", "sheet", "encoding", "decimal")
 
 
 def define_model(values: flags.FlagValues) -> None:
@@ -52,8 +55,14 @@ def define_overwrite(values: flags.FlagValues) -> None:
 
 def table_settings(values: flags.FlagValues) -> dict[str, Any]:
     """Returns the table's flags that were given, as settings of `config.data`."""
-    names = ("label_column", "columns", "ignore", "categories", "sheet", "encoding", "decimal")
-    return {f"data.{name}": values[name].value for name in names if values[name].value}
+    return {f"data.{name}": values[name].value for name in _TABLE_FLAGS if values[name].value}
+
+
+def take_table_settings(values: flags.FlagValues, overrides: Overrides) -> None:
+    """Gives the table's flags the values of their keys of `config.data`, where those are set."""
+    for name in _TABLE_FLAGS:
+        if (key := f"data.{name}") in overrides and not values[name].value:
+            values[name].value = parse_value(key, overrides.pop(key))
 
 
 def required_path(values: flags.FlagValues, name: str) -> Path:

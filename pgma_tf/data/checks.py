@@ -97,8 +97,10 @@ def note_incomplete(count: int) -> None:
         )
 
 
-def check_task(x: np.ndarray, labels: list[Label], columns: Columns | None) -> None:
-    """Says what a user should know of a task, and refuses one that has its labels as an input."""
+def check_task(
+    x: np.ndarray, labels: list[Label], columns: Columns | None, is_first: bool = True
+) -> None:
+    """Says what a user should know of a task, and refuses a first one with its labels as an input."""
     note_incomplete(count_incomplete(x))
     counts = collections.Counter(labels)
     if rare := [label for label, count in counts.items() if count < _FEW_EXAMPLES]:
@@ -106,7 +108,7 @@ def check_task(x: np.ndarray, labels: list[Label], columns: Columns | None) -> N
             f"Under {_FEW_EXAMPLES} examples teach a class poorly, and can be partly recovered "
             f"from the model: {', '.join(map(repr, rare[:10]))}{', ...' * (len(rare) > 10)}."
         )
-    if columns is None or x.ndim != 2 or x.shape[1] != len(columns.names):
+    if columns is None or x.ndim != 2 or x.shape[1] != len(columns.names) or len(counts) < 2:
         return
     categories = dict(columns.categories)
     if isinstance(labels[0], int):
@@ -121,7 +123,7 @@ def check_task(x: np.ndarray, labels: list[Label], columns: Columns | None) -> N
     for k in copies:
         notice = f"Column '{columns.names[k]}' equals the labels"
         # A column of 0 and 1 can match two classes by chance.
-        if len(counts) > 2 or k in categories or columns.names[k].lower() in _LABEL_NAMES:
+        is_sure = len(counts) > 2 or k in categories or columns.names[k].lower() in _LABEL_NAMES
+        if is_sure and is_first:
             raise UserError(f"{notice}. Name it as the label's column, or leave it out (--ignore).")
-        if len(counts) == 2:
-            console.say(f"{notice}. If it is a copy of them, leave it out.")
+        console.say(f"{notice}. If it is a copy of them, leave it out.")

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -13,6 +14,7 @@ from pgma_tf.training.randomness import stream
 
 _LINEAR_RANGE = 3.0  # In standard deviations.
 _MANY_COLUMNS = 64
+_BAND_SIZES = (1e-1, 1e-2, 1e-3, 1e-4)  # In units of a constant column.
 _SPARE = (8, 32)  # The fewest and most values that a column keeps for later categories.
 _CATEGORY_SIZE = 0.5  # Two categories are then about as far apart as two standard deviations.
 
@@ -21,7 +23,8 @@ class Table(Numbers):
     """Standardises numbers by the first task, and gives each category a direction of its own.
 
     Far-out values grow only logarithmically, since later classes may lie far from the first. A
-    column that was constant has shown no scale, so its values are squashed twice. A missing number
+    column that was constant has shown no scale. So its values are squashed twice, and it gets
+    further features, each of which responds to changes of one smaller size alone. A missing number
     counts as the first task's mean, and a missing category as none.
     """
 
@@ -49,15 +52,18 @@ class Table(Numbers):
         """Keeps the statistics."""
         self._numeric, self._mean, self._unit = arrays["numeric"], arrays["mean"], arrays["unit"]
         self._is_constant = arrays["is_constant"]
+        few = self._is_constant.sum() <= _MANY_COLUMNS
+        self._banded = np.flatnonzero(self._is_constant & few)
         others = np.setdiff1d(np.arange(math.prod(self.example_shape)), self._numeric)
         self._categories = {int(k): arrays[f"categories/{k}"] for k in others}
 
     def transform(self, x: np.ndarray) -> np.ndarray:
         """Returns the numbers, and then each column of categories."""
         rows = super().transform(x)
-        numbers = np.arcsinh(np.nan_to_num((rows[:, self._numeric] - self._mean) / self._unit))
+        scaled = np.nan_to_num((rows[:, self._numeric] - self._mean) / self._unit)
+        numbers = np.arcsinh(scaled)
         numbers[:, self._is_constant] = np.arcsinh(numbers[:, self._is_constant])
-        parts = [numbers]
+        parts = [numbers, *_bands(scaled[:, self._banded])]
         for k, table in self._categories.items():
             is_known = (rows[:, k] >= 0) & (rows[:, k] < len(table) - 1)
             parts.append(table[np.where(is_known, rows[:, k], -1).astype(int)])
@@ -71,8 +77,10 @@ class Table(Numbers):
             rows = flat(x)
             numbers = tf.cast(tf.gather(rows, self._numeric, axis=1), tf.float64)
             numbers = tf.where(tf.math.is_nan(numbers), self._mean, numbers)
-            numbers = tf.asinh((numbers - self._mean) / self._unit)
-            parts = [tf.cast(tf.where(self._is_constant, tf.asinh(numbers), numbers), tf.float32)]
+            scaled = (numbers - self._mean) / self._unit
+            numbers = tf.where(self._is_constant, tf.asinh(tf.asinh(scaled)), tf.asinh(scaled))
+            bands = _bands(tf.gather(scaled, self._banded, axis=1))
+            parts = [tf.cast(part, tf.float32) for part in (numbers, *bands)]
             for k, table in self._categories.items():
                 none = len(table) - 1.0
                 places = tf.where((rows[:, k] >= 0) & (rows[:, k] < none), rows[:, k], none)
@@ -80,6 +88,11 @@ class Table(Numbers):
             return tf.concat(parts, axis=1)
 
         return self.on_numbers(function)
+
+
+def _bands(scaled: Any) -> list[Any]:
+    """Returns, for each size, a feature that peaks at a change of that size and then fades."""
+    return [size * scaled / (size**2 + scaled**2) for size in _BAND_SIZES]
 
 
 def _directions(column: np.ndarray, number: int) -> np.ndarray:

@@ -1,11 +1,11 @@
 """Groups any finished runs by their configs, and compares the groups."""
 
+import itertools
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from pgma_tf import console
 from pgma_tf.config import Settings, as_stored, flatten
 from pgma_tf.config.comparing import FREE_KEYS
 from pgma_tf.errors import UserError
@@ -38,14 +38,22 @@ def find_runs(folders: Sequence[Path]) -> list[Results]:
 
 
 def group(runs: Sequence[Results]) -> Groups:
-    """Puts runs together that differ in nothing but their seed."""
-    by_seed: dict[str, dict[int, Results]] = {}
+    """Puts runs together that differ in nothing but their seed.
+
+    A run that repeats a config and seed with another result, as after a change to its code, opens
+    a further group. A mere copy is left out.
+    """
+    by_seed: dict[tuple[str, int], dict[int, Results]] = {}
     for run in runs:
-        seeds = by_seed.setdefault(json.dumps(_settings(run), sort_keys=True), {})
-        if seeds.setdefault(run["config"]["seed"], run) is not run:
-            console.say(f"Leaving out a second run of {method_name(run)} with the same seed.")
+        key, seed = json.dumps(_settings(run), sort_keys=True), run["config"]["seed"]
+        for repeat in itertools.count(1):
+            if by_seed.setdefault((key, repeat), {}).setdefault(seed, run)["test"] == run["test"]:
+                break
     groups = [[seeds[seed] for seed in sorted(seeds)] for seeds in by_seed.values()]
-    settings = [_settings(runs[0]) for runs in groups]
+    settings = [
+        _settings(runs[0]) | {"repeat": repeat}
+        for runs, (_, repeat) in zip(groups, by_seed, strict=True)
+    ]
     short = [
         [method_name(runs[0]), *(f"{k}={own[k]}" for k in _varying(settings) if k in _NAMING)]
         for runs, own in zip(groups, settings, strict=True)
@@ -81,7 +89,7 @@ def table(groups: Groups) -> Table:
         ]
         paired = [run for run in runs if run["config"]["seed"] in first]
         gaps = [_accuracy(run) - _accuracy(first[run["config"]["seed"]]) for run in paired]
-        rows[name].append(_entry(paired, gaps))
+        rows[name].append(_entry(paired or runs, gaps))
         if len(rows) > 1 and (p := paired_test(gaps)) is not None:
             tests.append(f"{name}, p = {p:.2g}")
     notes = warnings(groups)

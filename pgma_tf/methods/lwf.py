@@ -20,7 +20,7 @@ class LearningWithoutForgetting(SolverMethod):
         "lwf.strength": Setting(1.0, "Weight of the distillation loss.", rules.WEIGHT),
         "lwf.temperature": Setting(2.0, "Divides both solvers' logits in it.", rules.POSITIVE),
         "lwf.own_classes": Setting(
-            True, "A task's cross entropy is over its own classes, as with one head a task."
+            True, "A task of several classes has a softmax of its own, as with one head a task."
         ),
     }
 
@@ -55,7 +55,9 @@ class LearningWithoutForgetting(SolverMethod):
         lwf = self.config.lwf
         with tf.GradientTape() as tape:
             logits = self.solver(x, dropout=step.noise.dropout(self.config.solver.keep))[-1]
-            own = _among(self._in_task, logits) if lwf.own_classes else logits
+            # A softmax over one class teaches nothing, so such a task competes with all.
+            rivals = self._in_task + tf.cast(tf.reduce_sum(self._in_task) < 2, tf.float32)
+            own = _among(rivals, logits) if lwf.own_classes else logits
             terms = {
                 "cross_entropy": losses.cross_entropy(own, y),
                 "distillation": self.distillation(logits, self._old_solver(x)[-1]),

@@ -10,8 +10,10 @@ once. The idea is that of ACIL (Zhuang et al., 2022), RanPAC (McDonnell et al., 
 import math
 
 import numpy as np
+import psutil
 import tensorflow as tf
 
+from pgma_tf import console
 from pgma_tf.config import Config, Setting, rules
 from pgma_tf.data.inputs import InputSpec
 from pgma_tf.errors import UserError
@@ -25,6 +27,8 @@ _UNSEEN = -1e30  # The logit of a class with no example yet.
 _LINEAR_SHARE = 0.3
 _NARROW = 128  # Up to this many inputs, classes tend to part only at a fine scale.
 _WIDE = 2048  # From this many on, features need no random units.
+_WIDEST = 12288  # With more inputs than this, only the random units are used.
+_COPIES = 3  # Of the sums that are in memory at a time.
 # Scores run from about 0 to 1. Times a + b ln(classes - 1), they make calibrated logits. The two
 # numbers were chosen on validation data, and need no example to be kept.
 _SHARPNESS = (7.5, 2.0)
@@ -48,11 +52,16 @@ class Ridge(Method):
     def __init__(self, config: Config, inputs: InputSpec, outputs: int) -> None:
         """Draws the random units and starts with empty sums."""
         super().__init__(config, inputs, outputs)
-        count = _units(config, inputs) // 2
+        count, self.width = _units(config, inputs) // 2, _width(config, inputs)
+        if _COPIES * 8 * gram.size(self.width) > psutil.virtual_memory().total:
+            raise UserError(
+                f"The sums of {self.width:,} units do not fit in memory. Set config.ridge.width "
+                "to a few thousand, or use fewer features."
+            )
         scales = (0.35, 0.7, 1.4, 2.8) if inputs.width <= _NARROW else (0.5, 1.0)
         draws = stream(config.seed, "ridge").standard_normal((inputs.width, count), np.float32)
         self.frequencies = tf.Variable(draws * np.resize(scales, count).astype(np.float32))
-        self.width = 2 * count + inputs.width + 2 - inputs.width % 2  # Even, as `gram` needs.
+        self._is_linear = inputs.width <= _WIDEST or not count  # The inputs are units too.
         self.centre, self.radius = tf.Variable(tf.zeros(inputs.width)), tf.Variable(1.0)
         self.gram = tf.Variable(tf.zeros(gram.size(self.width), tf.float64))
         self.targets = tf.Variable(tf.zeros((self.width, outputs), tf.float64))
@@ -69,7 +78,7 @@ class Ridge(Method):
     @classmethod
     def operations(cls, config: Config, inputs: InputSpec, outputs: int, examples: int) -> float:
         """Counts G, whose float64 takes twice the time."""
-        return 2 * examples * (_units(config, inputs) + inputs.width) ** 2
+        return 2 * examples * _width(config, inputs) ** 2
 
     def variables(self) -> dict[str, tf.Variable]:
         """Returns the random units, the sums, and the classifier solved from them."""
@@ -94,7 +103,8 @@ class Ridge(Method):
         parts = [u]
         if count:
             angles = tf.matmul(u, self.frequencies)
-            parts = [f(angles) / math.sqrt(count) for f in (tf.cos, tf.sin)] + [_LINEAR_SHARE * u]
+            parts = [f(angles) / math.sqrt(count) for f in (tf.cos, tf.sin)]
+            parts += [_LINEAR_SHARE * u] * self._is_linear
         h = tf.concat(parts, axis=1)
         h = tf.pad(h, [[0, 0], [0, self.width - 1 - h.shape[1]]])  # A zero, if the width needs it.
         return tf.pad(h, [[0, 0], [0, 1]], constant_values=1.0)
@@ -112,12 +122,14 @@ class Ridge(Method):
         balanced = _BALANCED_ROWS / np.maximum(counts, 1)
         roots = np.sqrt(balanced if self.config.ridge.balanced else np.ones(self.outputs))
         sums, targets = self.gram.numpy(), self.targets.numpy()
-        for start in range(0, len(task.x), _BLOCK):
-            y = task.y[start : start + _BLOCK]
-            h = in_chunks(self.units, task.x[start : start + _BLOCK]) * roots[y, None]
-            sums = gram.added(sums, h)
-            for label in np.unique(y):
-                targets[:, label] += roots[label] * h[y == label].sum(axis=0)
+        with console.progress_bar("Examples", len(task.x), delay=1) as bar:
+            for start in range(0, len(task.x), _BLOCK):
+                y = task.y[start : start + _BLOCK]
+                h = in_chunks(self.units, task.x[start : start + _BLOCK]) * roots[y, None]
+                sums = gram.added(sums, h)
+                for label in np.unique(y):
+                    targets[:, label] += roots[label] * h[y == label].sum(axis=0)
+                bar.update(len(y))
         self.gram.assign(sums)
         self.targets.assign(targets)
         rows = self.counts.assign_add(counts).numpy().sum()
@@ -139,6 +151,13 @@ class Ridge(Method):
 def _units(config: Config, inputs: InputSpec) -> int:
     if config.ridge.width is not None:
         return config.ridge.width
-    if inputs.width >= _WIDE and not inputs.is_pixels:
+    if _WIDE <= inputs.width <= _WIDEST and not inputs.is_pixels:
         return 0
     return 2048 if inputs.width <= _NARROW else 4096
+
+
+def _width(config: Config, inputs: InputSpec) -> int:
+    """Returns the number of all units, with the constant. It is even, as `gram` needs."""
+    random = _units(config, inputs) // 2 * 2
+    linear = inputs.width if inputs.width <= _WIDEST or not random else 0
+    return random + linear + 2 - linear % 2

@@ -40,6 +40,7 @@ _UNFINISHED = ".unfinished"
 _NEW_METHOD = "ridge"
 _READ_BY_IT = ("name", "seed", "data.", "features.", "patches.", "ridge.", "train.checkpoint")
 _CHECKPOINT = "checkpoint.json"
+_LOOK_MISSING = ("NA", "N/A", "null", "?")
 _SCORED = 10000  # The most examples on which the new task's accuracy is taken.
 
 
@@ -79,6 +80,8 @@ def teach(
             return f"{data} is the last task that {model} learned. Nothing was changed."
         for a, b in lookalikes([*known, *y]):
             console.say(f"Note that {a!r} and {b!r} are two classes.")
+        for label in sorted(set(y).intersection(_LOOK_MISSING)):
+            console.say(f"Note that {label!r} is a class. If such rows have no label, drop them.")
         for _, values in records.columns.categories if records.columns else ():
             for a, b in lookalikes(values):
                 console.say(f"Note that {a!r} and {b!r} are two categories.")
@@ -174,6 +177,8 @@ def _config_for(
             if all(key.startswith(_READ_BY_IT) for key in changes):
                 console.say(f"Using {_NEW_METHOD}; for PGMA, give --config.method=pgma.")
                 changes = {"method": _NEW_METHOD} | changes
+            if any(key.startswith("patches.") for key in changes):
+                changes = {"features.kind": "patches"} | changes
             named = apply_overrides(get_config("custom"), changes)
         return freeze(named)
     stored = flatten(manifest.config)

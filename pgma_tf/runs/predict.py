@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pgma_tf import runtime, storage
+from pgma_tf import console, runtime, storage
 from pgma_tf.data import checks, own
 from pgma_tf.data.own.labels import matcher
 from pgma_tf.reporting.classes import Confusion
@@ -17,7 +17,9 @@ from pgma_tf.runs.learn import naming
 from pgma_tf.storage import ownership
 from pgma_tf.storage.manifest import Manifest
 
-_HEAD = rb"(row|file),(id,)?prediction,confidence"
+# Our header, whose last column is the confidence or a class's probability. That of many classes
+# may be longer than what is read.
+_HEAD = rb'(row|file),(id,)?prediction,confidence(\r?\n|,"?p\([^\n]*(\)"?\r?\n|\Z))'
 
 
 def write_predictions(
@@ -80,6 +82,8 @@ def _probabilities(
     from pgma_tf.learner import Learner
 
     learner, incomplete = Learner.load(model, allow=allow), 0
+    if kept := learner.method.examples_kept():
+        console.say(f"This model keeps {kept:,} of the examples that it was taught.")
     for records in itertools.chain([first], blocks):
         with naming(data):
             yield records, scipy.special.softmax(learner.logits(records.x), axis=1)

@@ -8,6 +8,7 @@ import numpy as np
 from pgma_tf import console, storage
 from pgma_tf.config import Config, flatten, plugins
 from pgma_tf.config.comparing import FREE_KEYS
+from pgma_tf.data import checks
 from pgma_tf.data.dataset import Dataset, Examples
 from pgma_tf.data.tasks import Task
 from pgma_tf.learner import Learner
@@ -100,6 +101,7 @@ class TaskSequence:
             validation=validation,
             on_progress=self._on_progress,
             resume=self._snapshot,
+            columns=self._dataset.columns,
         )
         self._snapshot = None
 
@@ -120,7 +122,8 @@ class TaskSequence:
 
     def _show(self, board: Board, logits: list[np.ndarray]) -> None:
         """Logs a look inside the model, on the validation data of the tasks so far."""
-        step, method, names = self._steps_before(), self._learner.method, self._dataset.class_names
+        step = self._steps_before() or self._stage.stop
+        method, names = self._learner.method, self._dataset.class_names
         shown = self._held_out["validation"][: len(logits)]
         labels = np.concatenate([part.y for part in shown])
         board.confusion(step, np.concatenate(logits).argmax(axis=1), labels, names)
@@ -146,14 +149,15 @@ class TaskSequence:
         step = self._steps_before() + step_in_stage
         self._history.points.append({"stage": len(self._history.stages), "step": step} | rows)
         if self._board:
-            self._board.accuracies(step, rows)
+            self._board.accuracies(step or self._stage.stop, rows)  # Some methods take no steps.
 
     def _checkpoint(self, snapshot: Snapshot | None) -> None:
         self._history.seconds = time.perf_counter() - self._started
         self._workdir.save_checkpoint(self._history, snapshot)
 
     def _extracted(self, examples: Examples) -> Examples:
-        return Examples(self._learner.extract(examples.x), examples.y)
+        assert self._learner.features is not None
+        return Examples(self._learner.features(checks.as_inputs(examples.x)), examples.y)
 
     def _accuracies(self, split: str, count: int) -> list[float]:
         """Returns the accuracy on each of the first `count` tasks, over all classes' outputs."""

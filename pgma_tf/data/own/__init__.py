@@ -26,6 +26,8 @@ def read_blocks(path: Path, request: Request) -> Iterator[Records]:
     suffix = Path(path.name.lower().removesuffix(".gz").removesuffix(".xz")).suffix
     if suffix in _ADVICE:
         raise UserError(f"{path} is no .npz file, table or folder of images. {_ADVICE[suffix]}")
+    if suffix == ".npz" and request.known_columns and request.known_columns.categories:
+        raise UserError(f"The model has columns of categories, so {path} must be a table instead.")
     return arrays.read(path, request) if suffix == ".npz" else tables.read(path, request)
 
 

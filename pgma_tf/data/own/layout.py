@@ -36,7 +36,8 @@ def expected_names(request: Request) -> set[str]:
     """Returns the names by which a header is recognised."""
     known = request.known_columns
     inputs = request.columns or (known.names if known and not known.width else ())
-    names = {key(name) for name in (label_name(request), *(inputs or ["text"]))}
+    usual = [] if label_name(request).isdecimal() else ["text"]
+    names = {key(name) for name in (label_name(request), *(inputs or usual))}
     return {name for name in names if not name.isdecimal()}
 
 
