@@ -1,4 +1,4 @@
-"""The tables of docs/plus.md: our changes to the method, which the paper does not have."""
+"""The tables of docs/plus.md and docs/ridge.md, which the paper does not have."""
 
 from typing import Any
 
@@ -26,7 +26,8 @@ def _plus(setting: Setting, variant: str = "", changes: dict[str, Any] | None = 
 def _beside_baselines(run: Run, setting: Setting | None = None) -> list[Cell]:
     """Adds LDA and Joint on the same features. Neither depends on the order of the classes."""
     preset = "pretrained" if run.preset == "pretrained" else "compact"
-    rivals = [Run(setting or run.setting, method, preset=preset) for method in ("lda", "joint")]
+    shared = run.changes if run.preset == "pretrained" else ()
+    rivals = [Run(setting or run.setting, m, "", shared, preset=preset) for m in ("lda", "joint")]
     return [Cell(each, None) for each in (run, *rivals)]
 
 
@@ -50,7 +51,9 @@ def _figures() -> Layout:
         ("dbpedia", 5),
         ("thucnews", 5),
     ):
-        run = Run(setting, "pgma", preset="pretrained")
+        # The stored runs with ResNet-18 are on the JPEG copy, in the order of its files.
+        changes = (("data.sort_rows", False),) if setting[0] == "cifar10" else ()
+        run = Run(setting, "pgma", "", changes, preset="pretrained")
         rows[f"{setting_name(setting)}, {models[setting[0]]}"] = _beside_baselines(run)
     return Layout("Beyond the paper: average accuracy (%)", ["PGMA plus", "LDA", "Joint"], rows)
 
@@ -65,4 +68,20 @@ def _ablation() -> Layout:
     return Layout("Ablation: average accuracy (%)", [setting_name(_MNIST)], rows, note)
 
 
-TABLES = {"plus": _figures(), "ablation": _ablation()}
+def _features() -> Layout:
+    cifar: Setting = ("cifar10", 5)
+    dino = (("features.model", "facebook/dinov2-small"), ("features.image_size", 112))
+    runs = {
+        "PGMA, on the CNN": Run(cifar, "pgma"),
+        "PGMA plus, on the CNN": _plus(cifar),
+        "Ridge, on the CNN": Run(cifar, "ridge", is_costly=True),
+        "Ridge, on patches": Run(cifar, "ridge", is_costly=True, preset="patches"),
+        "PGMA plus, on DINOv2-small": Run(cifar, "pgma", "dinov2", dino, True, "pretrained"),
+        "Ridge, on DINOv2-small": Run(cifar, "ridge", "dinov2", dino, True, "pretrained"),
+    }
+    rows = {name: [Cell(run, None)] for name, run in runs.items()}
+    note = "DINOv2 is pretrained, and sees the images at 112 pixels."
+    return Layout("Methods and features: average accuracy (%)", [setting_name(cifar)], rows, note)
+
+
+TABLES = {"plus": _figures(), "ablation": _ablation(), "features": _features()}
