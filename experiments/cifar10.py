@@ -16,17 +16,18 @@ COMMON: Settings = {
 }
 
 TWO_TASKS: Settings = {
+    "wae.hidden": (256,),
     "wae.latent_size": 64,
     "train.steps_per_task": 800,
     "wae.learning_rate": 0.002,
-    "solver.learning_rate": 0.00017,
+    "solver.learning_rate": 0.0001,
     "train.decay_floor": 0.024,
-    "loss.mmd": 880.0,
+    "loss.mmd": 200.0,
     "loss.eq8": 0.045,
     "loss.eq9": 2.2,
     "loss.encoder": 2.3,
-    "loss.hidden": 0.2,
-    "loss.logits": 0.8,
+    "loss.hidden": 0.6,
+    "loss.logits": 0.25,
     "loss.growth": 0.0,
     "solver.keep": 0.94,
 }

@@ -70,7 +70,7 @@ def _ablation() -> Layout:
 
 def _features() -> Layout:
     cifar: Setting = ("cifar10", 5)
-    dino = (("features.model", "facebook/dinov2-small"), ("features.image_size", 112))
+    dino = (("features.model", "facebook/dinov2-small"), ("features.image_size", 84))
     runs = {
         "PGMA, on the CNN": Run(cifar, "pgma"),
         "PGMA plus, on the CNN": _plus(cifar),
@@ -80,7 +80,7 @@ def _features() -> Layout:
         "Ridge, on DINOv2-small": Run(cifar, "ridge", "dinov2", dino, True, "pretrained"),
     }
     rows = {name: [Cell(run, None)] for name, run in runs.items()}
-    note = "DINOv2 is pretrained, and sees the images at 112 pixels."
+    note = "DINOv2 is pretrained, and sees the images at 84 pixels."
     return Layout("Methods and features: average accuracy (%)", [setting_name(cifar)], rows, note)
 
 
