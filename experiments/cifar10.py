@@ -57,6 +57,14 @@ BASELINES: dict[str, Settings] = {
 }
 FIVE_TASK_BASELINES = BASELINES | {"imm": {"imm.merge": "mean", "imm.l2_transfer": 0.03}}
 
+PLUS_TWO_TASKS: Settings = {
+    "train.steps_per_task": 2000,
+    "solver.learning_rate": 0.0005,
+    "solver.keep": 0.85,
+    "plus.same_dropout": True,
+    "plus.smoothing": 0.1,
+}
+
 PRETRAINED: Settings = {"features.model": presets.IMAGE_MODEL, "features.image_size": 128}
 PLUS_RESNET: Settings = presets.PLUS_FEATURES | {
     "plus.temperature": 1.0,
@@ -87,7 +95,8 @@ def plus(method: str, num_tasks: int) -> Settings:
     """PGMA with our changes. The baselines are those of `compact`."""
     if method != "pgma":
         return compact(method, num_tasks)
-    return presets.PLUS_FEATURES | {"train.steps_per_task": 2000 if num_tasks <= 2 else 700}
+    own = PLUS_TWO_TASKS if num_tasks <= 2 else {"train.steps_per_task": 700}
+    return presets.PLUS_FEATURES | own
 
 
 def pretrained(method: str, num_tasks: int) -> Settings:

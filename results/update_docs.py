@@ -17,6 +17,7 @@ from pgma_tf.grid import reproduction
 from pgma_tf.grid.paper import METHOD_NAMES, Cell, Layout, Run, setting_name
 from pgma_tf.grid.reproduction import Stored
 from pgma_tf.reporting import figures, published, speed
+from pgma_tf.reporting.metrics import mean_and_interval, paired_test
 from pgma_tf.reporting.results import Results
 from pgma_tf.reporting.tables import markdown
 
@@ -35,7 +36,8 @@ def blocks(stored: Stored) -> dict[str, str]:
     layouts = reproduction.TABLES | {"headline": _headline()}
     texts = {name: markdown(reproduction.fill(layout, stored)) for name, layout in layouts.items()}
     steps, runs = speed.tables(storage.read_json(RESULTS / "benchmark.json"))
-    return texts | {"margins": _margins(stored), "trials": _trials(), "steps": steps, "runs": runs}
+    texts |= {"steps": steps, "runs": runs}
+    return texts | {"margins": _margins(stored), "trials": _trials(), "methods": _methods()}
 
 
 def filled(page: str, texts: dict[str, str]) -> str:
@@ -66,9 +68,17 @@ def _margins(stored: Stored) -> str:
     def theirs(setting: published.Setting, table: published.Table) -> dict[str, float]:
         return {method: row[setting] for method, row in table.items() if setting in row}
 
+    def best(scores: dict[str, float]) -> str:
+        return max(sorted(scores.keys() - {"pgma"}), key=scores.__getitem__)
+
     def over_best(scores: dict[str, float]) -> str:
-        best = max(sorted(scores.keys() - {"pgma"}), key=scores.__getitem__)
-        return f"{scores['pgma'] - scores[best]:+.2f} ({METHOD_NAMES[best]})"
+        return f"{scores['pgma'] - scores[best(scores)]:+.2f} ({METHOD_NAMES[best(scores)]})"
+
+    def p_value(setting: published.Setting) -> str:
+        rival = best(ours(setting, "average_accuracy"))
+        pairs = zip(stored[Run(setting, "pgma")], stored[Run(setting, rival)], strict=False)
+        gaps = [a["test"]["average_accuracy"] - b["test"]["average_accuracy"] for a, b in pairs]
+        return "" if (p := paired_test(gaps)) is None else f"{p:.3f}"
 
     def over_mean(scores: dict[str, float]) -> str:
         rivals = [scores[method] for method in ("ewc", "gr", "imm") if method in scores]
@@ -77,6 +87,7 @@ def _margins(stored: Stored) -> str:
     header = [
         "PGMA's lead (points)",
         "Average: ours",
+        "its p-value",
         "published",
         "Last task: ours",
         "published",
@@ -85,6 +96,7 @@ def _margins(stored: Stored) -> str:
         [
             setting_name(setting),
             over_best(ours(setting, "average_accuracy")),
+            p_value(setting),
             over_best(theirs(setting, _ACCURACY)),
             over_mean(ours(setting, "last_task_accuracy")),
             over_mean(theirs(setting, published.TABLE_7)),
@@ -99,6 +111,26 @@ def _trials() -> str:
         counts = collections.Counter((r["experiment"], r["method"]) for r in csv.DictReader(file))
     rows = [[f"`{name}`", *(str(counts[name, m]) for m in METHOD_NAMES)] for name in _EXPERIMENTS]
     return _table(["Trials", *METHOD_NAMES.values()], rows)
+
+
+def _methods() -> str:
+    rows = []
+    for name, entry in storage.read_json(RESULTS / "which_method.json")["data"].items():
+        for number, (method, seeds) in enumerate(entry["methods"].items()):
+            mean, interval = mean_and_interval([100 * seed["accuracy"] for seed in seeds])
+            means = {key: np.mean([seed[key] for seed in seeds]) for key in seeds[0]}
+            rows.append(
+                [
+                    "" if number else f"{name}, {entry['tasks']} tasks",
+                    method,
+                    f"{mean:.2f}" + ("" if interval is None else f" ± {interval:.2f}"),
+                    f"{means['calibration_error']:.3f}",
+                    f"{means['core_seconds']:.0f}",
+                    f"{means['bytes'] / 2**20:.1f}",
+                ]
+            )
+    header = ["Data", "Method", "Accuracy (%)", "Calibration error", "Core-seconds", "MB kept"]
+    return _table(header, rows)
 
 
 def _mean(seeds: Iterable[Results], read: Callable[[Results], float]) -> float:

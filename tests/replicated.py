@@ -14,6 +14,8 @@ from helpers import tiny
 
 from pgma_tf.storage import with_prefix
 
+# No case has plain norms. A constraint starts at zero, where a plain norm's gradient takes its
+# direction from rounding, and on some processors that differs with the size of the batch.
 CASES = {
     "plus": {
         "plus__gaussians": 1,
@@ -38,7 +40,6 @@ CASES = {
         "train__shared_adam_count": True,
         "replay__with_replacement": False,
         "hypernetwork__keep": 0.7,
-        "loss__squared_wae": False,
         "replay__codes": "released",
     },
     "gr": {"method": "gr"},

@@ -102,6 +102,6 @@ def test_mistakes_are_refused_before_any_timing(flag, message, capsys):
 def test_only_small_dense_steps_on_two_cores_get_one_thread(
     name, method, cores, expected, monkeypatch
 ):
-    monkeypatch.setattr("os.cpu_count", lambda: cores)
+    monkeypatch.setattr("pgma_tf.runtime.usable_cores", lambda: cores)
     config = freeze(apply_overrides(get_config(name), {"method": method}))
     assert prefers_one_thread(config) == expected

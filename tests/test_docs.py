@@ -64,7 +64,7 @@ def test_every_long_command_is_accepted_up_to_its_first_run(page, monkeypatch):
     class Reached(Exception):
         pass
 
-    def reach(*arguments):
+    def reach(*arguments, **options):
         raise Reached
 
     for name in (

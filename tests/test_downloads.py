@@ -165,6 +165,7 @@ def test_without_the_hub_cifar10_comes_from_its_own_host_at_full_size(server, mo
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory from /proc")
+@pytest.mark.slow
 def test_full_dbpedia_and_glove_fit_in_4_gb(tmp_path):
     rng = np.random.default_rng(0)
     for folder in ("dbpedia_csv", "vectors"):

@@ -175,7 +175,7 @@ def paper_mnist(method: str, num_tasks: int) -> Settings:
         "wae.batch_norm": True,
     }
     # That code's values lose most of the first task under the printed equations, so these were
-    # chosen on validation data. docs/fidelity.md has the trials.
+    # chosen on validation data, though with a smaller WAE. docs/fidelity.md says more.
     tuned = {
         "hypernetwork.scale": 0.03,
         "loss.first_reconstruction": 0.05,

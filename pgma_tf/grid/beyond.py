@@ -70,18 +70,14 @@ def _ablation() -> Layout:
 
 def _features() -> Layout:
     cifar: Setting = ("cifar10", 5)
-    dino = (("features.model", "facebook/dinov2-small"), ("features.image_size", 84))
     runs = {
         "PGMA, on the CNN": Run(cifar, "pgma"),
         "PGMA plus, on the CNN": _plus(cifar),
         "Ridge, on the CNN": Run(cifar, "ridge", is_costly=True),
         "Ridge, on patches": Run(cifar, "ridge", is_costly=True, preset="patches"),
-        "PGMA plus, on DINOv2-small": Run(cifar, "pgma", "dinov2", dino, True, "pretrained"),
-        "Ridge, on DINOv2-small": Run(cifar, "ridge", "dinov2", dino, True, "pretrained"),
     }
     rows = {name: [Cell(run, None)] for name, run in runs.items()}
-    note = "DINOv2 is pretrained, and sees the images at 84 pixels."
-    return Layout("Methods and features: average accuracy (%)", [setting_name(cifar)], rows, note)
+    return Layout("Methods and features: average accuracy (%)", [setting_name(cifar)], rows)
 
 
 TABLES = {"plus": _figures(), "ablation": _ablation(), "features": _features()}
