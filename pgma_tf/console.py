@@ -42,7 +42,7 @@ def progress_bar(description: str, total: int, initial: int = 0, delay: float = 
         dynamic_ncols=True,
         smoothing=0.05,
         leave=False,
-        disable=not (is_terminal() or "ipykernel" in sys.modules),
+        disable=not (is_terminal() or type(sys.stderr).__module__.startswith("ipykernel")),
     )
 
 

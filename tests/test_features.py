@@ -156,7 +156,7 @@ def test_chinese_vectors_are_asked_for_by_source_and_never_guessed(tmp_path):
     with pytest.raises(UserError, match=r"github\.com/Embedding/Chinese-Word-Vectors"):
         locate_vectors(config)
     for name in ("tencent.char.200d.txt", "sgns.wiki.word.bz2", "sgns.wiki.word"):
-        (tmp_path / "vectors" / name).write_bytes("猫 1 2\na 3 4".encode("gbk"))
+        (tmp_path / "vectors" / name).write_bytes("狗 1 2\na 3 4".encode("gbk"))
         assert locate_vectors(config).name == name
     with pytest.raises(UserError, match="1 of its 2 words are not UTF-8"):
         read_vectors(locate_vectors(config))

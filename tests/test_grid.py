@@ -32,6 +32,7 @@ TINY_BUDGET = [
     "--config.features.filters=2,2",
     "--config.features.steps=2",
 ]
+EMPTY = {part: {} for part in ("data", "curves", "seconds", "validation")}  # Of results.json.
 
 
 def cells(path):
@@ -158,7 +159,7 @@ def test_search_picks_on_validation_not_on_test(tmp_path):
             "test": {"average_accuracy": 1 - score},
         }
         job.workdir.mkdir()
-        content = {"format_version": 1, "config": job.config.to_dict(), "data": {}, **scores}
+        content = {"format_version": 1, "config": job.config.to_dict(), **EMPTY, **scores}
         (job.workdir / "results.json").write_text(json.dumps(content))
     assert [entry["settings"]["loss.mmd"] for entry in search.ranking()] == [2.0, 1.0]
 
@@ -167,7 +168,8 @@ def store(job, accuracy, checksums):
     data = {"copy": "csv", "same_as_paper": False, "sha256": checksums}
     test = {"average_accuracy": accuracy, "last_task_accuracy": accuracy}
     write_json(
-        job.workdir / "results.json", {"config": job.config.to_dict(), "data": data, "test": test}
+        job.workdir / "results.json",
+        EMPTY | {"config": job.config.to_dict(), "data": data, "test": test},
     )
 
 

@@ -141,7 +141,7 @@ def test_later_changes_to_the_config_do_not_reach_the_learner():
         (np.zeros((3, 6)), [0, 1], "one label for each example"),
         (np.zeros((0, 6)), [], "no examples"),
         (np.zeros(6), [0], "one example a row"),
-        ([[0] * 6, [np.nan] * 6], [0, 1], r"x\[1\] holds a NaN"),
+        ([[0] * 6, [-np.inf] * 6], [0, 1], r"x\[1\] holds an infinity"),
         (np.full((2, 6), 1e300), [0, 1], "an infinity"),
         (np.zeros((2, 6), complex), [0, 1], "complex"),
         ([[0] * 6, [0] * 5], [0, 1], "one shape"),

@@ -81,9 +81,10 @@ def test_a_tables_features_by_hand():
     learner = Learner(custom(method="lda")).learn(first)
     later = pd.DataFrame({"n": [4, None], "same": [10, 5], "c": ["new", "b"], "label": 2})
     x = frames.inputs_of(later, learner.learn(later).columns, (3,))[0]
-    expected = np.zeros((2, 12))
-    expected[0, [0, 1, 4]] = np.arcsinh(1), np.arcsinh(np.arcsinh(1)), 0.5
-    expected[1, 3] = 0.5
+    expected = np.zeros((2, 16))
+    expected[0, 2:6] = 0.1 / 1.01, 0.01 / 1.0001, 1e-3, 1e-4  # What "same" has for small changes.
+    expected[0, [0, 1, 8]] = np.arcsinh(1), np.arcsinh(np.arcsinh(1)), 0.5
+    expected[1, 7] = 0.5
     assert_allclose(learner.features.extractor.transform(x), expected, atol=1e-6)
 
 

@@ -134,6 +134,7 @@ def test_a_folder_from_a_later_sentence_transformers_with_bfloat16_weights(pretr
     folder = shutil.copytree(pretrained(ENGLISH), tmp_path / "saved")
     (folder / "1_Pooling/config.json").write_text('{"pooling_mode": "mean"}')
     (folder / "sentence_bert_config.json").write_text("{}")
+    (folder / "tokenizer_config.json").write_text('{"model_max_length": 256}')
     weights = load_file(folder / "model.safetensors")
     narrow = {name: array.astype(tf.bfloat16.as_numpy_dtype) for name, array in weights.items()}
     save_file(narrow, folder / "model.safetensors")

@@ -108,7 +108,7 @@ def check_task(
             f"Under {_FEW_EXAMPLES} examples teach a class poorly, and can be partly recovered "
             f"from the model: {', '.join(map(repr, rare[:10]))}{', ...' * (len(rare) > 10)}."
         )
-    if columns is None or x.ndim != 2 or x.shape[1] != len(columns.names) or len(counts) < 2:
+    if columns is None or x.ndim != 2 or x.shape[1] != len(columns.names):
         return
     categories = dict(columns.categories)
     if isinstance(labels[0], int):
@@ -122,8 +122,9 @@ def check_task(
         ]
     for k in copies:
         notice = f"Column '{columns.names[k]}' equals the labels"
-        # A column of 0 and 1 can match two classes by chance.
-        is_sure = len(counts) > 2 or k in categories or columns.names[k].lower() in _LABEL_NAMES
-        if is_sure and is_first:
+        # Any column can match one class by chance, and one of 0 and 1 can match two.
+        is_sure = len(counts) > (1 if k in categories else 2)
+        if is_first and (is_sure or columns.names[k].lower() in _LABEL_NAMES):
             raise UserError(f"{notice}. Name it as the label's column, or leave it out (--ignore).")
-        console.say(f"{notice}. If it is a copy of them, leave it out.")
+        if len(counts) > 1:
+            console.say(f"{notice}. If it is a copy of them, leave it out.")

@@ -1,6 +1,8 @@
 """Plans the paper's runs, and fills its tables from their `results.json` files alone."""
 
 import fnmatch
+import functools
+import json
 import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -119,9 +121,13 @@ def fill(layout: Layout, stored: Stored) -> Table:
 
 def _departures(run: Run, results: Results) -> dict[str, Any]:
     """Returns the settings of a stored run that today's grid would not use."""
-    shipped = _config(run, results["config"]["seed"], {})
-    settings = flatten(results["config"])
-    keys = changed_keys(results["config"], shipped)
+    return _departures_of(run, json.dumps(results["config"]))
+
+
+@functools.cache  # Many tables ask about one run, and building its config is slow.
+def _departures_of(run: Run, config: str) -> dict[str, Any]:
+    stored = json.loads(config)
+    settings, keys = flatten(stored), changed_keys(stored, _config(run, stored["seed"], {}))
     return {key: settings.get(key) for key in keys if key != "train.eval_every"}
 
 
