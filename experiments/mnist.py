@@ -47,6 +47,8 @@ BASELINES: dict[str, Settings] = {
     "ewc": {"ewc.strength": 1000.0},
     "imm": {"imm.merge": "mean", "imm.l2_transfer": 0.01},
     "gr": {"gr.soft_labels": True, "wae.latent_size": 10, "loss.mmd": 30.0},
+    "lwf": {"solver.learning_rate": 2e-5},
+    "er": {"solver.learning_rate": 1e-4, "solver.keep": 0.5, "er.strength": 4.0},
     "joint": {"solver.learning_rate": 0.0025},
 }
 FIVE_TASK_BASELINES = BASELINES | {"imm": {"imm.merge": "mode", "imm.l2_transfer": 0.001}}
