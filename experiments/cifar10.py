@@ -52,6 +52,7 @@ BASELINES: dict[str, Settings] = {
     "ewc": {"ewc.strength": 100.0},
     "imm": {"imm.merge": "mode", "imm.l2_transfer": 0.001},
     "gr": {"gr.soft_labels": True, "wae.latent_size": 16, "solver.learning_rate": 5e-05},
+    "er": {"solver.learning_rate": 2e-5, "solver.keep": 0.5, "er.strength": 4.0},
     "lda": {"lda.shrinkage": 0.03},
     "joint": {"solver.learning_rate": 0.001, "solver.keep": 0.9},
 }

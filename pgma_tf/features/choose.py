@@ -24,6 +24,8 @@ _AGAINST_OVERFITTING = {
     "loss.logits": 0.2,
 }
 _FOR_TABLES = {
+    "plus.gaussians": 10,
+    "solver.learning_rate": 2e-3,
     "solver.keep": 1.0,
     "loss.labels": 1.0,
     "loss.logits": 0.0,
