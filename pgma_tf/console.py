@@ -3,6 +3,7 @@
 import functools
 import re
 import sys
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -19,6 +20,7 @@ def relay_to(send: Callable[[str, str], None]) -> None:
     """From now on, hands each "message" and each line of "progress" to `send`, and prints none."""
     global _relay
     _relay = send
+    tqdm.set_lock(threading.RLock())  # Its own is a semaphore, which a stopped process would leak.
 
 
 def say(message: str) -> None:
