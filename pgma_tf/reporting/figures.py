@@ -87,7 +87,7 @@ def save_groups(groups: Mapping[str, Sequence[Results]], path: Path, heading: st
         )
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     _decorate(axes)
-    axes.set(title=heading, xlabel="Tasks learned", ylabel="Accuracy on all of them (%)")
+    axes.set(title=heading, xlabel="Tasks learned", ylabel="Their mean accuracy (%)")
     figure.legend(loc="outside right center", frameon=False)
     _save(figure, path)
 
