@@ -77,7 +77,8 @@ def _features() -> Layout:
         "Ridge, on patches": Run(cifar, "ridge", is_costly=True, preset="patches"),
     }
     rows = {name: [Cell(run, None)] for name, run in runs.items()}
-    return Layout("Methods and features: average accuracy (%)", [setting_name(cifar)], rows)
+    note = "Here † stands for other features than the paper's; the images are the official ones."
+    return Layout("Methods and features: average accuracy (%)", [setting_name(cifar)], rows, note)
 
 
 TABLES = {"plus": _figures(), "ablation": _ablation(), "features": _features()}
