@@ -100,7 +100,7 @@ def note_incomplete(count: int) -> None:
 def check_task(
     x: np.ndarray, labels: list[Label], columns: Columns | None, is_first: bool = True
 ) -> None:
-    """Says what a user should know of a task, and refuses a first one with its labels as an input."""
+    """Says what a user should know of a task, and refuses a first one with labels as inputs."""
     note_incomplete(count_incomplete(x))
     counts = collections.Counter(labels)
     if rare := [label for label, count in counts.items() if count < _FEW_EXAMPLES]:
