@@ -6,6 +6,9 @@ from pgma_tf.grid.paper import Cell, Layout, Run, setting_name
 from pgma_tf.reporting.published import Setting
 
 _MNIST: Setting = ("mnist", 5)
+_CIFAR: Setting = ("cifar10", 5)
+# Nine of its patches a side, which is the nearest to the preset's 128 pixels.
+_DINO = (("features.model", "facebook/dinov2-small"), ("features.image_size", 126))
 _LONG = {"train.steps_per_task": 1200, "train.warp": 1.0}
 _ORDERS = ((9, 8, 7, 6, 5, 4, 3, 2, 1, 0), (4, 7, 3, 0, 9, 5, 1, 8, 2, 6))
 _ABLATIONS: dict[str, tuple[str, dict[str, Any]]] = {
@@ -59,26 +62,54 @@ def _figures() -> Layout:
 
 
 def _ablation() -> Layout:
-    plus, lda, joint = _beside_baselines(_plus(_MNIST))
-    rows = {"PGMA plus": [plus]}
+    settings = (_MNIST, _CIFAR)
+    plus, lda, joint = zip(*(_beside_baselines(_plus(s)) for s in settings), strict=True)
+    rows = {"PGMA plus": list(plus)}
     for name, (variant, changes) in _ABLATIONS.items():
-        rows[name] = [Cell(_plus(_MNIST, variant, changes), None)]
-    rows |= {"LDA": [lda], "Joint": [joint]}
-    note = "Each row changes one setting of the first, and nothing is tuned again."
-    return Layout("Ablation: average accuracy (%)", [setting_name(_MNIST)], rows, note)
+        rows[name] = [Cell(_plus(s, variant, changes), None) for s in settings]
+    rows["No label smoothing (5)"][1] = plus[1]
+    rows |= {"LDA": list(lda), "Joint": list(joint)}
+    note = (
+        "Each row changes one setting of the first, and nothing is tuned again. The preset for "
+        "five-task CIFAR-10 has no label smoothing to remove."
+    )
+    return Layout("Ablation: average accuracy (%)", list(map(setting_name, settings)), rows, note)
 
 
 def _features() -> Layout:
-    cifar: Setting = ("cifar10", 5)
     runs = {
-        "PGMA, on the CNN": Run(cifar, "pgma"),
-        "PGMA plus, on the CNN": _plus(cifar),
-        "Ridge, on the CNN": Run(cifar, "ridge", is_costly=True),
-        "Ridge, on patches": Run(cifar, "ridge", is_costly=True, preset="patches"),
+        "PGMA, on the CNN": Run(_CIFAR, "pgma"),
+        "PGMA plus, on the CNN": _plus(_CIFAR),
+        "Ridge, on the CNN": Run(_CIFAR, "ridge"),
+        "Ridge, on patches": Run(_CIFAR, "ridge", is_costly=True, preset="patches"),
+        "PGMA plus, on DINOv2-small": Run(_CIFAR, "pgma", "dinov2", _DINO, True, "pretrained"),
+        "Ridge, on DINOv2-small": Run(_CIFAR, "ridge", "dinov2", _DINO, True, "pretrained"),
     }
     rows = {name: [Cell(run, None)] for name, run in runs.items()}
     note = "Here † stands for other features than the paper's; the images are the official ones."
-    return Layout("Methods and features: average accuracy (%)", [setting_name(cifar)], rows, note)
+    return Layout("Methods and features: average accuracy (%)", [setting_name(_CIFAR)], rows, note)
 
 
-TABLES = {"plus": _figures(), "ablation": _ablation(), "features": _features()}
+def _rivals() -> Layout:
+    settings = (_MNIST, _CIFAR)
+    methods = {
+        "LwF": "lwf",
+        "ER, which keeps 200 examples": "er",
+        "Ridge": "ridge",
+        "Joint": "joint",
+    }
+    rows = {
+        "PGMA": [Cell(Run(s, "pgma"), None) for s in settings],
+        "PGMA plus": [Cell(_plus(s), None) for s in settings],
+    }
+    rows |= {name: [Cell(Run(s, m), None) for s in settings] for name, m in methods.items()}
+    title = "Methods that the paper lacks: average accuracy (%)"
+    return Layout(title, list(map(setting_name, settings)), rows)
+
+
+TABLES = {
+    "plus": _figures(),
+    "ablation": _ablation(),
+    "features": _features(),
+    "rivals": _rivals(),
+}
