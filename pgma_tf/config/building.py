@@ -43,6 +43,7 @@ _ADDED_KEYS = (  # Since format 1.
     "plus.same_dropout",
     "train.batches",
     "train.shared_adam_count",
+    "train.precision",
     "train.distribute",
     "train.xla",
 )

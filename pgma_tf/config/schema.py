@@ -193,6 +193,8 @@ SCHEMA = {
     "train.reset_adam": Key(True, SWITCH, "Start each task with fresh Adam moments."),
     "train.shared_adam_count": Key(False, SWITCH, "The WAE's and solver's Adam share one count."),
     "train.steps_per_call": Key(20, COUNT, "Steps in one compiled call, and in one logged loss."),
+    "train.precision": Key("float32", one_of("float32", "bfloat16"),
+                           "What a step's networks compute in. Weights and losses stay float32."),
     "train.xla": Key(False, SWITCH, "Compile the step with XLA; see `pgma benchmark`."),
     "train.distribute": Key("none", one_of("none", "mirrored", "multi_worker"),
                             "Share each batch among devices, or among the workers in `TF_CONFIG`."),

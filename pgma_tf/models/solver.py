@@ -95,6 +95,6 @@ class Solver(Rebuildable):
             kept = dropout(whole) if dropout and outputs else whole
             output = unit(kept, generated=(generated or {}).get(unit.name))
             if fallback is not None and kept is not whole:
-                output += tf.matmul(whole - kept, fallback[k])
+                output += tf.matmul(whole - kept, tf.cast(fallback[k], kept.dtype))
             outputs.append(output)
-        return outputs
+        return [tf.cast(output, tf.float32) for output in outputs]

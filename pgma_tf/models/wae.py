@@ -44,7 +44,7 @@ class Stack(keras.Model):
         """Applies the layers in order. Outside training, a row's result depends on it alone."""
         for layer in self.stack:
             x = layer(x, training=training)
-        return x
+        return keras.ops.cast(x, "float32")
 
 
 @keras.saving.register_keras_serializable("pgma_tf")

@@ -9,7 +9,9 @@ from collections.abc import Callable
 import numpy as np
 import tensorflow as tf
 
+from pgma_tf.training import precision
 from pgma_tf.training.method import Losses, Method, Rows, TaskData
+from pgma_tf.training.randomness import HOST
 
 _LONG_TASK = 400  # Steps that make up for compiling two of them.
 
@@ -42,14 +44,17 @@ class CompiledSteps:
         A turn of a TensorFlow loop waits for the one before. With two steps in a turn, the second
         one's WAE runs beside the first one's solver. The result is the same.
         """
-        key, finished_tasks, first, stop, steps = tf.unstack(clock)
+        with tf.device(HOST):
+            key, finished_tasks, first, stop, steps = tf.unstack(clock)
         strategy = self._method.strategy
         names: list[str] = []
 
         def one(i: tf.Tensor, history: tf.TensorArray) -> tuple[tf.Tensor, tf.TensorArray]:
-            arguments = x[i], y[i], bank, key, finished_tasks, first + tf.cast(i, tf.int64), steps
+            with tf.device(HOST):
+                number = first + tf.cast(i, tf.int64)
+            arguments = x[i], y[i], bank, key, finished_tasks, number, steps
             # TensorFlow orders a sum's terms by name, so every copy of the step needs the same.
-            with tf.name_scope("step"):
+            with tf.name_scope("step"), precision.as_configured(self._method):
                 losses = strategy.experimental_local_results(strategy.run(self._step, arguments))[0]
             names[:] = losses
             return i + 1, history.write(i, tf.stack(list(losses.values())))

@@ -13,6 +13,9 @@ import tensorflow as tf
 from pgma_tf.models.common import Dropout
 from pgma_tf.training import replicas
 
+# Random kernels read their seed on the host, so one made on a GPU would be copied for each draw.
+HOST = "/device:CPU:0"
+
 
 def stream(seed: int, purpose: str, task: int = 0) -> np.random.Generator:
     """Returns a generator that is independent of every other purpose's and task's."""
@@ -45,17 +48,20 @@ class Noise:
 
     def __init__(self, key: tf.Tensor, step: tf.Tensor) -> None:
         """Takes the task's key and the step's number, both integers."""
-        self._key = tf.cast(key, tf.int64)
-        self._step = tf.cast(step, tf.int64)
+        with tf.device(HOST):
+            self._key = tf.cast(key, tf.int64)
+            self._step = tf.cast(step, tf.int64)
         self._draws = 0
 
     def _seed(self) -> tf.Tensor:
         self._draws += 1
-        return tf.stack([self._key + self._draws, self._step])
+        with tf.device(HOST):
+            return tf.stack([self._key + self._draws, self._step])
 
     def repeated(self) -> "Noise":
         """Returns draws that are independent of these, but the same each time within the step."""
-        return Noise(self._key + 2**32, self._step)
+        with tf.device(HOST):
+            return Noise(self._key + 2**32, self._step)
 
     def normal(self, shape: Sequence[int]) -> tf.Tensor:
         """Draws from N(0, I)."""
@@ -89,6 +95,6 @@ class Noise:
             batch, width = x.shape
             dropped = batch if rows is None else rows
             mask = tf.cast(self.for_rows(self.uniform, (dropped, width)) < keep, x.dtype) / keep
-            return x * tf.concat([mask, tf.ones((batch - dropped, width))], axis=0)
+            return x * tf.concat([mask, tf.ones((batch - dropped, width), x.dtype)], axis=0)
 
         return drop if keep < 1 else None
