@@ -1,6 +1,7 @@
 """Starts TensorFlow quietly and describes the machine."""
 
 import contextlib
+import functools
 import gc
 import importlib.metadata
 import multiprocessing
@@ -64,11 +65,18 @@ def start_child() -> None:
     threading.Thread(target=follow, args=[multiprocessing.parent_process()], daemon=True).start()
 
 
+@functools.cache
 def usable_cores() -> int:
     """Returns the cores that this process may use, within its affinity and its container."""
     import joblib
 
     return joblib.cpu_count()
+
+
+def own_cores() -> int:
+    """Returns the usable cores, or this process's share of them if it has been given one."""
+    share = int(os.environ.get("TF_NUM_INTRAOP_THREADS") or 0)
+    return min(share, usable_cores()) if share > 0 else usable_cores()
 
 
 def set_environment_defaults() -> None:
@@ -137,8 +145,8 @@ def describe(replicas: int = 1) -> dict[str, Any]:
     hardware = {
         "system": f"{platform.system()} {platform.machine()}",
         "processor": _cpu_info("model name") or platform.processor(),
-        "cores": os.cpu_count(),
-        "threads": threads or int(os.environ.get("TF_NUM_INTRAOP_THREADS", 0)) or os.cpu_count(),
+        "cores": usable_cores(),
+        "threads": threads or int(os.environ.get("TF_NUM_INTRAOP_THREADS") or 0) or usable_cores(),
         "gpus": len(tf.config.list_physical_devices("GPU")),
         "replicas": replicas,
     }

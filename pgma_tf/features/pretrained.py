@@ -64,6 +64,8 @@ class ImageModel(Pretrained):
         """Builds the network."""
         settings, weights = _unpacked(arrays)
         self.network = (DINOv2 if "patch_size" in settings else ResNet)(settings, weights)
+        side = self.config.features.image_size
+        self._resizers = [_resizer(size, side) for size in (*self.example_shape, 1)[:2]]
         signature = [tf.TensorSpec((None, *self.example_shape))]
         self._compiled = tf.function(self._from_pixels, input_signature=signature, autograph=False)
 
@@ -77,9 +79,9 @@ class ImageModel(Pretrained):
         return self.on_numbers(lambda x: self._from_pixels(x / self.config.features.pixel_max))
 
     def _from_pixels(self, pixels: tf.Tensor) -> tf.Tensor:
-        side = self.config.features.image_size
         images = tf.reshape(pixels, (-1, *(*self.example_shape, 1)[:3]))
-        images = tf.image.resize(images, (side, side), "bicubic", antialias=True)
+        images = tf.einsum("ai,nijc->najc", self._resizers[0], images)
+        images = tf.einsum("bj,najc->nabc", self._resizers[1], images)
         # Broadcasting gives a grey image its three channels.
         return self.network((tf.clip_by_value(images, 0, 1) - _IMAGENET_MEAN) / _IMAGENET_STD)
 
@@ -201,6 +203,12 @@ class KerasModel(Pretrained):
     def _rows(self, x: tf.Tensor) -> tf.Tensor:
         output = tf.cast(self.network(x, training=False), tf.float32)
         return tf.reshape(output, (-1, output.shape[1:].num_elements()))
+
+
+def _resizer(old: int, new: int) -> np.ndarray:
+    """Returns the antialiased bicubic resize of one axis as a matrix, which a GPU can apply too."""
+    identity = tf.eye(old)[:, None, :]
+    return tf.image.resize(identity, (new, 1), "bicubic", antialias=True)[:, 0].numpy()
 
 
 def _is_mean_pooled(pooling: dict[str, Any]) -> bool:

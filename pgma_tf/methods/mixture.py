@@ -10,6 +10,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
 from threadpoolctl import threadpool_limits
 
+from pgma_tf import runtime
+
 _JITTER = 1e-3  # Added to each covariance's diagonal.
 _ROWS_PER_DIMENSION = 4  # A class gets one more Gaussian only with this many rows to fit it.
 _MAX_ROWS = 20000  # Of one class, for fitting several Gaussians.
@@ -46,7 +48,7 @@ class CodeMixture:
         with (
             threadpool_limits(1),
             warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
-            ThreadPoolExecutor(2) as pool,
+            ThreadPoolExecutor(runtime.own_cores()) as pool,
         ):
             fits = list(pool.map(_fit, classes, [most] * len(classes), rng.spawn(len(classes))))
         for weights, means, covariances in fits:

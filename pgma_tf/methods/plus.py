@@ -8,7 +8,7 @@ from pgma_tf.methods.mixture import CodeMixture
 from pgma_tf.methods.pgma import PGMA
 from pgma_tf.storage import with_prefix
 from pgma_tf.training import replicas
-from pgma_tf.training.chunks import CHUNK, in_chunks, in_pairs
+from pgma_tf.training.chunks import CHUNK, in_chunks, in_parallel
 from pgma_tf.training.method import InputSpec, Losses, Rows, Step, TaskData
 from pgma_tf.training.randomness import Noise, stream
 
@@ -46,7 +46,7 @@ class PGMAPlus(PGMA):
             return np.square(miss).sum(axis=0)
 
         if plus.feature_noise:
-            total = np.sum(in_pairs(missed, range(0, len(codes), CHUNK)), 0, np.float64)
+            total = np.sum(in_parallel(missed, range(0, len(codes), CHUNK)), 0, np.float64)
             change = total / len(codes) - self.squared_error.numpy()
             self.squared_error.assign_add(change / (task.index + 1))
 

@@ -15,7 +15,7 @@ from pgma_tf.models.wae import WAE, conv_wae, dense_wae
 from pgma_tf.storage import with_prefix
 from pgma_tf.training import replicas
 from pgma_tf.training.adam import Adam
-from pgma_tf.training.chunks import CHUNK, in_pairs
+from pgma_tf.training.chunks import CHUNK, in_parallel
 from pgma_tf.training.method import InputSpec, Losses, Rows, Step, TaskData
 from pgma_tf.training.randomness import BATCHES, Noise, stream
 
@@ -69,7 +69,7 @@ class ReplayMethod(SolverMethod):
         size = self.config.replay.bank_size
         counts = [min(CHUNK, size - start) for start in range(0, size, CHUNK)]
         rngs = stream(self.config.seed, "bank", task.index).spawn(len(counts))
-        chunks = in_pairs(lambda k: self.draw_rows(counts[k], rngs[k]), range(len(counts)))
+        chunks = in_parallel(lambda k: self.draw_rows(counts[k], rngs[k]), range(len(counts)))
         return {name: tf.concat([chunk[name] for chunk in chunks], axis=0) for name in chunks[0]}
 
     def draw_rows(self, count: int, rng: np.random.Generator) -> Rows:

@@ -7,9 +7,12 @@ from typing import Any, TypeVar
 import numpy as np
 import tensorflow as tf
 
+from pgma_tf import runtime
+
 T = TypeVar("T")
 
 CHUNK = 512  # Rows in one pass. It bounds the memory of generated weights.
+_MOST_AT_ONCE = 8  # Passes. Each holds its own activations, and splits its products further.
 
 
 def in_chunks(
@@ -17,12 +20,15 @@ def in_chunks(
 ) -> np.ndarray:
     """Applies `function` to a few rows at a time, the last partial chunk included."""
     starts = range(0, max(len(x), 1), size)
-    chunks = in_pairs(lambda i: function(tf.constant(x[i : i + size])).numpy(), starts)
+    chunks = in_parallel(lambda i: function(tf.constant(x[i : i + size])).numpy(), starts)
     return np.concatenate(chunks)
 
 
-def in_pairs(function: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
-    """Maps over `items`, two at a time: one alone leaves cores idle between its operations."""
+def in_parallel(function: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
+    """Maps over `items`, several at a time: one alone leaves cores idle between its operations."""
     first = function(items[0])  # It may trace or build something that the others use.
-    with ThreadPoolExecutor(2) as pool:
+    with ThreadPoolExecutor(min(runtime.own_cores(), _MOST_AT_ONCE)) as pool:
         return [first, *pool.map(function, items[1:])]
+
+
+in_pairs = in_parallel  # Its released name.

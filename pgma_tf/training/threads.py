@@ -23,9 +23,11 @@ def prefers_one_thread(config: Config) -> bool:
 
 def choose_threads(config: Config) -> None:
     """Sets the threads of a command's own process, unless the user has or TensorFlow has begun."""
-    is_free = runtime.owns_process() and "TF_NUM_INTRAOP_THREADS" not in os.environ
-    if is_free and prefers_one_thread(config):
+    if not runtime.owns_process() or "TF_NUM_INTRAOP_THREADS" in os.environ:
+        return
+    threads = 1 if prefers_one_thread(config) else runtime.usable_cores()
+    if threads != os.cpu_count():  # TensorFlow would not see a container's quota by itself.
         import tensorflow as tf
 
         with contextlib.suppress(RuntimeError):
-            tf.config.threading.set_intra_op_parallelism_threads(1)
+            tf.config.threading.set_intra_op_parallelism_threads(threads)
