@@ -20,8 +20,13 @@ Figures = dict[str, Any]
 Configs = Mapping[str, Config]  # By preset.
 
 
-def measure(steps: Configs, runs: Configs, seconds: float) -> Figures:
-    """Times one step of some configs, and a whole run of others. A timing takes about `seconds`."""
+def measure(
+    steps: Configs, runs: Configs, seconds: float, features: Configs | None = None
+) -> Figures:
+    """Times one step of some configs, a whole run of others, and the extractors of `features`.
+
+    A timing takes about `seconds`.
+    """
     for config in list(runs.values())[:1]:
         _in_new_process(_prepare_data, config.to_dict())
     with runtime.child_process() as meter:
@@ -31,7 +36,7 @@ def measure(steps: Configs, runs: Configs, seconds: float) -> Figures:
             return meter.submit(_matmul_rate, seconds / 2).result()
 
         rates = [rate()]
-        figures |= {"steps": {}, "runs": {}}
+        figures |= {"steps": {}, "runs": {}, "features": {}}
         for name, config in steps.items():
             console.say(f"Timing a step of {name}.")
             step, _ = _in_new_process(_step, config.to_dict(), seconds, rates[-1], time.time())
@@ -44,12 +49,16 @@ def measure(steps: Configs, runs: Configs, seconds: float) -> Figures:
             run["process_seconds"] = whole
             run["operations"] = meter.submit(_count, config.to_dict(), run["steps"]).result()
             figures["runs"][name] = _beside_limit(run, run["train_seconds"], rates)
+    for name, config in (features or {}).items():
+        console.say(f"Timing the features of {name}.")
+        figures["features"][name], _ = _in_new_process(_features, config.to_dict(), seconds)
     return figures | {"matmul_rates": rates}
 
 
 def _beside_limit(figures: Figures, seconds: float, rates: list[float]) -> Figures:
     rate = sum(rates[-2:]) / 2
-    return figures | {"matmul_rate": rate, "ratio_to_limit": seconds * rate / figures["operations"]}
+    ratio = figures["operations"] and seconds * rate / figures["operations"]
+    return figures | {"matmul_rate": rate, "ratio_to_limit": ratio}
 
 
 def _in_new_process(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
@@ -81,9 +90,11 @@ def _matmul_rate(seconds: float) -> float:
     return timing.matmul_rate(seconds)
 
 
-def _count(settings: dict[str, Any], steps_per_task: list[int]) -> int:
+def _count(settings: dict[str, Any], steps_per_task: list[int]) -> int | None:
     from pgma_tf.benchmark import arithmetic, timing
 
+    if not any(steps_per_task):  # There is no traced step to count.
+        return None
     return arithmetic.of_run(timing.build(freeze(settings)), steps_per_task)
 
 
@@ -120,6 +131,15 @@ def _run(settings: dict[str, Any]) -> Figures:
         "peak_bytes": _peak_bytes(),
         "threads": results["hardware"]["threads"],
     }
+
+
+def _features(settings: dict[str, Any], seconds: float) -> Figures:
+    runtime.start_tensorflow()
+    from pgma_tf.benchmark import timing
+
+    config = freeze(settings)
+    width, rate = timing.extraction(config, load_dataset(config.data).train, seconds)
+    return {"width": width, "examples_per_second": rate, "peak_bytes": _peak_bytes()}
 
 
 def _peak_bytes() -> int | None:

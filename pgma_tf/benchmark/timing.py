@@ -1,4 +1,4 @@
-"""The measurements that need TensorFlow: the matmul rate, a training step, and prediction."""
+"""The measurements that need TensorFlow: the matmul rate, a step, prediction and features."""
 
 import contextlib
 import time
@@ -9,6 +9,8 @@ import tensorflow as tf
 
 from pgma_tf.benchmark import arithmetic
 from pgma_tf.config import Config, Settings, flatten, freeze
+from pgma_tf.data.dataset import Examples
+from pgma_tf.features.pipeline import Features
 from pgma_tf.methods import configured_class
 from pgma_tf.methods.replay import ReplayMethod
 from pgma_tf.training.chunks import CHUNK
@@ -26,6 +28,15 @@ def matmul_rate(seconds: float) -> float:
     """Returns the operations a second of a large float32 product, on all cores or the GPU."""
     matrix = tf.random.uniform((_MATRIX_SIDE, _MATRIX_SIDE))
     return 2 * _MATRIX_SIDE**3 / _median_time(lambda: (matrix @ matrix)[0, 0].numpy(), seconds)
+
+
+def extraction(config: Config, examples: Examples, seconds: float) -> tuple[int, float]:
+    """Returns the width of a config's features, and the examples that get them in a second."""
+    rows = np.random.default_rng(0).permutation(len(examples.y))[:CHUNK]
+    x, y = examples.x[rows], np.unique(examples.y[rows], return_inverse=True)[1]
+    untrained = freeze(flatten(config) | {"features.steps": 1})  # It is as fast as a trained one.
+    features = Features.fit(untrained, x, y)
+    return features.spec.width, len(x) / _median_time(lambda: features(x), seconds)
 
 
 def build(config: Config) -> ReplayMethod:

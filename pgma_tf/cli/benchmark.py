@@ -2,10 +2,12 @@
 
   pgma benchmark --output=bench.json
   pgma benchmark --presets=compact --config.train.xla=True
-  pgma benchmark --presets= --runs=fast,plus,compact
+  pgma benchmark --presets= --runs=fast,plus,compact,ridge
+  pgma benchmark --presets= --features=cifar10,cifar10:patches
 
-It times five-task MNIST's networks on random images; only --runs needs the data. Leave the machine
-idle meanwhile. --config.KEY=VALUE changes a setting in every preset.
+It times five-task MNIST's networks on random images; only --runs and --features need the data. The
+run `ridge` is that method with the preset `fast`. Leave the machine idle meanwhile.
+--config.KEY=VALUE changes a setting in every preset.
 """
 
 import math
@@ -28,23 +30,25 @@ def define_flags(values: flags.FlagValues) -> None:
     presets = "fast,compact,plus,paper,released"
     flags.DEFINE_list("presets", presets, "Presets to time a step of.", flag_values=values)
     flags.DEFINE_list("runs", [], "Presets to time a whole run of.", flag_values=values)
+    flags.DEFINE_list("features", [], "Experiments to time the extractor of.", flag_values=values)
     flags.DEFINE_float("seconds", 4, "The rough length of each timing.", flag_values=values)
 
 
 def run(values: flags.FlagValues, overrides: Overrides) -> None:
     """Prints the tables, and writes the figures if asked to."""
-    steps, runs = (
-        {preset: _config(preset, overrides) for preset in presets}
-        for presets in (values.presets, values.runs)
-    )
-    if not (steps or runs) or not 0 < values.seconds < math.inf:
-        raise UserError("There is nothing to time. Give --presets or --runs, and --seconds over 0.")
+    steps = {preset: _config(preset, overrides) for preset in values.presets}
+    runs = {name: _run_config(name, overrides) for name in values.runs}
+    features = {name: _checked(name, overrides) for name in values.features}
+    if not (steps or runs or features) or not 0 < values.seconds < math.inf:
+        raise UserError(
+            "There is nothing to time. Give --presets, --runs or --features, and --seconds over 0."
+        )
     output = storage.user_path(values.output) if values.output else None
     if output and output.is_dir():
         raise UserError(f"--output={output} is a folder. Name a file, such as bench.json.")
     if output:
         ownership.require_replaceable(output, ownership.JSON)
-    figures = suite.measure(steps, runs, values.seconds) | {"overrides": overrides}
+    figures = suite.measure(steps, runs, values.seconds, features) | {"overrides": overrides}
     hardware = figures["hardware"]
     print(f"\n{hardware['processor']}, {hardware['cores']} cores, {hardware['gpus']} GPUs\n")
     print("\n".join(speed.tables(figures)))
@@ -52,9 +56,18 @@ def run(values: flags.FlagValues, overrides: Overrides) -> None:
         storage.write_json(output, figures)
 
 
+def _checked(name: str, overrides: Overrides) -> Config:
+    return experiment.check(apply_overrides(get_config(name), {"data.num_tasks": 5, **overrides}))
+
+
+def _run_config(name: str, overrides: Overrides) -> Config:
+    if name == "ridge":
+        return _checked("mnist:fast", {**overrides, "method": name})
+    return _config(name, overrides)
+
+
 def _config(preset: str, overrides: Overrides) -> Config:
-    config = apply_overrides(get_config(f"mnist:{preset}"), {"data.num_tasks": 5, **overrides})
-    config = experiment.check(config)
+    config = _checked(f"mnist:{preset}", overrides)
     from pgma_tf.methods.replay import ReplayMethod
 
     if (

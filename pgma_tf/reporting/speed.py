@@ -28,12 +28,21 @@ _RUN: _Rows = {
     "Training / limit": ("ratio_to_limit", "{:.2f}".format),
     **_PEAK,
 }
+_FEATURES: _Rows = {
+    "Features": ("width", "{:,}".format),
+    "Examples a second": ("examples_per_second", "{:,.0f}".format),
+    **_PEAK,
+}
 
 
 def tables(figures: Mapping[str, Any]) -> list[str]:
-    """Returns the table of steps and that of whole runs, if they were measured."""
-    parts = (("One step with replay", _STEP, "steps"), ("A whole run", _RUN, "runs"))
-    return [_table(title, rows, figures[key]) for title, rows, key in parts if figures[key]]
+    """Returns the tables of steps, whole runs and extractors, if they were measured."""
+    parts = (
+        ("One step with replay", _STEP, "steps"),
+        ("A whole run", _RUN, "runs"),
+        ("Extractor of", _FEATURES, "features"),
+    )
+    return [_table(title, rows, figures[key]) for title, rows, key in parts if figures.get(key)]
 
 
 def _table(title: str, rows: _Rows, by_preset: Mapping[str, Any]) -> str:
