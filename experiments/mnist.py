@@ -53,6 +53,14 @@ BASELINES: dict[str, Settings] = {
 }
 FIVE_TASK_BASELINES = BASELINES | {"imm": {"imm.merge": "mode", "imm.l2_transfer": 0.001}}
 
+FAST_RIDGE: Settings = {
+    "features.kind": "patches",
+    "patches.filters": 48,
+    "patches.grid": 4,
+    "patches.stride": 2,
+    "ridge.width": 0,
+}
+
 
 def compact(method: str, num_tasks: int) -> Settings:
     """The settings chosen on validation data."""
@@ -68,6 +76,11 @@ def plus(method: str, num_tasks: int) -> Settings:
     return presets.PLUS_PIXELS | {"train.steps_per_task": max(2500 // num_tasks, 300)}
 
 
+def fast(method: str, num_tasks: int) -> Settings:
+    """`plus` with small networks; or for `ridge`, a few patches and no random units."""
+    return FAST_RIDGE if method == "ridge" else presets.fast(plus)(method, num_tasks)
+
+
 def get_config(preset: str = "compact") -> Config:
     """Returns the config of a preset."""
     return build_config(
@@ -76,7 +89,7 @@ def get_config(preset: str = "compact") -> Config:
         {
             "compact": compact,
             "plus": plus,
-            "fast": presets.fast(plus),
+            "fast": fast,
             "patches": presets.patches,
             "paper": presets.paper_mnist,
             "released": presets.released,

@@ -114,7 +114,25 @@ def test_patch_features_against_numpy():
     right = np.array([[3, 3, 1, 0], [0, 1, 3, 3]]) / 7
     responses = np.maximum(np.hstack([a, -a]) - 0.5, 0).reshape(5, 4, 10)
     expected = np.sqrt(np.einsum("pi,qj,ijf->pqf", down, right, responses)).ravel()
-    assert_allclose(extractor.transform(images)[0], expected, atol=1e-3)
+    plain = extractor.transform(images) / arrays["gain"]
+    assert_allclose(plain[0], expected, atol=1e-3)
+    variance = plain.var(axis=0)
+    assert_allclose(arrays["gain"], (variance + 0.1 * variance.mean()) ** -0.5, rtol=1e-3)
+
+
+def test_a_stride_takes_every_other_patch():
+    images = np.random.default_rng(0).integers(0, 256, (3, 8, 9), np.uint8)
+    config = custom(features__kind="patches", patches__side=3, patches__stride=2, patches__grid=1)
+    extractor = Patches(freeze(config), images.shape[1:])
+    arrays = extractor.fit(images, None)
+    extractor.restore(arrays)
+    patches = np.array([images[0, i : i + 3, j : j + 3] for i in (0, 2, 4) for j in (0, 2, 4, 6)])
+    patches = patches.reshape(12, 9)
+    patches = (patches - patches.mean(1)[:, None]) / np.sqrt(patches.var(1)[:, None] + 10)
+    a = patches @ arrays["kernel"] + arrays["bias"]
+    window = np.outer([2, 3, 2], [5, 7, 7, 5]).ravel() / (7 * 24)
+    expected = np.sqrt(window @ np.maximum(np.hstack([a, -a]) - 0.5, 0))
+    assert_allclose(extractor.transform(images)[0] / arrays["gain"], expected, atol=2e-3)
 
 
 def test_learn_takes_ridge_and_patches_unless_it_is_told_otherwise(tmp_path, capsys):

@@ -10,6 +10,7 @@ class InputSpec:
 
     shape: tuple[int, ...]
     is_pixels: bool  # In [0, 1], with `shape` the image's; otherwise standardised features.
+    is_embedding: bool = False  # An extractor's output, and not the data's own columns.
 
     @property
     def width(self) -> int:

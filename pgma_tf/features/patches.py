@@ -15,11 +15,13 @@ from pgma_tf.training.chunks import in_chunks
 from pgma_tf.training.randomness import stream
 
 _IMAGES = 1000  # That the filters are learned from.
+_PARTS = 20  # In which their patches are taken, to bound the memory.
 _CLUSTERED = 60000
 _ITERATIONS = 10
 _CONTRAST_FLOOR = 10 / 255**2  # Added to a patch's variance.
 _WHITENING_FLOOR = 0.1  # Added to each eigenvalue.
 _THRESHOLD = 0.5
+_VARIANCE_FLOOR = 0.1  # Of the mean variance, added to each feature's before they are evened out.
 _RESPONSES_AT_ONCE = 2**21  # Few enough to stay in the processor's cache.
 _AUTOMATIC = rules.optional(rules.COUNT)
 
@@ -33,10 +35,11 @@ class Patches(Extractor):
         "patches.filters": Setting(None, "Filters; None: 512 for colour, 96 for grey.", _AUTOMATIC),
         "patches.grid": Setting(None, "Pools a side; None: 3 for colour, 5 for grey.", _AUTOMATIC),
         "patches.side": Setting(6, "The side of a patch, in pixels.", rules.COUNT),
+        "patches.stride": Setting(1, "Pixels from one patch to the next.", rules.COUNT),
     }
 
     def fit(self, x: np.ndarray, y: np.ndarray) -> Arrays:
-        """Returns the whitening and the filters as one affine map, and the pooling's weights."""
+        """Returns the whitening and the filters as one affine map, the pooling, and the gains."""
         shape, settings = self.example_shape, self.config.patches
         if len(shape) not in (2, 3) or min(shape[:2]) < settings.side:
             raise UserError(f"patches needs images of {settings.side} pixels a side, not {shape}.")
@@ -44,39 +47,52 @@ class Patches(Extractor):
         rng = stream(self.config.features.seed, "patches")
         images = scaled_pixels(x[rng.permutation(len(x))[:_IMAGES]], self.config.features.pixel_max)
         each = _CLUSTERED // len(images) + 1
-        picked = [rng.permutation(self._patches(image[None])[0].numpy())[:each] for image in images]
+        some = (self._patches(part).numpy() for part in np.array_split(images, _PARTS))
+        picked = [rng.permutation(of_image)[:each] for part in some for of_image in part]
         patches = np.concatenate(picked).astype(np.float64)
         mean = patches.mean(axis=0)
         values, vectors = np.linalg.eigh((patches - mean).T @ (patches - mean) / len(patches))
         whitening = vectors / np.sqrt(values + _WHITENING_FLOOR) @ vectors.T
         white = ((patches - mean) @ whitening).astype(np.float32)
         kernel = whitening @ _centres(white, settings.filters or count, rng).T
-        sides = [_windows(size - settings.side + 1, settings.grid or grid) for size in shape[:2]]
+        places = [(size - settings.side) // settings.stride + 1 for size in shape[:2]]
+        sides = [_windows(each, settings.grid or grid) for each in places]
         arrays = {"kernel": kernel, "bias": -mean @ kernel, "pooling": np.kron(*sides)}
-        return {name: array.astype(np.float32) for name, array in arrays.items()}
+        arrays = {name: array.astype(np.float32) for name, array in arrays.items()}
+        self.restore(arrays | {"gain": np.ones(1, np.float32)})
+        variance = self._of_scaled(images).var(axis=0)
+        floor = _VARIANCE_FLOOR * variance.mean() or 1.0
+        return arrays | {"gain": ((variance + floor) ** -0.5).astype(np.float32)}
 
     def restore(self, arrays: Arrays) -> None:
         """Compiles the map."""
         self._kernel, self._bias, self._pooling = (arrays[n] for n in ("kernel", "bias", "pooling"))
+        self._gain = arrays["gain"]
         signature = [tf.TensorSpec((None, *self.example_shape))]
         self._compiled = tf.function(self._features, input_signature=signature, autograph=False)
 
     def transform(self, x: np.ndarray) -> np.ndarray:
         """Returns the features."""
-        size = _RESPONSES_AT_ONCE // (len(self._bias) * self._pooling.shape[1]) + 1
-        return in_chunks(self._compiled, scaled_pixels(x, self.config.features.pixel_max), size)
+        return self._of_scaled(scaled_pixels(x, self.config.features.pixel_max))
 
     def graph(self) -> Graph:
         """Scales, and does the same."""
         return self.on_numbers(lambda x: self._features(x / self.config.features.pixel_max))
 
+    def _of_scaled(self, pixels: np.ndarray) -> np.ndarray:
+        size = _RESPONSES_AT_ONCE // (len(self._bias) * self._pooling.shape[1]) + 1
+        return in_chunks(self._compiled, pixels, size)
+
     def _patches(self, pixels: tf.Tensor) -> tf.Tensor:
         """Returns (images, patches, values), each patch with no mean and with unit contrast."""
-        side, (height, width, channels) = self.config.patches.side, (*self.example_shape, 1)[:3]
-        images, ones = tf.reshape(pixels, (-1, height, width, channels)), (1, 1, 1, 1)
-        patches = tf.image.extract_patches(images, (1, side, side, 1), ones, ones, "VALID")
-        patches = tf.reshape(patches, (-1, patches.shape[1] * patches.shape[2], patches.shape[3]))
-        patches -= tf.reduce_mean(patches, axis=2, keepdims=True)
+        side, stride = self.config.patches.side, self.config.patches.stride
+        height, width, channels = (*self.example_shape, 1)[:3]
+        values = side * side * channels
+        # One convolution takes the patches and centres them, faster than `extract_patches` would.
+        centring = tf.reshape(tf.eye(values) - 1 / values, (side, side, channels, values))
+        images = tf.reshape(pixels, (-1, height, width, channels))
+        patches = tf.nn.conv2d(images, centring, stride, "VALID")
+        patches = tf.reshape(patches, (-1, patches.shape[1] * patches.shape[2], values))
         variance = tf.reduce_mean(tf.square(patches), axis=2, keepdims=True)
         return patches * tf.math.rsqrt(variance + _CONTRAST_FLOOR)
 
@@ -88,7 +104,7 @@ class Patches(Extractor):
         responses = tf.reshape(responses, (-1, places, filters))
         signs = tf.nn.relu(responses), tf.nn.relu(-2 * _THRESHOLD - responses)
         pooled = tf.concat([tf.matmul(self._pooling[None], part) for part in signs], axis=2)
-        return tf.reshape(tf.sqrt(pooled), (-1, 2 * pools * filters))
+        return self._gain * tf.reshape(tf.sqrt(pooled), (-1, 2 * pools * filters))
 
 
 def _centres(patches: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:

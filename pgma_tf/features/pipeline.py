@@ -13,7 +13,7 @@ from pgma_tf.data import checks, scale
 from pgma_tf.data.inputs import InputSpec
 from pgma_tf.errors import UserError
 from pgma_tf.features import choose
-from pgma_tf.features.base import Extractor, Graph, Pixels
+from pgma_tf.features.base import Extractor, Graph, Numbers, Pixels
 from pgma_tf.features.cache import cached, extract
 from pgma_tf.storage import Arrays
 from pgma_tf.training.checkpoint import Checkpoint
@@ -73,7 +73,8 @@ class Features:
     def spec(self) -> InputSpec:
         """What the rows are."""
         if "mean" in self.arrays:
-            return InputSpec(self.arrays["mean"].shape, is_pixels=False)
+            is_embedding = not isinstance(self.extractor, Numbers)
+            return InputSpec(self.arrays["mean"].shape, is_pixels=False, is_embedding=is_embedding)
         assert isinstance(self.extractor, Pixels)
         return InputSpec(self.extractor.shape, is_pixels=True)
 

@@ -153,7 +153,7 @@ def _units(config: Config, inputs: InputSpec) -> int:
         return config.ridge.width
     if _WIDE <= inputs.width <= _WIDEST and not inputs.is_pixels:
         return 0
-    return 2048 if inputs.width <= _NARROW else 4096
+    return 2048 if inputs.width <= _NARROW and not inputs.is_embedding else 4096
 
 
 def _width(config: Config, inputs: InputSpec) -> int:
