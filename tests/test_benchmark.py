@@ -46,6 +46,12 @@ def test_a_run_counts_its_steps_and_a_bank_for_each_later_task():
     assert replaying > first
 
 
+def test_the_compiled_part_of_pgmas_bank_is_counted():
+    method = build_method(tiny(solver__generated=(0.0, 0.0, 0.25)))
+    wae, solver = 2 * (6 * 24 + 24 * 3), 6 * 24 + 24 * 16 + 16 * 4
+    assert arithmetic.of_run(method, [0, 0]) == 2 * 300 * (wae + solver + 3 * 8 + 8 * 16)
+
+
 @pytest.mark.parametrize(("eager", "xla"), [(True, False), (False, True)])
 def test_the_step_also_runs_eagerly_and_under_xla(eager, xla):
     x, y = blobs([0, 1])

@@ -4,14 +4,12 @@ A multiplication and an addition are two operations. Work on single elements (Ad
 noise) is not counted, so it shows as time beyond the limit.
 """
 
-import copy
 import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import tensorflow as tf
 
-from pgma_tf.config import flatten, freeze
 from pgma_tf.methods.replay import ReplayMethod
 from pgma_tf.training.loop import TaskLoop
 from pgma_tf.training.method import Rows
@@ -19,7 +17,12 @@ from pgma_tf.training.method import Rows
 
 def count(function: Callable[..., Any], *arguments: Any) -> int:
     """Returns the operations that one call needs. Nothing is run."""
-    graph = tf.function(function, autograph=False).get_concrete_function(*arguments).graph
+    was_eager = tf.config.functions_run_eagerly()
+    tf.config.run_functions_eagerly(True)  # Inner functions then add their operations to this one.
+    try:
+        graph = tf.function(function, autograph=False).get_concrete_function(*arguments).graph
+    finally:
+        tf.config.run_functions_eagerly(was_eager)
     return sum(map(_operations, _needed(graph)))
 
 
@@ -27,9 +30,7 @@ def of_step(method: ReplayMethod, bank: Rows) -> int:
     """Returns the operations of one training step: with replay, if there is a bank."""
     rows = method.config.train.batch_size
     x, y = tf.zeros((rows, method.inputs.width)), tf.zeros(rows, tf.int32)
-    plain = copy.copy(method)  # XLA would hide the step in a call, which is not counted.
-    plain.config = freeze(flatten(method.config) | {"train.xla": False})
-    return count(TaskLoop(plain).step, x, y, bank, *[tf.constant(1, tf.int64)] * 4)
+    return count(TaskLoop(method).step, x, y, bank, *[tf.constant(1, tf.int64)] * 4)
 
 
 def of_run(method: ReplayMethod, steps_per_task: list[int]) -> int:

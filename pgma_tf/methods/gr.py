@@ -20,7 +20,7 @@ class GenerativeReplay(ReplayMethod):
     def replay(self, z: tf.Tensor) -> Rows:
         """Returns samples and the old solver's labels, as rows of probabilities."""
         x = self.wae.decode(z)
-        logits = self.logits(x)
+        logits = self._compiled_logits(x)
         if self.config.gr.soft_labels:
             return {"x": x, "y": tf.nn.softmax(logits)}
         return {"x": x, "y": tf.one_hot(tf.argmax(logits, axis=1), self.outputs)}

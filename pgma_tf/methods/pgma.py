@@ -20,7 +20,9 @@ and S the solver. Lines marked * apply from the second task on.
 generative replay shares.
 """
 
+import functools
 import itertools
+from collections.abc import Callable
 
 import tensorflow as tf
 
@@ -75,6 +77,15 @@ class PGMA(ReplayMethod):
 
     def old_outputs(self, z: tf.Tensor, x: tf.Tensor) -> Rows:
         """Returns the bank's rows for samples `x` of the codes `z`."""
+        return self._compiled_outputs(z, x)
+
+    @functools.cached_property
+    def _compiled_outputs(self) -> Callable[[tf.Tensor, tf.Tensor], Rows]:
+        widths = self.config.wae.latent_size, self.inputs.width
+        signature = [tf.TensorSpec((None, width)) for width in widths]
+        return tf.function(self._outputs, input_signature=signature, autograph=False)
+
+    def _outputs(self, z: tf.Tensor, x: tf.Tensor) -> Rows:
         codes = self.wae.encode(x)
         generated = self.hypernetwork(z if self.config.replay.codes == "released" else codes)
         *hidden, logits = self.solver(x, generated=generated)
