@@ -117,7 +117,11 @@ def _step(settings: dict[str, Any], seconds: float, rate: float, asked_at: float
         "peak_bytes": _peak_bytes(),
         "threads": runtime.describe()["hardware"]["threads"],
     }
-    return figures | {"eager_step_seconds": trial.eager_step()}
+    return figures | {
+        "first_task_step_seconds": trial.compiled_step(task=0)[0],
+        "bank_rows_per_second": trial.bank_rate(),
+        "eager_step_seconds": trial.eager_step(),
+    }
 
 
 def _run(settings: dict[str, Any]) -> Figures:

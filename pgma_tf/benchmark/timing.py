@@ -56,18 +56,18 @@ class Trial:
         self._x = np.random.default_rng(0).random((2 * CHUNK, _MNIST.width), np.float32)
         steps = max(self.method.num_steps(1, _TASK_EXAMPLES), _FEWEST_STEPS)
         length = {"train.steps_per_task": steps, "train.eval_every": steps}
-        self._change({"replay.bank_size": CHUNK, **length})
+        self._change({"replay.bank_size": CHUNK, "wae.pretrain_steps": 0, **length})
         self.method.end_task(self._task(0))
         self.operations = arithmetic.of_step(self.method, self.method.begin_task(self._task(1)))
         self._steps = max(round(seconds * rate / self.operations), 1)
 
-    def compiled_step(self) -> tuple[float, float]:
-        """Returns the seconds of one step, and those that compiling it takes."""
+    def compiled_step(self, task: int = 1) -> tuple[float, float]:
+        """Returns the seconds of a step, and those of compiling it. Task 0 has no replay."""
         per_call = min(self.method.config.train.steps_per_call, 2 * (self._steps // 8 + 1), 20)
         self._change({"train.steps_per_call": per_call})
         loop = TaskLoop(self.method)
-        cold = self._clock(loop, calls=1)
-        warm = self._clock(loop, calls=1 + max(self._steps // per_call, _FEWEST_REPEATS))
+        cold = self._clock(loop, 1, task)
+        warm = self._clock(loop, 1 + max(self._steps // per_call, _FEWEST_REPEATS), task)
         return float(np.median(np.diff(warm))) / per_call, max(cold[0] - warm[0], 0.0)
 
     def eager_step(self) -> float:
@@ -85,7 +85,15 @@ class Trial:
         x = np.tile(self._x, (min(self._steps // 10 + 1, 8), 1))
         return len(x) / _median_time(lambda: self.method.predict(x), self._seconds / 4)
 
-    def _clock(self, loop: TaskLoop, calls: int) -> list[float]:
+    def bank_rate(self) -> float:
+        """Returns the rows of a bank that are drawn in a second."""
+        rows = CHUNK * min(self._steps // 2 + 3, 40)
+        self._change({"replay.bank_size": rows})
+        seconds = _median_time(lambda: self.method.begin_task(self._task(1)), self._seconds / 4)
+        self._change({"replay.bank_size": CHUNK})
+        return rows / seconds
+
+    def _clock(self, loop: TaskLoop, calls: int, task: int = 1) -> list[float]:
         """Trains, and returns the time after each call. The first includes drawing the bank."""
         times: list[float] = []
 
@@ -95,7 +103,7 @@ class Trial:
                 raise StopIteration
 
         with contextlib.suppress(StopIteration):
-            loop.run(self._task(1), on_progress)
+            loop.run(self._task(task), on_progress)
         return times
 
     def _task(self, index: int) -> TaskData:

@@ -13,6 +13,8 @@ _STEP: _Rows = {
     **_RATE,
     "Step (ms)": ("step_seconds", lambda value: f"{1e3 * value:,.1f}"),
     "Step / limit": ("ratio_to_limit", "{:.2f}".format),
+    "Step with no replay (ms)": ("first_task_step_seconds", lambda value: f"{1e3 * value:,.1f}"),
+    "Bank (rows/s)": ("bank_rows_per_second", "{:,.0f}".format),
     "Eager step (ms)": ("eager_step_seconds", lambda value: f"{1e3 * value:,.0f}"),
     "Prediction (rows/s)": ("predicted_rows_per_second", "{:,.0f}".format),
     "Start-up (s)": ("start_up_seconds", "{:.1f}".format),
@@ -48,7 +50,7 @@ def tables(figures: Mapping[str, Any]) -> list[str]:
 def _table(title: str, rows: _Rows, by_preset: Mapping[str, Any]) -> str:
     lines = [[title, *by_preset]]
     for heading, (field, show) in rows.items():
-        values = (figures[field] for figures in by_preset.values())
+        values = (figures.get(field) for figures in by_preset.values())
         lines.append([heading, *("" if value is None else show(value) for value in values)])
     first, *widths = (max(map(len, column)) for column in zip(*lines, strict=True))
     lines.insert(1, ["-" * first, *("-" * (width - 1) + ":" for width in widths)])
