@@ -1,6 +1,7 @@
 """A text's mean word vector (appendix B)."""
 
 import re
+import sys
 
 import numpy as np
 import tensorflow as tf
@@ -37,14 +38,18 @@ class MeanWordVector(Extractor):
         """Indexes the vocabulary."""
         self._rows = {word: row for row, word in enumerate(unpack_texts(arrays["words"]))}
         self._vectors = arrays["vectors"]
+        self._character_rows = np.full(sys.maxunicode + 1, -1, np.int32)
+        for word, row in self._rows.items():
+            if len(word) == 1 and not word.isspace():
+                self._character_rows[ord(word)] = row
         self.is_stand_in = int(arrays.get("words_in_file", len(self._vectors))) < _FULL_VOCABULARY
 
     def transform(self, x: np.ndarray) -> np.ndarray:
         """Returns each text's mean vector."""
         means = np.zeros((len(x), self._vectors.shape[1]), np.float32)
         for mean, text in zip(means, x, strict=True):
-            if rows := [self._rows[token] for token in self._tokens(text) if token in self._rows]:
-                mean[:] = self._vectors[rows].mean(axis=0)
+            if len(rows := self._known_rows(text)):
+                mean[:] = self._vectors.take(rows, axis=0).mean(axis=0)
         return means
 
     def graph(self) -> Graph:
@@ -65,6 +70,14 @@ class MeanWordVector(Extractor):
             return tf.math.unsorted_segment_mean(known, texts, tf.size(x, tf.int64))
 
         return Graph(tf.TensorSpec((None,), tf.string, name="x"), function, [table, vectors])
+
+    def _known_rows(self, text: str) -> np.ndarray:
+        if self.config.features.tokens == "words":
+            return np.array([self._rows[t] for t in self._tokens(text) if t in self._rows], int)
+        # An article has a thousand characters, which are looked up all at once.
+        points = np.frombuffer(text.lower().encode("utf-32-le", "surrogatepass"), "<u4")
+        rows = self._character_rows[points]
+        return rows[rows >= 0]
 
     def _tokens(self, text: str) -> list[str]:
         return _TOKENS[self.config.features.tokens].findall(text.lower())
