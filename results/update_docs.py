@@ -108,9 +108,12 @@ def _margins(stored: Stored) -> str:
 
 def _trials() -> str:
     with (RESULTS / "tuning.csv").open(newline="") as file:
-        counts = collections.Counter((r["experiment"], r["method"]) for r in csv.DictReader(file))
-    rows = [[f"`{name}`", *(str(counts[name, m]) for m in METHOD_NAMES)] for name in _EXPERIMENTS]
-    return _table(["Trials", *METHOD_NAMES.values()], rows)
+        counts = collections.Counter(
+            ((row["experiment"], int(row["tasks"])), row["method"]) for row in csv.DictReader(file)
+        )
+    names = METHOD_NAMES | {"lwf": "LwF", "er": "ER"}
+    rows = [[setting_name(s), *(str(counts[s, method]) for method in names)] for s in _SETTINGS]
+    return _table(["Trials", *names.values()], rows)
 
 
 def _methods() -> str:

@@ -1,4 +1,4 @@
-"""The tables of docs/plus.md and docs/ridge.md, which the paper does not have."""
+"""The tables in the docs that the paper does not have."""
 
 from typing import Any
 
@@ -107,9 +107,16 @@ def _rivals() -> Layout:
     return Layout(title, list(map(setting_name, settings)), rows)
 
 
+def _precision() -> Layout:
+    mixed = Run(_MNIST, "pgma", "bfloat16", (("train.precision", "bfloat16"),))
+    rows = {"float32": [Cell(Run(_MNIST, "pgma"), None)], "bfloat16": [Cell(mixed, None)]}
+    return Layout("PGMA by precision: average accuracy (%)", [setting_name(_MNIST)], rows)
+
+
 TABLES = {
     "plus": _figures(),
     "ablation": _ablation(),
     "features": _features(),
     "rivals": _rivals(),
+    "precision": _precision(),
 }
