@@ -35,8 +35,8 @@ def blocks(stored: Stored) -> dict[str, str]:
     """Returns each table's Markdown, by name."""
     layouts = reproduction.TABLES | {"headline": _headline()}
     texts = {name: markdown(reproduction.fill(layout, stored)) for name, layout in layouts.items()}
-    steps, runs = speed.tables(storage.read_json(RESULTS / "benchmark.json"))
-    texts |= {"steps": steps, "runs": runs}
+    timings = speed.tables(storage.read_json(RESULTS / "benchmark.json"))
+    texts |= dict(zip(("steps", "runs", "extractors"), timings, strict=False))
     return texts | {"margins": _margins(stored), "trials": _trials(), "methods": _methods()}
 
 
