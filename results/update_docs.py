@@ -46,16 +46,13 @@ def filled(page: str, texts: dict[str, str]) -> str:
 
 
 def _headline() -> Layout:
+    methods = ("pgma", "gr", "imm")
     rows = {
-        setting_name(setting): [
-            Cell(Run(setting, "pgma"), _ACCURACY["pgma"][setting]),
-            Cell(Run(setting, "pgma", preset="plus"), None),
-            *(Cell(Run(setting, method), None) for method in ("lda", "joint")),
-        ]
+        setting_name(setting): [Cell(Run(setting, m), _ACCURACY[m][setting]) for m in methods]
         for setting in _SETTINGS
     }
     title = "Average test accuracy (%) after the last task"
-    return Layout(title, ["PGMA", "PGMA plus", "LDA", "Joint"], rows)
+    return Layout(title, [METHOD_NAMES[method] for method in methods], rows)
 
 
 def _margins(stored: Stored) -> str:

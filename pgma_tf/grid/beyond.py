@@ -95,6 +95,7 @@ def _rivals() -> Layout:
     methods = {
         "LwF": "lwf",
         "ER, which keeps 200 examples": "er",
+        "LDA": "lda",
         "Ridge": "ridge",
         "Joint": "joint",
     }
@@ -104,7 +105,8 @@ def _rivals() -> Layout:
     }
     rows |= {name: [Cell(Run(s, m), None) for s in settings] for name, m in methods.items()}
     title = "Methods that the paper lacks: average accuracy (%)"
-    return Layout(title, list(map(setting_name, settings)), rows)
+    note = "Joint learns all tasks at once, and is the upper bound for PGMA's solver."
+    return Layout(title, list(map(setting_name, settings)), rows, note)
 
 
 def _precision() -> Layout:
