@@ -50,13 +50,21 @@ FIVE_TASKS: Settings = {
 
 BASELINES: dict[str, Settings] = {
     "ewc": {"ewc.strength": 100.0},
-    "imm": {"imm.merge": "mode", "imm.l2_transfer": 0.001},
-    "gr": {"gr.soft_labels": True, "wae.latent_size": 16, "solver.learning_rate": 5e-05},
+    "imm": {
+        "imm.merge": "mode",
+        "imm.l2_transfer": 0.005,
+        "solver.learning_rate": 0.00025,
+        "solver.keep": 0.7,
+    },
+    "gr": {"gr.soft_labels": True, "wae.latent_size": 32, "solver.learning_rate": 5e-05},
     "er": {"solver.learning_rate": 2e-5, "solver.keep": 0.5, "er.strength": 4.0},
     "lda": {"lda.shrinkage": 0.03},
     "joint": {"solver.learning_rate": 0.001, "solver.keep": 0.9},
 }
-FIVE_TASK_BASELINES = BASELINES | {"imm": {"imm.merge": "mean", "imm.l2_transfer": 0.03}}
+FIVE_TASK_BASELINES = BASELINES | {
+    "imm": {"imm.merge": "mode", "imm.l2_transfer": 0.03, "solver.learning_rate": 8e-05},
+    "gr": {"gr.soft_labels": True, "wae.latent_size": 16, "solver.learning_rate": 2.5e-05},
+}
 
 PLUS_TWO_TASKS: Settings = {
     "train.steps_per_task": 2000,

@@ -39,12 +39,16 @@ TWO_TASKS: Settings = FIVE_TASKS | {
 
 BASELINES: dict[str, Settings] = {
     "ewc": {"ewc.strength": 10000.0},
-    "imm": {"imm.merge": "mode", "imm.l2_transfer": 0.001},
-    "gr": {"gr.soft_labels": True, "solver.learning_rate": 4e-05},
+    "imm": {"imm.merge": "mode", "imm.l2_transfer": 0.001, "solver.learning_rate": 0.001},
+    "gr": {"gr.soft_labels": True},
     "lda": {"lda.shrinkage": 0.03},
     "joint": {"solver.learning_rate": 0.001, "solver.keep": 0.9},
 }
-FIVE_TASK_BASELINES = BASELINES | {"ewc": {"ewc.strength": 1e6}}
+FIVE_TASK_BASELINES = BASELINES | {
+    "ewc": {"ewc.strength": 1e6},
+    "imm": {"imm.merge": "mode", "imm.l2_transfer": 0.001, "solver.learning_rate": 0.0005},
+    "gr": {"gr.soft_labels": True, "wae.latent_size": 16, "solver.learning_rate": 0.00011},
+}
 
 PLUS: Settings = presets.PLUS_FEATURES | {"wae.latent_size": 32, "loss.mmd": 15.0}
 PRETRAINED: Settings = {"features.model": presets.MULTILINGUAL_MODEL}
