@@ -75,9 +75,7 @@ PLUS_TWO_TASKS: Settings = {
 }
 
 PRETRAINED: Settings = {"features.model": presets.IMAGE_MODEL, "features.image_size": 128}
-PLUS_RESNET: Settings = presets.PLUS_FEATURES | {
-    "plus.temperature": 1.0,
-    "plus.code_noise": 0.05,
+PLUS_RESNET: Settings = presets.PLUS_PRETRAINED | {
     "loss.mmd": 40.0,
     "replay.batch_size": 128,
     "train.batch_size": 128,

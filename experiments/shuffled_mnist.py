@@ -43,7 +43,6 @@ BASELINES: dict[str, Settings] = {
 PLUS: Settings = presets.PLUS_PIXELS | {
     "plus.gaussians": 3,
     "plus.temperature": 1.1,
-    "plus.reconstructed": 0.1,
     "solver.learning_rate": 0.0014,
     "wae.hidden": (256,),
     "wae.latent_size": 48,

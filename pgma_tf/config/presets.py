@@ -35,8 +35,6 @@ PAPER_TEXT: Settings = PAPER_FEATURES | {"solver.hidden": (1000,), "solver.gener
 PLUS_PIXELS: Settings = {
     "plus.gaussians": 10,
     "plus.temperature": 1.2,
-    "plus.code_noise": 0.2,
-    "plus.reconstructed": 0.3,
     "plus.feature_noise": 0.7,
     "plus.smoothing": 0.06,
     "solver.generated": (0.0, 0.0, 0.1),
@@ -60,7 +58,6 @@ PLUS_PIXELS: Settings = {
 PLUS_FEATURES: Settings = PLUS_PIXELS | {
     "plus.gaussians": 3,
     "plus.temperature": 1.1,
-    "plus.reconstructed": 0.2,
     "plus.feature_noise": 1.0,
     "plus.smoothing": 0.0,
     "solver.learning_rate": 3e-4,
@@ -76,10 +73,14 @@ PLUS_FEATURES: Settings = PLUS_PIXELS | {
     "train.batch_size": 64,
     "train.decay_floor": 0.015,
 }
-PLUS_SENTENCES: Settings = PLUS_FEATURES | {
-    "plus.gaussians": 1,
+# The presets for pretrained features were tuned with the two optional changes, and so keep them.
+PLUS_PRETRAINED: Settings = PLUS_FEATURES | {
     "plus.temperature": 1.0,
     "plus.code_noise": 0.05,
+    "plus.reconstructed": 0.2,
+}
+PLUS_SENTENCES: Settings = PLUS_PRETRAINED | {
+    "plus.gaussians": 1,
     "plus.smoothing": 0.1,
     "solver.keep": 0.7,
     "loss.mmd": 30.0,

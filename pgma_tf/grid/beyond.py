@@ -14,10 +14,8 @@ _ORDERS = ((9, 8, 7, 6, 5, 4, 3, 2, 1, 0), (4, 7, 3, 0, 9, 5, 1, 8, 2, 6))
 _ABLATIONS: dict[str, tuple[str, dict[str, Any]]] = {
     "No Gaussians: replay from N(0, I) (1)": ("prior", {"plus.gaussians": 0}),
     "One Gaussian a class (1)": ("one-gaussian", {"plus.gaussians": 1}),
-    "No noise on codes (2)": ("no-code-noise", {"plus.code_noise": 0.0}),
-    "No reconstructed inputs (3)": ("no-reconstructed", {"plus.reconstructed": 0.0}),
-    "No noise on decoded rows (4)": ("no-feature-noise", {"plus.feature_noise": 0.0}),
-    "No label smoothing (5)": ("no-smoothing", {"plus.smoothing": 0.0}),
+    "No noise on decoded rows (2)": ("no-feature-noise", {"plus.feature_noise": 0.0}),
+    "No label smoothing (3)": ("no-smoothing", {"plus.smoothing": 0.0}),
     "No hypernetwork": ("no-hypernetwork", {"solver.generated": (0.0, 0.0, 0.0)}),
 }
 
@@ -67,10 +65,19 @@ def _ablation() -> Layout:
     rows = {"PGMA plus": list(plus)}
     for name, (variant, changes) in _ABLATIONS.items():
         rows[name] = [Cell(_plus(s, variant, changes), None) for s in settings]
-    rows["No label smoothing (5)"][1] = plus[1]
+    rows["No label smoothing (3)"][1] = plus[1]
+    noise = {"plus.code_noise": 0.2}
+    for setting, share in zip(settings, (0.3, 0.2), strict=True):
+        blur = {"plus.reconstructed": share}
+        for name, variant, changes in (
+            ("With noise on codes", "code-noise", noise),
+            ("With reconstructed inputs", "reconstructed", blur),
+            ("With both of those", "both", noise | blur),
+        ):
+            rows.setdefault(name, []).append(Cell(_plus(setting, variant, changes), None))
     rows |= {"LDA": list(lda), "Joint": list(joint)}
     note = (
-        "Each row changes one setting of the first, and nothing is tuned again. The preset for "
+        "Each row differs from the first as its name says, with no new tuning. The preset for "
         "five-task CIFAR-10 has no label smoothing to remove."
     )
     return Layout("Ablation: average accuracy (%)", list(map(setting_name, settings)), rows, note)

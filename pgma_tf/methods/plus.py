@@ -57,7 +57,7 @@ class PGMAPlus(PGMA):
         return self.mixture.draw(count, self.config.plus.temperature, rng)
 
     def draw_rows(self, count: int, rng: np.random.Generator) -> Rows:
-        """Change 4: gives replayed rows back the variance that the WAE loses."""
+        """Change 2: gives replayed rows back the variance that the WAE loses."""
         z = tf.constant(self.draw_codes(count, rng))
         decoded = self.wae.decode(z)
         x = self.augmented(decoded, Noise(rng.integers(2**62), 0))
@@ -70,7 +70,7 @@ class PGMAPlus(PGMA):
         return self._past.value() if self.config.plus.gaussians else super().past(step)
 
     def codes_to_decode(self, codes: tf.Tensor, step: Step) -> tf.Tensor:
-        """Change 2: noise on the codes, so that the decoder is smooth between them."""
+        """Optional: noise on the codes, so that the decoder is smooth between them."""
         if scale := self.config.plus.code_noise:
             codes += scale * step.noise.for_rows(step.noise.normal, codes.shape)
         return codes
@@ -78,7 +78,7 @@ class PGMAPlus(PGMA):
     def solver_loss(
         self, x: tf.Tensor, y: tf.Tensor, codes: tf.Tensor, old: Rows, step: Step
     ) -> tuple[tf.Tensor, Losses]:
-        """Changes 3 and 5: reconstructs some real rows, and smooths the labels."""
+        """Change 3: smooths the labels. Optionally, it also reconstructs some real rows."""
         plus = self.config.plus
         if count := round(plus.reconstructed * x.shape[0] * replicas.count()):
             x = replicas.whole(x)  # It is in random order, so its first rows will do.
