@@ -75,7 +75,8 @@ def _margins(stored: Stored) -> str:
         rival = best(ours(setting, "average_accuracy"))
         pairs = zip(stored[Run(setting, "pgma")], stored[Run(setting, rival)], strict=False)
         gaps = [a["test"]["average_accuracy"] - b["test"]["average_accuracy"] for a, b in pairs]
-        return "" if (p := paired_test(gaps)) is None else f"{p:.3f}"
+        p = paired_test(gaps)
+        return "" if p is None else f"{p:.3f}" if p >= 0.001 else "< 0.001"
 
     def over_mean(scores: dict[str, float]) -> str:
         rivals = [scores[method] for method in ("ewc", "gr", "imm") if method in scores]
