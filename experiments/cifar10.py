@@ -61,7 +61,7 @@ BASELINES: dict[str, Settings] = {
     "lda": {"lda.shrinkage": 0.03},
     "joint": {"solver.learning_rate": 0.001, "solver.keep": 0.9},
 }
-FIVE_TASK_BASELINES = BASELINES | {
+FIVE_TASK_BASELINES: dict[str, Settings] = BASELINES | {
     "imm": {"imm.merge": "mode", "imm.l2_transfer": 0.03, "solver.learning_rate": 8e-05},
     "gr": {"gr.soft_labels": True, "wae.latent_size": 16, "solver.learning_rate": 2.5e-05},
 }
