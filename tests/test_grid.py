@@ -45,10 +45,11 @@ def test_tables_end_to_end_on_a_tiny_budget(real_data, tmp_path, capsys):
         real_data(name)
     # Every method, every data set and every table, but not their whole product.
     only = "mnist-2/[aegijl]*,table4,mnist-2/*first*,*-[23]/pgma,mnist-5/plus,cifar10-5/ridge"
+    only += ",mnist-5/pgma-bfloat16"
     command = ["tables", f"--workdir={tmp_path / 'a'}", f"--only={only}", "--seeds=1", *TINY_BUDGET]
     command.append("--jobs=1")  # The other tests have the other cores.
     assert cli.main(command) == 0
-    assert "18 runs, 0 finished, 18 to go, roughly" in capsys.readouterr().out
+    assert "19 runs, 0 finished, 19 to go, roughly" in capsys.readouterr().out
     assert cli.main([*command, "--only=mnist-2/adam", "--seeds=2"]) == 0
     assert "2 runs, 1 finished, 1 to go" in capsys.readouterr().out
 
