@@ -36,7 +36,8 @@ def blocks(stored: Stored) -> dict[str, str]:
     layouts = reproduction.TABLES | {"headline": _headline()}
     texts = {name: markdown(reproduction.fill(layout, stored)) for name, layout in layouts.items()}
     timings = speed.tables(storage.read_json(RESULTS / "benchmark.json"))
-    texts |= dict(zip(("steps", "runs", "extractors"), timings, strict=False))
+    texts |= dict(zip(("steps", "runs", "extractors"), timings, strict=True))
+    texts["bfloat16"] = _bfloat16()
     return texts | {"margins": _margins(stored), "trials": _trials(), "methods": _methods()}
 
 
@@ -112,6 +113,19 @@ def _trials() -> str:
     names = METHOD_NAMES | {"lwf": "LwF", "er": "ER"}
     rows = [[setting_name(s), *(str(counts[s, method]) for method in names)] for s in _SETTINGS]
     return _table(["Trials", *names.values()], rows)
+
+
+def _bfloat16() -> str:
+    full, mixed = (storage.read_json(RESULTS / f"benchmark{s}.json") for s in ("", "_bfloat16"))
+    rows = []
+    for name, part, preset in (
+        ("A step of `compact`", "steps", "compact"),
+        ("A step of `paper`", "steps", "paper"),
+        ("Training of `compact`", "runs", "compact"),
+    ):
+        a, b = (figures[part][preset]["ratio_to_limit"] for figures in (full, mixed))
+        rows.append([name, f"{a:.2f}", f"{b:.2f}", f"{a / b:.2f}"])
+    return _table(["Time / float32 limit", "float32", "bfloat16", "Speed-up"], rows)
 
 
 def _methods() -> str:
