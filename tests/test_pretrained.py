@@ -129,6 +129,7 @@ def test_extraction_resumes_and_serves_any_other_split(tmp_path, monkeypatch):
 
 
 def test_a_folder_from_a_later_sentence_transformers_with_bfloat16_weights(pretrained, tmp_path):
+    pytest.importorskip("safetensors")
     from safetensors.numpy import load_file, save_file
 
     folder = shutil.copytree(pretrained(ENGLISH), tmp_path / "saved")
