@@ -82,15 +82,14 @@ def test_the_command_prints_and_stores_every_figure(real_data, tmp_path, capsys)
 
 def test_ridge_and_an_extractor_are_timed_too(real_data, tmp_path, capsys):
     real_data("mnist")
-    output = tmp_path / "bench.json"
-    small = ["--seconds=0.05", "--config.data.num_tasks=2", "--config.patches.filters=12"]
+    output, small = tmp_path / "bench.json", ["--seconds=0.05", "--config.data.num_tasks=2"]
     command = ["benchmark", "--presets=", "--runs=ridge", "--features=mnist:patches", *small]
     assert cli.main([*command, f"--output={output}"]) == 0
     figures = json.loads(output.read_text())
-    assert figures["runs"]["ridge"]["test_accuracy"] > 0.95
+    assert figures["runs"]["ridge"]["test_accuracy"] > 0.98
     assert figures["runs"]["ridge"]["ratio_to_limit"] is None
-    assert figures["features"]["mnist:patches"]["width"] == 2 * 12 * 5 * 5
-    assert "Examples a second" in capsys.readouterr().out
+    assert figures["features"]["mnist:patches"]["width"] == 2 * 96 * 5 * 5
+    assert "4,800" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(
