@@ -129,10 +129,9 @@ def test_extraction_resumes_and_serves_any_other_split(tmp_path, monkeypatch):
 
 
 def test_a_folder_from_a_later_sentence_transformers_with_bfloat16_weights(pretrained, tmp_path):
-    pytest.importorskip("safetensors")
+    folder = shutil.copytree(pretrained(ENGLISH), tmp_path / "saved")  # It skips without the extra.
     from safetensors.numpy import load_file, save_file
 
-    folder = shutil.copytree(pretrained(ENGLISH), tmp_path / "saved")
     (folder / "1_Pooling/config.json").write_text('{"pooling_mode": "mean"}')
     (folder / "sentence_bert_config.json").write_text("{}")
     (folder / "tokenizer_config.json").write_text('{"model_max_length": 256}')
