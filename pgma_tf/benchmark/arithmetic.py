@@ -38,7 +38,8 @@ def of_run(method: ReplayMethod, steps_per_task: list[int]) -> int:
     z = tf.zeros((1, method.config.wae.latent_size))
     bank = method.config.replay.bank_size * count(method.replay, z)
     first, *later = steps_per_task
-    with_replay = of_step(method, method.replay(z))
+    rows = method.config.replay.batch_size  # A step may draw them without replacement.
+    with_replay = of_step(method, {k: tf.repeat(v, rows, 0) for k, v in method.replay(z).items()})
     return first * of_step(method, {}) + sum(bank + steps * with_replay for steps in later)
 
 
