@@ -1,7 +1,9 @@
 """The benchmark's arithmetic and its report. No test here depends on a time."""
 
 import json
+import math
 
+import numpy as np
 import pytest
 import tensorflow as tf
 from helpers import blobs, build_method, tiny
@@ -9,6 +11,10 @@ from helpers import blobs, build_method, tiny
 from pgma_tf import Learner, cli, get_config
 from pgma_tf.benchmark import arithmetic
 from pgma_tf.config import apply_overrides, freeze
+from pgma_tf.data.inputs import InputSpec
+from pgma_tf.methods.pgma import PGMA
+from pgma_tf.models.common import Initializers
+from pgma_tf.models.wae import conv_products, conv_wae
 from pgma_tf.training.threads import prefers_one_thread
 
 
@@ -50,6 +56,23 @@ def test_the_compiled_part_of_pgmas_bank_is_counted():
     method = build_method(tiny(solver__generated=(0.0, 0.0, 0.25)))
     wae, solver = 2 * (6 * 24 + 24 * 3), 6 * 24 + 24 * 16 + 16 * 4
     assert arithmetic.of_run(method, [0, 0]) == 2 * 300 * (wae + solver + 3 * 8 + 8 * 16)
+
+
+@pytest.mark.parametrize("image", [(28, 28, 1), (9, 14, 3)])
+def test_a_convolutional_waes_products_are_those_of_its_graph(image):
+    wae = conv_wae(image, (4, 6, 8), 3, 5, Initializers(np.random.default_rng(0), None))
+    traced = arithmetic.count(wae, tf.zeros((1, math.prod(image))))
+    assert traced == 2 * conv_products(image, (4, 6, 8), 3, 5)
+
+
+@pytest.mark.parametrize("preset", ["compact", "paper", "released"])
+def test_a_plan_counts_nearly_the_arithmetic_of_the_traced_run(preset):
+    narrow = {"hypernetwork.hidden": (200, 200), "hypernetwork.rows_per_tnet": 70}
+    config = freeze(apply_overrides(get_config(f"mnist:{preset}"), narrow))
+    inputs = InputSpec((28, 28, 1), True)
+    steps = [1000, 1000] if preset == "compact" else [5 * 300, 20 * 300]
+    traced = arithmetic.of_run(PGMA(config, inputs, 10), steps)
+    assert PGMA.operations(config, inputs, 10, 60000) == pytest.approx(traced, rel=0.15)
 
 
 @pytest.mark.parametrize(("eager", "xla"), [(True, False), (False, True)])

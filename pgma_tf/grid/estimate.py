@@ -10,8 +10,8 @@ from pgma_tf.data.inputs import InputSpec
 from pgma_tf.methods import method_class
 
 # Typical sizes, so that planning need not read any data.
-_WIDTHS = {"pixels": 784, "cnn": 1024}
-_OTHER_WIDTH = 100
+_SHAPES = {"pixels": (28, 28), "cnn": (1024,)}
+_OTHER_SHAPE = (100,)
 _CLASSES = 10
 _EXAMPLES = 60000
 _CNN_STEP = {"plain": 13.5e9, "rotations": 9e9}
@@ -45,6 +45,6 @@ def _matmul_rate() -> float:
 
 def _training_operations(config: Config) -> float:
     kind, tasks = config.features.kind, config.data.num_tasks
-    inputs = InputSpec((_WIDTHS.get(kind, _OTHER_WIDTH),), is_pixels=kind == "pixels")
+    inputs = InputSpec(_SHAPES.get(kind, _OTHER_SHAPE), is_pixels=kind == "pixels")
     examples = _EXAMPLES * (tasks if config.data.scenario == "shuffled" else 1)
     return method_class(config.method).operations(config, inputs, _CLASSES, examples)

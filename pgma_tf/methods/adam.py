@@ -11,7 +11,7 @@ from pgma_tf.methods import losses
 from pgma_tf.models.common import Initializers, count_parameters, named_variables
 from pgma_tf.models.solver import Solver
 from pgma_tf.training.adam import Adam
-from pgma_tf.training.method import InputSpec, Losses, Method, Rows, Step
+from pgma_tf.training.method import InputSpec, Losses, Method, Rows, Step, task_lengths
 from pgma_tf.training.randomness import stream
 
 
@@ -36,11 +36,8 @@ class SolverMethod(Method):
     @classmethod
     def operations(cls, config: Config, inputs: InputSpec, outputs: int, examples: int) -> float:
         """Counts six operations for each weight and row: two forward and four backward."""
-        train = config.train
-        by_epochs = train.epochs * examples / train.batch_size
-        steps = config.data.num_tasks * (train.steps_per_task or 0) or by_epochs
         weights, rows = cls.step_size(config, inputs, outputs)
-        return 6 * weights * rows * steps
+        return 6 * weights * rows * sum(task_lengths(config, examples))
 
     @classmethod
     def step_size(cls, config: Config, inputs: InputSpec, outputs: int) -> tuple[int, float]:

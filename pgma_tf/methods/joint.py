@@ -1,8 +1,7 @@
 """Training on all tasks at once: the upper bound, and no continual method."""
 
-import math
-
 from pgma_tf.methods.adam import SolverMethod
+from pgma_tf.training.method import task_lengths
 
 
 class Joint(SolverMethod):
@@ -12,6 +11,4 @@ class Joint(SolverMethod):
 
     def num_steps(self, task_index: int, examples: int) -> int:
         """Returns the steps that the other methods have for all tasks together."""
-        tasks = self.config.data.num_tasks
-        steps_of = super().num_steps
-        return sum(steps_of(index, math.ceil(examples / tasks)) for index in range(tasks))
+        return sum(task_lengths(self.config, examples))

@@ -22,6 +22,7 @@ generative replay shares.
 
 import functools
 import itertools
+import math
 from collections.abc import Callable
 
 import tensorflow as tf
@@ -201,7 +202,9 @@ class PGMA(ReplayMethod):
         """Adds the hypernetwork."""
         weights, rows = super().step_size(config, inputs, outputs)
         layers = itertools.pairwise((inputs.width, *config.solver.hidden, outputs))
-        for share, layer in zip(config.solver.generated, layers, strict=True):
-            if made := round(share * weights_of(*layer)):
-                weights += weights_of(*config.hypernetwork.hidden, made)
+        widths = config.wae.latent_size, *config.hypernetwork.hidden
+        for share, (width, units) in zip(config.solver.generated, layers, strict=True):
+            if made := round(share * width):
+                tnets = math.ceil(made / (config.hypernetwork.rows_per_tnet or made))
+                weights += tnets * weights_of(*widths) + widths[-1] * made * units
         return weights, rows

@@ -11,12 +11,12 @@ from pgma_tf.errors import UserError
 from pgma_tf.methods import losses
 from pgma_tf.methods.adam import SolverMethod, weights_of
 from pgma_tf.models.common import Initializers, count_parameters, named_variables, trained_variables
-from pgma_tf.models.wae import WAE, conv_wae, dense_wae
+from pgma_tf.models.wae import WAE, conv_products, conv_wae, dense_wae
 from pgma_tf.storage import with_prefix
 from pgma_tf.training import replicas
 from pgma_tf.training.adam import Adam
 from pgma_tf.training.chunks import CHUNK, in_parallel
-from pgma_tf.training.method import InputSpec, Losses, Rows, Step, TaskData
+from pgma_tf.training.method import InputSpec, Losses, Rows, Step, TaskData, task_lengths
 from pgma_tf.training.randomness import BATCHES, Noise, stream
 
 _PRETRAIN_BATCH = 1000
@@ -42,8 +42,20 @@ class ReplayMethod(SolverMethod):
     def step_size(cls, config: Config, inputs: InputSpec, outputs: int) -> tuple[int, float]:
         """Adds a dense WAE, and the replayed rows of every task but the first."""
         weights, rows = super().step_size(config, inputs, outputs)
-        weights += 2 * weights_of(inputs.width, *config.wae.hidden, config.wae.latent_size)
-        return weights, rows + config.replay.batch_size * (1 - 1 / config.data.num_tasks)
+        replayed = config.replay.batch_size * (1 - 1 / config.data.num_tasks)
+        return weights + _dense_weights(config, inputs), rows + replayed
+
+    @classmethod
+    def operations(cls, config: Config, inputs: InputSpec, outputs: int, examples: int) -> float:
+        """Counts each update of the WAE, and a convolution's weights at each position."""
+        wae, dense = config.wae, _dense_weights(config, inputs)
+        of_wae = dense
+        if wae.kind == "conv" and len(inputs.shape) > 1:
+            of_wae = conv_products(_image(inputs), wae.hidden, wae.kernel_size, wae.latent_size)
+        of_solver = cls.step_size(config, inputs, outputs)[0] - dense
+        steps = task_lengths(config, examples)
+        rows = sum(steps) * config.train.batch_size + sum(steps[1:]) * config.replay.batch_size
+        return 6 * (wae.updates * of_wae + of_solver) * rows
 
     def _share_adam_count(self) -> None:
         """The authors' code has one optimizer, which counts the WAE's and the solver's updates."""
@@ -198,5 +210,13 @@ def _build_wae(config: Config, inputs: InputSpec) -> WAE:
             "config.wae.kind=conv needs images as pixels and at least one layer in "
             "config.wae.hidden. Use config.wae.kind=dense for features."
         )
-    image = (*inputs.shape, 1)[:3]
+    image = _image(inputs)
     return conv_wae(image, wae.hidden, wae.kernel_size, wae.latent_size, init, wae.batch_norm)
+
+
+def _image(inputs: InputSpec) -> tuple[int, ...]:
+    return (*inputs.shape, 1)[:3]
+
+
+def _dense_weights(config: Config, inputs: InputSpec) -> int:
+    return 2 * weights_of(inputs.width, *config.wae.hidden, config.wae.latent_size)

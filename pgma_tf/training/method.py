@@ -99,13 +99,7 @@ class Method(abc.ABC):
 
     def num_steps(self, task_index: int, examples: int) -> int:
         """Returns the length of a task."""
-        train = self.config.train
-        if train.steps_per_task:
-            return train.steps_per_task
-        is_last = task_index == self.config.data.num_tasks - 1
-        epochs = (is_last and train.last_task_epochs) or train.epochs
-        steps = max(math.ceil(epochs * examples / train.batch_size), train.min_steps)
-        return min(steps, train.max_steps or steps)
+        return task_length(self.config, task_index, examples)
 
     def begin_task(self, task: TaskData) -> Rows:
         """Prepares for a task, and returns the bank that each of its steps receives."""
@@ -163,3 +157,20 @@ class Method(abc.ABC):
     def _compiled_logits(self) -> Callable[[tf.Tensor], tf.Tensor]:
         signature = [tf.TensorSpec((None, self.inputs.width), tf.float32)]
         return tf.function(self.logits, input_signature=signature, autograph=False)
+
+
+def task_length(config: Config, task_index: int, examples: int) -> int:
+    """Returns the steps that the config gives a task with so many examples."""
+    train = config.train
+    if train.steps_per_task:
+        return train.steps_per_task
+    is_last = task_index == config.data.num_tasks - 1
+    epochs = (is_last and train.last_task_epochs) or train.epochs
+    steps = max(math.ceil(epochs * examples / train.batch_size), train.min_steps)
+    return min(steps, train.max_steps or steps)
+
+
+def task_lengths(config: Config, examples: int) -> list[int]:
+    """Returns the steps of every task, if they share `examples` evenly."""
+    tasks = config.data.num_tasks
+    return [task_length(config, index, math.ceil(examples / tasks)) for index in range(tasks)]
