@@ -175,14 +175,14 @@ def paper_mnist(method: str, num_tasks: int) -> Settings:
         "wae.latent_size": 8,
         "wae.batch_norm": True,
     }
-    # That code's values lose most of the first task under the printed equations, so these were
-    # chosen on validation data, though with a smaller WAE. docs/fidelity.md says more.
+    # That code's values forget the first task under the printed equations, so these were chosen
+    # on validation data with narrow networks. docs/fidelity.md says more.
     tuned = {
         "hypernetwork.scale": 0.03,
         "loss.first_reconstruction": 0.05,
         "loss.eq8": 0.1,
         "loss.eq9": 1.0,
-        "loss.hidden": 0.3,
-        "loss.logits": 0.3,
+        "loss.hidden": 0.1,
+        "loss.logits": 10.0,
     }
     return released(method, num_tasks) | PAPER | appendix | tuned
