@@ -8,7 +8,7 @@ import pytest
 import tensorflow as tf
 from helpers import blobs, build_method, tiny
 
-from pgma_tf import Learner, cli, get_config
+from pgma_tf import Learner, UserError, cli, get_config
 from pgma_tf.benchmark import arithmetic
 from pgma_tf.config import apply_overrides, freeze
 from pgma_tf.data.inputs import InputSpec
@@ -73,6 +73,13 @@ def test_a_plan_counts_nearly_the_arithmetic_of_the_traced_run(preset):
     steps = [1000, 1000] if preset == "compact" else [5 * 300, 20 * 300]
     traced = arithmetic.of_run(PGMA(config, inputs, 10), steps)
     assert PGMA.operations(config, inputs, 10, 60000) == pytest.approx(traced, rel=0.15)
+
+
+def test_a_plan_leaves_a_convolutional_wae_without_layers_for_the_run_to_refuse():
+    config, inputs = freeze(tiny(wae__kind="conv", wae__hidden=())), InputSpec((8, 8), True)
+    assert PGMA.operations(config, inputs, 4, 100) > 0
+    with pytest.raises(UserError, match="at least one layer"):
+        PGMA(config, inputs, 4)
 
 
 @pytest.mark.parametrize(("eager", "xla"), [(True, False), (False, True)])

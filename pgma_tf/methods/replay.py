@@ -50,7 +50,7 @@ class ReplayMethod(SolverMethod):
         """Counts each update of the WAE, and a convolution's weights at each position."""
         wae, dense = config.wae, _dense_weights(config, inputs)
         of_wae = dense
-        if wae.kind == "conv" and len(inputs.shape) > 1:
+        if wae.kind == "conv" and _can_convolve(config, inputs):
             of_wae = conv_products(_image(inputs), wae.hidden, wae.kernel_size, wae.latent_size)
         of_solver = cls.step_size(config, inputs, outputs)[0] - dense
         steps = task_lengths(config, examples)
@@ -205,13 +205,17 @@ def _build_wae(config: Config, inputs: InputSpec) -> WAE:
         if wae.batch_norm:
             raise UserError("config.wae.batch_norm needs config.wae.kind=conv. Set it to False.")
         return dense_wae((inputs.width, *wae.hidden, wae.latent_size), inputs.is_pixels, init)
-    if not inputs.is_pixels or len(inputs.shape) not in (2, 3) or not wae.hidden:
+    if not _can_convolve(config, inputs):
         raise UserError(
             "config.wae.kind=conv needs images as pixels and at least one layer in "
             "config.wae.hidden. Use config.wae.kind=dense for features."
         )
     image = _image(inputs)
     return conv_wae(image, wae.hidden, wae.kernel_size, wae.latent_size, init, wae.batch_norm)
+
+
+def _can_convolve(config: Config, inputs: InputSpec) -> bool:
+    return inputs.is_pixels and len(inputs.shape) in (2, 3) and bool(config.wae.hidden)
 
 
 def _image(inputs: InputSpec) -> tuple[int, ...]:
