@@ -90,8 +90,9 @@ def test_parity_of_every_loss(reference):
     assert_agree(ours, storage.under_prefix("loss", reference), 1e-5)
 
 
-def test_parity_of_every_gradient(reference):
-    case = Case(reference)
+@pytest.mark.parametrize("winograd", [False, True])
+def test_parity_of_every_gradient(reference, winograd):
+    case = Case(reference, {"wae.winograd": winograd})
     with tf.GradientTape(persistent=True) as tape:
         terms = case.losses()
     ours = {

@@ -37,6 +37,7 @@ _ADDED_KEYS = (  # Since format 1.
     "hypernetwork.output_dropout",
     "hypernetwork.init_scale",
     "wae.batch_norm",
+    "wae.winograd",
     "wae.shared_prior",
     "wae.pretrain_target",
     "replay.with_replacement",

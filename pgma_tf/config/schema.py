@@ -138,6 +138,7 @@ SCHEMA = {
     "wae.hidden": Key((512, 256), each(COUNT), "The encoder's widths or filters; decoder mirrors."),
     "wae.kernel_size": Key(2, COUNT, "`conv`: side of the kernels."),
     "wae.batch_norm": Key(False, SWITCH, "`conv`: batch norm after each hidden convolution."),
+    "wae.winograd": Key(False, SWITCH, "`conv`: train 4x4 kernels with fewer multiplications."),
     "wae.latent_size": Key(32, COUNT, "Size of the code z."),
     "wae.input_noise": Key(0.0, WEIGHT, "Scale of the noise on the encoder's input in training."),
     "wae.init_scale": Key(None, optional(POSITIVE), "Initial weights; None: sqrt(1 / fan-in)."),

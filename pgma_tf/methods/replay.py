@@ -21,6 +21,7 @@ from pgma_tf.training.randomness import BATCHES, Noise, stream
 
 _PRETRAIN_BATCH = 1000
 _PRETRAIN_GOAL = 0.1
+_FOR_WINOGRAD = ("conv", 4, "float32")  # It magnifies rounding errors, which bfloat16 cannot bear.
 
 
 class ReplayMethod(SolverMethod):
@@ -201,6 +202,11 @@ def weighted_sum(terms: Losses, weights: dict[str, float | tf.Tensor]) -> tf.Ten
 def _build_wae(config: Config, inputs: InputSpec) -> WAE:
     wae = config.wae
     init = Initializers(stream(config.seed, "wae"), wae.init_scale)
+    if wae.winograd and (wae.kind, wae.kernel_size, config.train.precision) != _FOR_WINOGRAD:
+        raise UserError(
+            "config.wae.winograd needs config.wae.kind=conv, config.wae.kernel_size=4 and "
+            "config.train.precision=float32. Set it to False."
+        )
     if wae.kind == "dense":
         if wae.batch_norm:
             raise UserError("config.wae.batch_norm needs config.wae.kind=conv. Set it to False.")
@@ -211,7 +217,9 @@ def _build_wae(config: Config, inputs: InputSpec) -> WAE:
             "config.wae.hidden. Use config.wae.kind=dense for features."
         )
     image = _image(inputs)
-    return conv_wae(image, wae.hidden, wae.kernel_size, wae.latent_size, init, wae.batch_norm)
+    model = conv_wae(image, wae.hidden, wae.kernel_size, wae.latent_size, init, wae.batch_norm)
+    model.encoder.trains_with_winograd = model.decoder.trains_with_winograd = wae.winograd
+    return model
 
 
 def _can_convolve(config: Config, inputs: InputSpec) -> bool:
