@@ -1,0 +1,54 @@
+"""python results/winograd_speed.py
+
+Times a step with replay of `released` and of `paper`, with and without `wae.winograd`, and writes
+winograd_speed.json. The two take turns, so that a machine's changing speed affects both alike.
+"""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from pgma_tf import get_config, runtime, storage
+from pgma_tf.config import apply_overrides, freeze
+
+TURNS = 5
+
+
+def timer(preset: str, winograd: bool) -> tuple[Callable[[], float], int]:
+    """Returns a function that times one step on random images, and that step's operations."""
+    import tensorflow as tf
+
+    from pgma_tf.benchmark import arithmetic, timing
+    from pgma_tf.training.loop import TaskLoop
+
+    changes = {"data.num_tasks": 5, "wae.winograd": winograd}
+    config = freeze(apply_overrides(get_config(f"mnist:{preset}"), changes))
+    method, rows = timing.build(config), config.train.batch_size
+    bank = method.replay(tf.random.normal((config.replay.batch_size, config.wae.latent_size)))
+    x, y = tf.random.uniform((rows, method.inputs.width)), tf.zeros(rows, tf.int32)
+    step = tf.function(TaskLoop(method).step, autograph=False)
+
+    def seconds() -> float:
+        start = time.perf_counter()
+        step(x, y, bank, *[tf.constant(1, tf.int64)] * 4)["cross_entropy"].numpy()
+        return time.perf_counter() - start
+
+    seconds()  # Compiles it.
+    return seconds, arithmetic.of_step(method, bank)
+
+
+def main() -> None:
+    """Writes the file."""
+    steps = {}
+    for preset in ("released", "paper"):
+        timers, operations = zip(timer(preset, False), timer(preset, True), strict=True)
+        turns = [[seconds() for seconds in timers] for _ in range(TURNS)]
+        steps[preset] = {
+            name: {"operations": operations[k], "seconds": [turn[k] for turn in turns]}
+            for k, name in enumerate(("plain", "winograd"))
+        }
+    storage.write_json(Path(__file__).with_suffix(".json"), runtime.describe() | {"steps": steps})
+
+
+if __name__ == "__main__":
+    main()
