@@ -43,6 +43,7 @@ def main() -> None:
     for preset in ("released", "paper"):
         timers, operations = zip(timer(preset, False), timer(preset, True), strict=True)
         turns = [[seconds() for seconds in timers] for _ in range(TURNS)]
+        print(preset, turns, flush=True)
         steps[preset] = {
             name: {"operations": operations[k], "seconds": [turn[k] for turn in turns]}
             for k, name in enumerate(("plain", "winograd"))
