@@ -108,6 +108,12 @@ def test_parity_of_every_weight_after_a_whole_step(reference):
     assert len(errors) == 28 and max(errors.values()) < 1e-4, errors
 
 
+def test_parity_of_a_whole_step_is_coarser_with_winograd(reference):
+    errors = Case(reference, {"wae.winograd": True}).errors_after_a_step()
+    print(f"largest error: {max(errors.values()):.1e}")
+    assert max(errors.values()) < 5e-3, errors
+
+
 @pytest.mark.parametrize("key", ["solver.fresh_codes", "train.shared_adam_count"])
 def test_parity_is_lost_without(reference, key):
     assert max(Case(reference, {key: False}).errors_after_a_step().values()) > 0.01
