@@ -1,5 +1,9 @@
 """The networks behave as Keras models, and a Keras model can be the backbone."""
 
+import os
+import subprocess
+import sys
+
 import keras
 import numpy as np
 import pytest
@@ -62,3 +66,18 @@ def test_a_backbone_in_memory_is_frozen_and_saved_with_the_model(tmp_path):
     assert_allclose(Learner.load(tmp_path).features.extractor.transform(x), x @ kernel, atol=1e-5)
     with pytest.raises(UserError, match=r"must be a keras\.Model"):
         Learner(backbone="resnet")
+
+
+def test_a_graph_that_returns_a_generated_hidden_layer_can_be_optimised():
+    script = """
+import pgma_tf, numpy as np, tensorflow as tf
+from pgma_tf.models.common import Initializers
+from pgma_tf.models.solver import Solver
+solver = Solver((6, 5, 2), (0.5, 0), Initializers(np.random.default_rng(0)))
+tf.function(lambda x, p: solver(x, generated={"layer_0": p}))(tf.ones((4, 6)), tf.ones((4, 3, 5)))
+"""
+    talkative = os.environ | {"TF_CPP_MIN_LOG_LEVEL": "0"}
+    done = subprocess.run(
+        [sys.executable, "-c", script], env=talkative, capture_output=True, text=True, check=True
+    )
+    assert "remapper failed" not in done.stderr

@@ -39,7 +39,10 @@ class AdaptedDense(keras.layers.Layer):
         shared = tf.nn.bias_add(product, self.bias) if self.shared_rows else product + self.bias
         if generated is None:
             return shared
-        return shared + tf.linalg.matvec(generated, x2, transpose_a=True)
+        # With two axes, oneDNN would fuse this sum with the next ReLU, though Eq. 5 needs it too.
+        # TensorFlow then logs an error, and drops every fusion in the graph.
+        own = tf.matmul(generated, x2[:, :, None], transpose_a=True)
+        return tf.squeeze(shared[:, :, None] + own, axis=2)
 
 
 @keras.saving.register_keras_serializable("pgma_tf")
