@@ -90,12 +90,15 @@ def compact(method: str, num_tasks: int) -> Settings:
 
 
 def paper(method: str, num_tasks: int) -> Settings:
-    """Appendix B's model. Where the paper is silent, `compact` decides."""
+    """Appendix B's model. Where the paper is silent, it starts from `compact`."""
     appendix = {
         "solver.hidden": (1000, 1000),
         "solver.generated": (0.1, 0.0, 0.25),
     }
-    return compact(method, num_tasks) | presets.PAPER_FEATURES | appendix
+    # Those of `compact` are for squared norms. These were chosen on validation data for plain ones.
+    weights = {"loss.eq8": 0.7, "loss.eq9": 22.0, "loss.hidden": 3.0, "loss.logits": 2.0}
+    settings = compact(method, num_tasks) | presets.PAPER_FEATURES | appendix
+    return settings | weights if num_tasks <= 2 else settings
 
 
 def plus(method: str, num_tasks: int) -> Settings:
