@@ -41,11 +41,11 @@ def main() -> None:
     """Writes the file."""
     steps = {}
     for preset in ("released", "paper"):
-        timers, operations = zip(timer(preset, False), timer(preset, True), strict=True)
-        turns = [[seconds() for seconds in timers] for _ in range(TURNS)]
+        ways = [timer(preset, winograd) for winograd in (False, True)]
+        turns = [[seconds() for seconds, _ in ways] for _ in range(TURNS)]
         print(preset, turns, flush=True)
         steps[preset] = {
-            name: {"operations": operations[k], "seconds": [turn[k] for turn in turns]}
+            name: {"operations": ways[k][1], "seconds": [turn[k] for turn in turns]}
             for k, name in enumerate(("plain", "winograd"))
         }
     storage.write_json(Path(__file__).with_suffix(".json"), runtime.describe() | {"steps": steps})
