@@ -37,7 +37,7 @@ def blocks(stored: Stored) -> dict[str, str]:
     texts = {name: markdown(reproduction.fill(layout, stored)) for name, layout in layouts.items()}
     timings = speed.tables(storage.read_json(RESULTS / "benchmark.json"))
     texts |= dict(zip(("steps", "runs", "extractors"), timings, strict=True))
-    texts |= {"bfloat16": _bfloat16(), "winograd": _winograd()}
+    texts |= {"bfloat16": _bfloat16(), "winograd": _winograd(), "full": _full()}
     return texts | {"margins": _margins(stored), "trials": _trials(), "methods": _methods()}
 
 
@@ -54,6 +54,23 @@ def _headline() -> Layout:
     }
     title = "Average test accuracy (%) after the last task"
     return Layout(title, [METHOD_NAMES[method] for method in methods], rows)
+
+
+def _full() -> str:
+    rows = []
+    for results in map(storage.read_json, sorted(RESULTS.glob("full/*.json"))):
+        config, test = results["config"], results["test"]
+        setting = config["name"], len(results["tasks"])
+        last = published.TABLE_7["pgma"][setting]
+        rows.append(
+            [
+                f"{setting_name(setting)}: `{config['preset']}`",
+                f"{100 * test['average_accuracy']:.2f} ({_ACCURACY['pgma'][setting]:.2f})",
+                f"{100 * test['last_task_accuracy']:.2f} ({last:.2f})",
+                ", ".join(f"{100 * task:.1f}" for task in test["accuracy_matrix"][-1]),
+            ]
+        )
+    return _table(["Test accuracy (%)", "Average", "Last task", "Each task, at the end"], rows)
 
 
 def _margins(stored: Stored) -> str:

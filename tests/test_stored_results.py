@@ -5,7 +5,8 @@ import runpy
 import pytest
 from helpers import ROOT
 
-from pgma_tf import storage
+from pgma_tf import get_config, storage
+from pgma_tf.config import apply_overrides, freeze
 from pgma_tf.config.comparing import changed_keys
 from pgma_tf.grid import paper, reproduction
 
@@ -23,6 +24,15 @@ def test_a_stored_run_has_the_shipped_settings(path):
     job = reproduction.plan(runs, stored["seed"] + 1, {}, RUNS)[-1]
     assert job.workdir == path.parent
     assert set(changed_keys(stored, job.config)) <= {"train.eval_every"}
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("results/full/*.json")), ids=lambda p: p.stem)
+def test_a_full_run_has_its_presets_width_and_length(path):
+    name, tasks, preset = path.stem.split("-")
+    results = storage.read_json(path)
+    shipped = apply_overrides(get_config(f"{name}:{preset}"), {"data.num_tasks": int(tasks)})
+    assert set(changed_keys(results["config"], freeze(shipped))) <= {"wae.winograd"}
+    assert results["data"]["same_as_paper"]
 
 
 def test_the_docs_tables_are_those_of_the_stored_runs():
