@@ -34,9 +34,11 @@ class AdaptedDense(keras.layers.Layer):
         if not self.generated_rows:
             return tf.nn.bias_add(tf.matmul(x, self.kernel), self.bias)
         x1, x2 = tf.split(x, [self.shared_rows, self.generated_rows], axis=1)
-        product = tf.matmul(x1, self.kernel)
-        # oneDNN fuses a bias_add into the product, and then aborts if that has no rows.
-        shared = tf.nn.bias_add(product, self.bias) if self.shared_rows else product + self.bias
+        if self.shared_rows:
+            shared = tf.nn.bias_add(tf.matmul(x1, self.kernel), self.bias)
+        else:  # oneDNN aborts on a fused product with no rows. These empty sums give its zeros.
+            zeros = tf.reduce_sum(x1, axis=1, keepdims=True) * tf.reduce_sum(self.kernel, axis=0)
+            shared = zeros + self.bias
         if generated is None:
             return shared
         # With two axes, oneDNN would fuse this sum with the next ReLU, though Eq. 5 needs it too.
