@@ -26,6 +26,7 @@ if "PYTEST_XDIST_WORKER" in os.environ:  # The workers already fill the cores.
 
 
 def pytest_collection():
+    os.environ.pop("TF_CPP_MIN_LOG_LEVEL", None)  # The tests expect a command's own default.
     runtime.own_process()
     runtime.start_tensorflow()  # As a command starts it, and before a test module can.
 
