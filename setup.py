@@ -16,7 +16,6 @@ setup(
     package_dir={"pgma_tf.experiments": "experiments"},
     install_requires=[
         "absl-py>=2.1",
-        "chardet>=7.4",
         "filelock>=3.15",
         "importlib_resources",  # tensorflow-datasets needs it and does not say so.
         "joblib>=1.3",

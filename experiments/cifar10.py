@@ -10,7 +10,6 @@ COMMON: Settings = {
     "data.name": "cifar10",
     "data.sort_rows": True,  # Every form of the official data then gives the same result.
     "features.kind": "cnn",
-    "features.recipe": "rotations",
     "features.steps": 7500,
     "features.precision": "auto",
 }
@@ -70,9 +69,10 @@ PLUS_TWO_TASKS: Settings = {
     "train.steps_per_task": 2000,
     "solver.learning_rate": 0.0005,
     "solver.keep": 0.85,
-    "plus.same_dropout": True,
+    "replay.dropout": True,
     "plus.smoothing": 0.1,
 }
+PLUS_FIVE_TASKS: Settings = {"train.steps_per_task": 700}
 
 PRETRAINED: Settings = {"features.model": presets.IMAGE_MODEL, "features.image_size": 128}
 PLUS_RESNET: Settings = presets.PLUS_PRETRAINED | {
@@ -82,8 +82,10 @@ PLUS_RESNET: Settings = presets.PLUS_PRETRAINED | {
 }
 
 
-def compact(method: str, num_tasks: int) -> Settings:
-    """The settings chosen on validation data."""
+def tuned(method: str, num_tasks: int) -> Settings:
+    """Each method's settings, as chosen on validation data."""
+    if method == "plus":
+        return presets.PLUS_FEATURES | (PLUS_TWO_TASKS if num_tasks <= 2 else PLUS_FIVE_TASKS)
     if num_tasks <= 2:
         return TWO_TASKS | BASELINES.get(method, {})
     return FIVE_TASKS | FIVE_TASK_BASELINES.get(method, {})
@@ -97,26 +99,18 @@ def paper(method: str, num_tasks: int) -> Settings:
     }
     # Those of `compact` are for squared norms. These were chosen on validation data for plain ones.
     weights = {"loss.eq8": 0.7, "loss.eq9": 22.0, "loss.hidden": 3.0, "loss.logits": 2.0}
-    settings = compact(method, num_tasks) | presets.PAPER_FEATURES | appendix
+    settings = tuned(method, num_tasks) | presets.PAPER_FEATURES | appendix
     return settings | weights if num_tasks <= 2 else settings
 
 
-def plus(method: str, num_tasks: int) -> Settings:
-    """PGMA with our changes. The baselines are those of `compact`."""
-    if method != "pgma":
-        return compact(method, num_tasks)
-    own = PLUS_TWO_TASKS if num_tasks <= 2 else {"train.steps_per_task": 700}
-    return presets.PLUS_FEATURES | own
-
-
 def pretrained(method: str, num_tasks: int) -> Settings:
-    """`plus`, or a baseline, on the features of ResNet-18."""
-    return PRETRAINED | (PLUS_RESNET if method == "pgma" else compact(method, num_tasks))
+    """Any method on the features of ResNet-18."""
+    return PRETRAINED | (PLUS_RESNET if method == "plus" else tuned(method, num_tasks))
 
 
 def get_config(preset: str = "compact") -> Config:
     """Returns the config of a preset."""
-    ours = {"plus": plus, "fast": presets.fast(plus), "pretrained": pretrained}
+    ours = {"plus": tuned, "fast": presets.fast(tuned), "pretrained": pretrained}
     return build_config(
-        preset, COMMON, {"compact": compact, "paper": paper, "patches": presets.patches, **ours}
+        preset, COMMON, {"compact": tuned, "paper": paper, "patches": presets.patches, **ours}
     )

@@ -20,20 +20,20 @@ COMMON: Settings = {
 }
 
 
-def plus(method: str, num_tasks: int) -> Settings:
+def tuned(method: str, num_tasks: int) -> Settings:
     """These values hold only until the first task shows what kind of inputs it has."""
-    return presets.PLUS_FEATURES | {"plus.same_dropout": True}
+    if method == "pgma":  # It has MNIST's loss weights. Expect to tune them.
+        return {"follow_data": (*FEATURES, *SIZES)}
+    weights = (*presets.PLUS_PIXELS, *presets.PLUS_FEATURES, "loss.labels")
+    following = tuple(dict.fromkeys((*FEATURES, *SIZES, *weights)))
+    return presets.PLUS_FEATURES | {"replay.dropout": True, "follow_data": following}
 
 
 def compact(method: str, num_tasks: int) -> Settings:
-    """The paper's method, with MNIST's loss weights. Expect to tune them."""
-    return {}
+    """The baselines start from the settings of `pgma`, and not from those of `plus`."""
+    return tuned(method if method == "plus" else "pgma", num_tasks)
 
 
 def get_config(preset: str = "plus") -> Config:
     """Returns the config of a preset."""
-    weights = (
-        (*presets.PLUS_PIXELS, *presets.PLUS_FEATURES, "loss.labels") if preset == "plus" else ()
-    )
-    following = {"follow_data": tuple(dict.fromkeys((*FEATURES, *SIZES, *weights)))}
-    return build_config(preset, COMMON | following, {"plus": plus, "compact": compact})
+    return build_config(preset, COMMON, {"plus": tuned, "compact": compact})

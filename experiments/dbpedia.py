@@ -47,8 +47,10 @@ PLUS: Settings = presets.PLUS_FEATURES | {
 PRETRAINED: Settings = {"features.model": presets.ENGLISH_MODEL}
 
 
-def compact(method: str, num_tasks: int) -> Settings:
-    """The settings chosen on validation data."""
+def tuned(method: str, num_tasks: int) -> Settings:
+    """Each method's settings, as chosen on validation data."""
+    if method == "plus":
+        return PLUS
     by_count = {1: TWO_TASKS, 2: TWO_TASKS, 3: THREE_TASKS}
     if num_tasks in by_count:
         return by_count[num_tasks] | BASELINES.get(method, {})
@@ -57,20 +59,15 @@ def compact(method: str, num_tasks: int) -> Settings:
 
 def paper(method: str, num_tasks: int) -> Settings:
     """Appendix B's model. Where the paper is silent, `compact` decides."""
-    return compact(method, num_tasks) | presets.PAPER_TEXT
-
-
-def plus(method: str, num_tasks: int) -> Settings:
-    """PGMA with our changes. The baselines are those of `compact`."""
-    return PLUS if method == "pgma" else compact(method, num_tasks)
+    return tuned(method, num_tasks) | presets.PAPER_TEXT
 
 
 def pretrained(method: str, num_tasks: int) -> Settings:
-    """`plus`, or a baseline, on the features of a sentence encoder."""
-    return PRETRAINED | (presets.PLUS_SENTENCES if method == "pgma" else compact(method, num_tasks))
+    """Any method on the features of a sentence encoder."""
+    return PRETRAINED | (presets.PLUS_SENTENCES if method == "plus" else tuned(method, num_tasks))
 
 
 def get_config(preset: str = "compact") -> Config:
     """Returns the config of a preset."""
-    ours = {"plus": plus, "fast": presets.fast(plus), "pretrained": pretrained}
-    return build_config(preset, COMMON, {"compact": compact, "paper": paper, **ours})
+    ours = {"plus": tuned, "fast": presets.fast(tuned), "pretrained": pretrained}
+    return build_config(preset, COMMON, {"compact": tuned, "paper": paper, **ours})

@@ -43,23 +43,25 @@ PLUS: Settings = presets.PLUS_PIXELS | {
 }
 
 
-def compact(method: str, num_tasks: int) -> Settings:
-    """The settings chosen on validation data."""
+def tuned(method: str, num_tasks: int) -> Settings:
+    """Each method's settings, as chosen on validation data."""
+    if method == "plus":
+        return PLUS
     return TUNED
-
-
-def plus(method: str, num_tasks: int) -> Settings:
-    """PGMA with our changes. The baselines are those of `compact`."""
-    return PLUS if method == "pgma" else compact(method, num_tasks)
 
 
 def fast(method: str, num_tasks: int) -> Settings:
     """`plus`, shorter. Its networks are small already."""
-    return plus(method, num_tasks) | {"train.steps_per_task": 300, "replay.bank_size": 5000}
+    return tuned(method, num_tasks) | {"train.steps_per_task": 300, "replay.bank_size": 5000}
+
+
+def patches(method: str, num_tasks: int) -> Settings:
+    """The shared preset, for a solver with one hidden layer."""
+    return presets.patches(method, num_tasks) | {"solver.generated": COMMON["solver.generated"]}
 
 
 def get_config(preset: str = "compact") -> Config:
     """Returns the config of a preset."""
     return build_config(
-        preset, COMMON, {"compact": compact, "plus": plus, "fast": fast, "patches": presets.patches}
+        preset, COMMON, {"compact": tuned, "plus": tuned, "fast": fast, "patches": patches}
     )

@@ -62,23 +62,18 @@ FAST_RIDGE: Settings = {
 }
 
 
-def compact(method: str, num_tasks: int) -> Settings:
-    """The settings chosen on validation data."""
+def tuned(method: str, num_tasks: int) -> Settings:
+    """Each method's settings, as chosen on validation data."""
+    if method == "plus":
+        return presets.PLUS_PIXELS | {"train.steps_per_task": max(2500 // num_tasks, 300)}
     if num_tasks <= 2:
         return TWO_TASKS | BASELINES.get(method, {})
     return FIVE_TASKS | FIVE_TASK_BASELINES.get(method, {})
 
 
-def plus(method: str, num_tasks: int) -> Settings:
-    """PGMA with our changes. The baselines are those of `compact`."""
-    if method != "pgma":
-        return compact(method, num_tasks)
-    return presets.PLUS_PIXELS | {"train.steps_per_task": max(2500 // num_tasks, 300)}
-
-
 def fast(method: str, num_tasks: int) -> Settings:
     """`plus` with small networks; or for `ridge`, a few patches and no random units."""
-    return FAST_RIDGE if method == "ridge" else presets.fast(plus)(method, num_tasks)
+    return FAST_RIDGE if method == "ridge" else presets.fast(tuned)(method, num_tasks)
 
 
 def get_config(preset: str = "compact") -> Config:
@@ -87,8 +82,8 @@ def get_config(preset: str = "compact") -> Config:
         preset,
         COMMON,
         {
-            "compact": compact,
-            "plus": plus,
+            "compact": tuned,
+            "plus": tuned,
             "fast": fast,
             "patches": presets.patches,
             "paper": presets.paper_mnist,

@@ -55,14 +55,11 @@ PLUS: Settings = presets.PLUS_PIXELS | {
 }
 
 
-def compact(method: str, num_tasks: int) -> Settings:
-    """The settings chosen on validation data."""
+def tuned(method: str, num_tasks: int) -> Settings:
+    """Each method's settings, as chosen on validation data."""
+    if method == "plus":
+        return PLUS
     return (THREE_TASKS if num_tasks <= 3 else FIVE_TASKS) | BASELINES.get(method, {})
-
-
-def plus(method: str, num_tasks: int) -> Settings:
-    """PGMA with our changes. The baselines are those of `compact`."""
-    return PLUS if method == "pgma" else compact(method, num_tasks)
 
 
 def get_config(preset: str = "compact") -> Config:
@@ -71,9 +68,9 @@ def get_config(preset: str = "compact") -> Config:
         preset,
         COMMON,
         {
-            "compact": compact,
-            "plus": plus,
-            "fast": presets.fast(plus),
+            "compact": tuned,
+            "plus": tuned,
+            "fast": presets.fast(tuned),
             "patches": presets.patches,  # Shuffling leaves no patches worth the name.
             "paper": presets.paper_mnist,
             "released": presets.released,

@@ -56,7 +56,6 @@ PRETRAINED: Settings = {"features.model": presets.MULTILINGUAL_MODEL}
 PLUS_SENTENCES: Settings = presets.PLUS_SENTENCES | {
     "plus.gaussians": 16,
     "plus.temperature": 1.02,
-    "plus.reconstructed": 0.3,
     "plus.smoothing": 0.0,
     "solver.keep": 0.9,
     "solver.learning_rate": 0.0006,
@@ -71,8 +70,10 @@ PLUS_SENTENCES: Settings = presets.PLUS_SENTENCES | {
 }
 
 
-def compact(method: str, num_tasks: int) -> Settings:
-    """The settings chosen on validation data."""
+def tuned(method: str, num_tasks: int) -> Settings:
+    """Each method's settings, as chosen on validation data."""
+    if method == "plus":
+        return PLUS
     if num_tasks <= 2:
         return TWO_TASKS | BASELINES.get(method, {})
     return FIVE_TASKS | FIVE_TASK_BASELINES.get(method, {})
@@ -80,20 +81,15 @@ def compact(method: str, num_tasks: int) -> Settings:
 
 def paper(method: str, num_tasks: int) -> Settings:
     """Appendix B's model. Where the paper is silent, `compact` decides."""
-    return compact(method, num_tasks) | presets.PAPER_TEXT
-
-
-def plus(method: str, num_tasks: int) -> Settings:
-    """PGMA with our changes. The baselines are those of `compact`."""
-    return PLUS if method == "pgma" else compact(method, num_tasks)
+    return tuned(method, num_tasks) | presets.PAPER_TEXT
 
 
 def pretrained(method: str, num_tasks: int) -> Settings:
-    """`plus`, or a baseline, on the features of a sentence encoder."""
-    return PRETRAINED | (PLUS_SENTENCES if method == "pgma" else compact(method, num_tasks))
+    """Any method on the features of a sentence encoder."""
+    return PRETRAINED | (PLUS_SENTENCES if method == "plus" else tuned(method, num_tasks))
 
 
 def get_config(preset: str = "compact") -> Config:
     """Returns the config of a preset."""
-    ours = {"plus": plus, "fast": presets.fast(plus), "pretrained": pretrained}
-    return build_config(preset, COMMON, {"compact": compact, "paper": paper, **ours})
+    ours = {"plus": tuned, "fast": presets.fast(tuned), "pretrained": pretrained}
+    return build_config(preset, COMMON, {"compact": tuned, "paper": paper, **ours})

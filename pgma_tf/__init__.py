@@ -1,10 +1,9 @@
 """PGMA (Hu et al., ICLR 2019): continual learning by parameter generation and model adaptation."""
 
 import importlib
-import sys
 from typing import TYPE_CHECKING, Any
 
-from pgma_tf import moved, runtime
+from pgma_tf import runtime
 from pgma_tf.config import Setting, get_config
 from pgma_tf.errors import DivergedError, UserError
 
@@ -13,23 +12,12 @@ if TYPE_CHECKING:
     from pgma_tf.estimator import ContinualClassifier
     from pgma_tf.features.base import Extractor
     from pgma_tf.learner import Learner
-    from pgma_tf.methods.adam import SolverMethod
+    from pgma_tf.methods.pgma import PGMA
+    from pgma_tf.methods.plus import PGMAPlus
+    from pgma_tf.methods.solver_method import SolverMethod
     from pgma_tf.training.method import Method
 
-__version__ = "0.1.0"
-__all__ = [
-    "ContinualClassifier",
-    "Dataset",
-    "DivergedError",
-    "Examples",
-    "Extractor",
-    "Learner",
-    "Method",
-    "Setting",
-    "SolverMethod",
-    "UserError",
-    "get_config",
-]
+__version__ = runtime.VERSION
 
 # These are imported on first use, so that `--help` need not wait for TensorFlow.
 _LAZY = {
@@ -39,18 +27,18 @@ _LAZY = {
     "Extractor": "features.base",
     "Learner": "learner",
     "Method": "training.method",
-    "SolverMethod": "methods.adam",
+    "PGMA": "methods.pgma",
+    "PGMAPlus": "methods.plus",
+    "SolverMethod": "methods.solver_method",
 }
+__all__ = ["DivergedError", "Setting", "UserError", "get_config", *_LAZY]
 
 runtime.set_environment_defaults()
-sys.meta_path.append(moved.OldModules())
 
 
 def __getattr__(name: str) -> Any:
-    """Imports a class that needs TensorFlow, or a module by the name that it had before."""
-    if name in _LAZY:
-        runtime.start_tensorflow()
-        return getattr(importlib.import_module(f"{__name__}.{_LAZY[name]}"), name)
-    if name in moved.MOVED:
-        return importlib.import_module(f"{__name__}.{name}")
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    """Imports a class that needs TensorFlow."""
+    if name not in _LAZY:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    runtime.start_tensorflow()
+    return getattr(importlib.import_module(f"{__name__}.{_LAZY[name]}"), name)

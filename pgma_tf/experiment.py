@@ -6,11 +6,12 @@ import time
 from typing import Any
 
 from pgma_tf import storage
-from pgma_tf.config import Config, freeze, left_to_preset, plugins
+from pgma_tf.config import Config, freeze, plugins
+from pgma_tf.config.building import left_to_preset
 from pgma_tf.data.catalog import CATALOG
-from pgma_tf.data.sources import load_dataset
 from pgma_tf.data.tasks import make_tasks, task_classes
 from pgma_tf.data.vectors import locate_vectors
+from pgma_tf.datasets import load_dataset
 from pgma_tf.errors import out_of_room
 from pgma_tf.runs.workdir import Workdir
 from pgma_tf.training import cluster
@@ -47,8 +48,9 @@ def run(config: Config, workdir: str | os.PathLike[str], lean: bool = False) -> 
     if folder.results.exists():
         return storage.read_json(folder.results)
     choose_threads(config)
-    if config.train.distribute == "multi_worker":
-        _meet_workers(config)
+    from pgma_tf.training.distribution import check_workers_agree, strategy_for, watching_workers
+
+    strategy_for(config)  # Workers must meet before any operation, such as preparing the data.
     dataset = load_dataset(config.data)
     tasks = make_tasks(dataset, config.data)
     if config.features.kind == "word_vectors" and not config.features.model:
@@ -57,7 +59,6 @@ def run(config: Config, workdir: str | os.PathLike[str], lean: bool = False) -> 
     from tensorflow import errors
 
     from pgma_tf.runs.sequence import TaskSequence
-    from pgma_tf.training.distribution import check_workers_agree, watching_workers
 
     claim = folder.claim(config) if folder.is_writer else contextlib.nullcontext()
     with claim, watching_workers(config):
@@ -69,13 +70,6 @@ def run(config: Config, workdir: str | os.PathLike[str], lean: bool = False) -> 
             results = _store(results, folder, lean)
         check_workers_agree(config)  # One that left early would look dead to the others.
     return results
-
-
-def _meet_workers(config: Config) -> None:
-    """Joins the cluster. That must precede all TensorFlow operations, such as preparing data."""
-    from pgma_tf.training.distribution import strategy_for
-
-    strategy_for(config)
 
 
 def _store(results: dict[str, Any], folder: Workdir, lean: bool) -> dict[str, Any]:

@@ -9,30 +9,40 @@ from typing import Any
 
 import keras
 import numpy as np
+import scipy.special
 import tensorflow as tf
 
 from pgma_tf import console, storage
-from pgma_tf.config import Config, flatten, freeze, get_config, plugins, portable
-from pgma_tf.config.comparing import LENGTH_KEYS, changed_keys
-from pgma_tf.data import checks, frames, limits
-from pgma_tf.data.checks import Label, as_labels
-from pgma_tf.data.dataset import Examples
-from pgma_tf.data.own import Columns
+from pgma_tf.config import Config, flatten, freeze, get_config, plugins
+from pgma_tf.config.building import portable
+from pgma_tf.config.comparing import LENGTH_KEYS
+from pgma_tf.data.dataset import Columns, Examples, Label
 from pgma_tf.errors import UserError, out_of_room
+from pgma_tf.export import export
 from pgma_tf.features import choose
 from pgma_tf.features.pipeline import Features
 from pgma_tf.features.pretrained import KerasModel
-from pgma_tf.methods import configured_class
-from pgma_tf.predictor import Data, Predictor
+from pgma_tf.manifest import MANIFEST, Manifest, manifest_path, require_model_or_nothing
+from pgma_tf.methods.baselines.gr import GenerativeReplay
+from pgma_tf.methods.pgma import PGMA
+from pgma_tf.methods.quirks import with_quirks
+from pgma_tf.own import checks, frames, limits
+from pgma_tf.own.checks import as_labels
 from pgma_tf.storage import Arrays
-from pgma_tf.storage.export import export
-from pgma_tf.storage.manifest import MANIFEST, Manifest, manifest_path, require_model_or_nothing
+from pgma_tf.training.checkpoint import Snapshot
+from pgma_tf.training.chunks import CHUNK, in_chunks
 from pgma_tf.training.distribution import strategy_for
-from pgma_tf.training.loop import Progress, Snapshot, TaskLoop
-from pgma_tf.training.method import TaskData
+from pgma_tf.training.loop import Progress, TaskLoop
+from pgma_tf.training.method import Method, TaskData
+from pgma_tf.training.randomness import stream
+
+Data = Any  # An array or list, a DataFrame, or a `tf.data.Dataset`.
+
+_PREDICTION_BLOCK = 16384  # Examples whose features are in memory at a time.
+_NOTHING_LEARNED = "This learner has learned nothing yet. Call learn(x, y) first."
 
 
-class Learner(Predictor):
+class Learner:
     """Learns tasks one after another, keeps no example, and predicts with no task identity.
 
     Attributes:
@@ -105,7 +115,7 @@ class Learner(Predictor):
             on_progress: Called after every few steps, in place of drawing a progress bar.
             resume: A point within this same task to continue from.
             fingerprint: Kept as `last_task`, by which a caller can tell that it taught this task.
-            columns: The columns and categories of `x`, if `pgma_tf.data.own` has read it.
+            columns: The columns and categories of `x`, if `pgma_tf.own.readers` has read it.
         """
         inputs, labels, found = self._checked_task(x, y)
         if not (columns := columns or found):
@@ -151,6 +161,74 @@ class Learner(Predictor):
         self.config = choose.with_networks_for(config, spec.width, spec.is_pixels, per_class)
         self.columns = self.columns or columns
 
+    @property
+    def classes_(self) -> np.ndarray:
+        """The labels, not sorted but in the order of arrival, as `predict_proba`'s columns are."""
+        return np.array(self._classes)
+
+    @property
+    def method(self) -> Method:
+        """The method that `config.method` names, with its models."""
+        if self._loop is None:
+            raise UserError(_NOTHING_LEARNED)
+        return self._loop.method
+
+    def extract(self, x: Data) -> np.ndarray:
+        """Returns the features of raw inputs: the rows that the method sees."""
+        return self._fitted_features()(self._checked_inputs(x))
+
+    def decision_function(self, x: Data) -> np.ndarray:
+        """Returns the logits, with one column for each of `classes_`."""
+        inputs = self._checked_inputs(x)
+        checks.note_incomplete(checks.count_incomplete(inputs))
+        return self.logits(inputs)
+
+    def logits(self, inputs: np.ndarray) -> np.ndarray:
+        """Is `decision_function` for one array of many, with no notice of missing values.
+
+        The array is as `pgma_tf.own.readers` reads it, with categories by their positions.
+        """
+        features, inputs = self._fitted_features(), checks.as_inputs(inputs)
+        blocks = [
+            self.method.predict(features(inputs[start : start + _PREDICTION_BLOCK]))
+            for start in range(0, max(len(inputs), 1), _PREDICTION_BLOCK)
+        ]
+        return np.concatenate(blocks)[:, : len(self._classes)]
+
+    def predict_proba(self, x: Data) -> np.ndarray:
+        """Returns probabilities, with one column for each of `classes_`."""
+        return scipy.special.softmax(self.decision_function(x), axis=1)
+
+    def predict(self, x: Data) -> np.ndarray:
+        """Returns a label for each example."""
+        return self.classes_[self.decision_function(x).argmax(axis=1)]
+
+    def encode(self, x: Data) -> np.ndarray:
+        """Returns the WAE's code of each example (Eq. 6)."""
+        return in_chunks(self._generative().wae.encode, self.extract(x))
+
+    def sample(self, n: int, seed: int = 0) -> np.ndarray:
+        """Returns `n` samples of what the model would replay now (Eq. 7).
+
+        They are features, as `extract` gives them. For pixels they have the images' shape, and
+        values from 0 to 1.
+        """
+        method = self._generative()
+        if not isinstance(n, int | np.integer) or n < 1:
+            raise UserError(f"The number of samples must be a positive integer, not {n!r}.")
+        samples = in_chunks(method.wae.decode, method.draw_codes(n, stream(seed, "samples")))
+        return samples.reshape(n, *method.inputs.shape)
+
+    def generated_weights(self, x: Data) -> dict[str, np.ndarray]:
+        """Returns Eq. 1's weights by the solver's layer, each as (examples, rows, units)."""
+        method = self.method
+        if not isinstance(method, PGMA):
+            raise UserError(f"'{self.config.method}' generates no weights; 'pgma' does.")
+        codes = self.encode(x)
+        starts = range(0, max(len(codes), 1), CHUNK)
+        chunks = [method.hypernetwork(codes[start : start + CHUNK]) for start in starts]
+        return {layer: np.concatenate([chunk[layer] for chunk in chunks]) for layer in chunks[0]}
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the model into a folder. A failed save leaves the model that was there."""
         content, arrays = self._stored()
@@ -195,35 +273,17 @@ class Learner(Predictor):
 
     def export(self, path: str | os.PathLike[str]) -> None:
         """Writes a SavedModel that maps raw inputs to labels without this package."""
-        export(self, path)
+        graph = self._fitted_features().graph()
+        export(graph, self.method, self._classes, self.columns or Columns(()), path)
 
     def use_text_labels(self) -> None:
         """Turns int labels into strings, so that later tasks may bring strings."""
         self._classes = [str(label) for label in self._classes]
 
-    def reconfigure(self, config: Config) -> None:
-        """Takes a config for the tasks to come. The features and the networks' shapes must stay."""
-        config, before = freeze(config), vars(self).copy()
-        changed = set(changed_keys(self.config.to_dict(), config)) - set(LENGTH_KEYS)
-        if config.train.distribute != self.config.train.distribute:
-            changed.add("train.distribute")
-        if fixed := sorted(key for key in changed if key.startswith(("method", "features."))):
-            raise UserError(f"config.{fixed[0]} cannot change after the first task.")
-        plugins.run_checks(config)
-        old, self.config = self.method, config
-        if not changed:
-            old.config = config
-            return
-        try:  # Rates and loss weights are built into the compiled step.
-            self._build(old.outputs)
-            if self.method.variables().keys() != old.variables().keys():
-                raise ValueError("it has other weights")
-            self.method.restore(old.state())
-        except (KeyError, ValueError) as error:
-            vars(self).update(before)
-            raise UserError(
-                f"The learned weights do not fit the new {', '.join(sorted(changed))}: {error}"
-            ) from error
+    def set_length(self, config: Config) -> None:
+        """Takes from `config` how long the tasks to come are trained, and how they checkpoint."""
+        changes = {key: config[key] for key in (*LENGTH_KEYS, "train.checkpoint_seconds")}
+        self.config = self.method.config = freeze(flatten(self.config) | changes)
 
     def __getstate__(self) -> dict[str, Any]:
         """Gives `pickle` and `copy` what `save` would write, in place of compiled functions."""
@@ -275,13 +335,33 @@ class Learner(Predictor):
         arrays = storage.with_prefix("method", self.method.state())
         return content, arrays | storage.with_prefix("features", features.arrays)
 
-    def _shape(self) -> tuple[int, ...] | None:
-        return self.features.extractor.example_shape if self.features else None
+    def _generative(self) -> PGMA | GenerativeReplay:
+        if not isinstance(self.method, PGMA | GenerativeReplay):
+            raise UserError(f"'{self.config.method}' has no auto-encoder; 'pgma' and 'gr' have.")
+        return self.method
+
+    def _checked_inputs(self, x: Data) -> np.ndarray:
+        if not frames.is_frame(x):
+            self._refuse_array_for_categories()
+        return frames.inputs_of(x, self.columns, self._fitted_features().extractor.example_shape)[0]
+
+    def _refuse_array_for_categories(self) -> None:
+        if self.columns and self.columns.categories:
+            raise UserError(
+                "This model has columns of categories, which an array cannot spell. Give a "
+                "DataFrame with the columns that it was taught."
+            )
+
+    def _fitted_features(self) -> Features:
+        if self.features is None:
+            raise UserError(_NOTHING_LEARNED)
+        return self.features
 
     def _checked_task(
         self, x: Data, y: Data, learns: bool = True
     ) -> tuple[np.ndarray, list[Label], Columns | None]:
-        inputs, labels, columns = frames.task_of(x, y, self.columns, self._shape(), learns)
+        shape = self.features.extractor.example_shape if self.features else None
+        inputs, labels, columns = frames.task_of(x, y, self.columns, shape, learns)
         limits.check_classes(len({*self._classes, *labels}))
         return inputs, labels, columns
 
@@ -293,10 +373,10 @@ class Learner(Predictor):
             self.columns = self.columns or columns
 
     def _build(self, outputs: int) -> None:
-        spec = self._fitted_features().spec
+        spec, method = self._fitted_features().spec, with_quirks(self.config)
         try:
             with strategy_for(self.config).scope():
-                self._loop = TaskLoop(configured_class(self.config)(self.config, spec, outputs))
+                self._loop = TaskLoop(method(self.config, spec, outputs))
         except tf.errors.ResourceExhaustedError as error:
             raise out_of_room(error) from error
 

@@ -4,21 +4,18 @@ import contextlib
 import functools
 import gc
 import importlib.metadata
-import multiprocessing
 import os
 import platform
 import subprocess
 import sys
 import tempfile
-import threading
 from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
 from absl import logging
 
-from pgma_tf import moved
+VERSION = "0.1.0"
 
 _NEEDED = {
     "KERAS_BACKEND": "tensorflow",
@@ -31,7 +28,6 @@ _FOR_COMMANDS = {
 _PACKAGES = ("tensorflow", "keras", "tensorflow-datasets", "numpy")
 
 _owns_process = False
-__getattr__ = moved.names_from(__name__)
 
 
 def own_process() -> None:
@@ -46,23 +42,6 @@ def own_process() -> None:
 def owns_process() -> bool:
     """Tells whether this process is a command of ours. If not, its log and threads are not ours."""
     return _owns_process
-
-
-def child_process(most_jobs: int | None = None) -> ProcessPoolExecutor:
-    """Returns a fresh process to submit jobs to. It is replaced after `most_jobs` of them."""
-    context = multiprocessing.get_context("spawn")
-    return ProcessPoolExecutor(1, context, start_child, max_tasks_per_child=most_jobs)
-
-
-def start_child() -> None:
-    """Makes this process end with its parent, even if that is killed."""
-
-    def follow(parent: multiprocessing.process.BaseProcess) -> None:
-        parent.join()
-        os._exit(1)
-
-    own_process()
-    threading.Thread(target=follow, args=[multiprocessing.parent_process()], daemon=True).start()
 
 
 @functools.cache
@@ -135,9 +114,7 @@ def describe(replicas: int = 1) -> dict[str, Any]:
     """Returns the versions, commit and hardware that a result depends on."""
     import tensorflow as tf
 
-    import pgma_tf
-
-    versions = {"pgma_tf": pgma_tf.__version__, "python": platform.python_version()}
+    versions = {"pgma_tf": VERSION, "python": platform.python_version()}
     for package in _PACKAGES:
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):
             versions[package] = importlib.metadata.version(package)

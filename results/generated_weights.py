@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from sklearn.decomposition import PCA
 
 import pgma_tf
-from pgma_tf.data.sources import load_dataset
+from pgma_tf.datasets import load_dataset
 
 PICTURE = Path(__file__).resolve().parents[1] / "docs" / "generated_weights.png"
 

@@ -9,8 +9,8 @@ import json
 import numpy as np
 
 import pgma_tf
-from pgma_tf.data.sources import load_dataset
 from pgma_tf.data.tasks import make_tasks
+from pgma_tf.datasets import load_dataset
 from pgma_tf.methods.pgma import PGMA
 
 

@@ -17,6 +17,7 @@ from pgma_tf.grid import reproduction
 from pgma_tf.grid.paper import METHOD_NAMES, Cell, Layout, Run, setting_name
 from pgma_tf.grid.reproduction import Stored
 from pgma_tf.reporting import figures, published, speed
+from pgma_tf.reporting.formats import markdown_lines
 from pgma_tf.reporting.metrics import mean_and_interval, paired_test
 from pgma_tf.reporting.results import Results
 from pgma_tf.reporting.tables import markdown
@@ -35,7 +36,7 @@ def blocks(stored: Stored) -> dict[str, str]:
     """Returns each table's Markdown, by name."""
     layouts = reproduction.TABLES | {"headline": _headline()}
     texts = {name: markdown(reproduction.fill(layout, stored)) for name, layout in layouts.items()}
-    timings = speed.tables(storage.read_json(RESULTS / "benchmark.json"))
+    timings = speed.tables(storage.read_json(RESULTS / "benchmark.json"), markdown_lines)
     texts |= dict(zip(("steps", "runs", "extractors"), timings, strict=True))
     texts |= {"bfloat16": _bfloat16(), "winograd": _winograd(), "full": _full()}
     return texts | {"margins": _margins(stored), "trials": _trials(), "methods": _methods()}
@@ -76,11 +77,11 @@ def _full() -> str:
 def _margins(stored: Stored) -> str:
     """Sets PGMA against the best of the paper's baselines, and on the last task their mean."""
 
-    def ours(setting: published.Setting, field: str) -> dict[str, float]:
+    def ours(setting: published.Problem, field: str) -> dict[str, float]:
         runs = {method: stored[Run(setting, method)] for method in _ACCURACY}
         return {m: _mean(seeds, lambda r: r["test"][field]) for m, seeds in runs.items() if seeds}
 
-    def theirs(setting: published.Setting, table: published.Table) -> dict[str, float]:
+    def theirs(setting: published.Problem, table: published.Figures) -> dict[str, float]:
         return {method: row[setting] for method, row in table.items() if setting in row}
 
     def best(scores: dict[str, float]) -> str:
@@ -89,7 +90,7 @@ def _margins(stored: Stored) -> str:
     def over_best(scores: dict[str, float]) -> str:
         return f"{scores['pgma'] - scores[best(scores)]:+.2f} ({METHOD_NAMES[best(scores)]})"
 
-    def p_value(setting: published.Setting) -> str:
+    def p_value(setting: published.Problem) -> str:
         rival = best(ours(setting, "average_accuracy"))
         pairs = zip(stored[Run(setting, "pgma")], stored[Run(setting, rival)], strict=False)
         gaps = [a["test"]["average_accuracy"] - b["test"]["average_accuracy"] for a, b in pairs]
@@ -181,17 +182,16 @@ def _mean(seeds: Iterable[Results], read: Callable[[Results], float]) -> float:
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    rule = ["---", *["---:"] * (len(header) - 1)]
-    return "".join(f"| {' | '.join(row)} |\n" for row in (header, rule, *rows))
+    return markdown_lines([header, *rows], cell=str)
 
 
 def _draw(stored: Stored) -> None:
     figures.save_comparison(reproduction.figure3_columns(stored), DOCS / "figure3.png")
     mnist = ("mnist", 5)
     runs = {name: Run(mnist, method) for method, name in METHOD_NAMES.items() if method != "joint"}
-    runs["PGMA plus"] = Run(mnist, "pgma", preset="plus")
-    firsts = {name: stored[run][0] for name, run in runs.items()}
-    figures.save_averages(firsts, "MNIST, two new digits a task (seed 0)", DOCS / "mnist.png")
+    runs["PGMA plus"] = Run(mnist, "plus", preset="plus")
+    firsts = {name: stored[run][:1] for name, run in runs.items()}
+    figures.save_groups(firsts, DOCS / "mnist.png", "MNIST, two new digits a task (seed 0)")
 
 
 def main() -> None:

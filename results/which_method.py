@@ -16,9 +16,9 @@ import numpy as np
 import pgma_tf
 from pgma_tf import runtime, storage
 from pgma_tf.config import Config, apply_overrides
-from pgma_tf.data import own
-from pgma_tf.data.sources import load_dataset
 from pgma_tf.data.tasks import make_tasks
+from pgma_tf.datasets import load_dataset
+from pgma_tf.own import readers
 
 FILE = Path(__file__).with_suffix(".json")
 TABLES = Path(os.environ.get("PGMA_DATA_DIR", ""), "tables")
@@ -49,8 +49,8 @@ CASES: dict[str, tuple[int, int, dict[str, tuple[str, dict[str, Any]]]]] = {
 
 def banking77() -> pgma_tf.Dataset:
     """Returns the official split. No setting is chosen here, so it has no validation part."""
-    request = own.Request(True, "category")
-    train, test = (own.read(TABLES / f"banking77-{p}.csv", request) for p in ("train", "test"))
+    request = readers.Request(True, "category")
+    train, test = (readers.read(TABLES / f"banking77-{p}.csv", request) for p in ("train", "test"))
     names, y = np.unique(np.concatenate([train.y, test.y]), return_inverse=True)
     parts = (
         pgma_tf.Examples(train.x, y[: len(train.x)]),

@@ -8,6 +8,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
+
 from pgma_tf import get_config, runtime, storage
 from pgma_tf.config import apply_overrides, freeze
 
@@ -20,11 +22,12 @@ def timer(preset: str, winograd: bool) -> tuple[Callable[[], float], int]:
 
     from pgma_tf.benchmark import arithmetic, timing
     from pgma_tf.training.loop import TaskLoop
+    from pgma_tf.training.method import TaskData
 
-    changes = {"data.num_tasks": 5, "wae.winograd": winograd}
+    changes = {"data.num_tasks": 5, "wae.winograd": winograd, "replay.bank_size": 400}
     config = freeze(apply_overrides(get_config(f"mnist:{preset}"), changes))
     method, rows = timing.build(config), config.train.batch_size
-    bank = method.replay(tf.random.normal((config.replay.batch_size, config.wae.latent_size)))
+    bank = method.begin_task(TaskData(1, np.zeros(0), np.zeros(0)))
     x, y = tf.random.uniform((rows, method.inputs.width)), tf.zeros(rows, tf.int32)
     step = tf.function(TaskLoop(method).step, autograph=False)
 

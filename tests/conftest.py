@@ -65,9 +65,9 @@ def empty_cache(tmp_path, monkeypatch):
 def real_data(monkeypatch):
     """Returns a function that makes a file or folder of the real data available, or skips."""
 
-    def need(name):
+    def need(name, why="see docs/data.md"):
         if not REAL_DATA or not list(Path(REAL_DATA).glob(name)):
-            reason = f"needs {name} under PGMA_DATA_DIR (see docs/data.md)"
+            reason = f"needs {name} under PGMA_DATA_DIR ({why})"
             (pytest.fail if os.environ.get("PGMA_REQUIRE_DATA") else pytest.skip)(reason)
         monkeypatch.setenv("PGMA_DATA_DIR", REAL_DATA)
         return Path(REAL_DATA)

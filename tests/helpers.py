@@ -5,13 +5,15 @@ import shlex
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import tensorflow as tf
 
 import pgma_tf
-from pgma_tf.config import apply_overrides, freeze, from_settings
-from pgma_tf.methods import configured_class
+from pgma_tf.config import apply_overrides, freeze
+from pgma_tf.config.building import from_settings
+from pgma_tf.methods.quirks import with_quirks
 from pgma_tf.training.method import InputSpec, Step
 from pgma_tf.training.randomness import Noise
 
@@ -32,6 +34,7 @@ TINY = {
     "fisher.examples": 64,
     "lda.frequencies": 50,
 }
+SHORT = {"train.steps_per_task": 60, "replay.bank_size": 500}
 
 
 def tiny(**changes):
@@ -40,13 +43,24 @@ def tiny(**changes):
 
 
 def short_digits(**changes):
-    settings = {"train.steps_per_task": 60, "replay.bank_size": 500}
-    settings |= {k.replace("__", "."): v for k, v in changes.items()}
-    return apply_overrides(pgma_tf.get_config("digits"), settings)
+    config = apply_overrides(pgma_tf.get_config("digits"), SHORT)
+    config.excused.update(SHORT)  # As in a config file, they may be for another method.
+    return apply_overrides(config, {k.replace("__", "."): v for k, v in changes.items()})
 
 
 def build_method(config, width=6, outputs=4):
-    return configured_class(config)(freeze(config), InputSpec((width,), False), outputs)
+    return with_quirks(config)(freeze(config), InputSpec((width,), False), outputs)
+
+
+def bank_of(method, z):
+    """The replayed samples of given codes."""
+    with mock.patch.object(method, "draw_codes", lambda count, rng: np.float32(z)):
+        return method.draw_samples(len(z), np.random.default_rng(0))
+
+
+def on_mnist(preset, outputs=10, **changes):
+    config = freeze(apply_overrides(pgma_tf.get_config(f"mnist:{preset}"), changes))
+    return with_quirks(config)(config, InputSpec((28, 28, 1), True), outputs)
 
 
 def a_step(finished_tasks=1.0):

@@ -9,12 +9,18 @@ import time
 import numpy as np
 import pytest
 import sklearn.metrics
-from helpers import assert_same_arrays, blobs, launch, launch_command, short_digits, tiny
+from helpers import (
+    assert_same_arrays,
+    blobs,
+    launch,
+    launch_command,
+    short_digits,
+    tiny,
+)
 from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from pgma_tf import Learner, UserError, experiment
-from pgma_tf.data import sources
+from pgma_tf import Learner, UserError, datasets, experiment
 from pgma_tf.data.dataset import Dataset, Examples
 from pgma_tf.reporting.terminal import summary
 from pgma_tf.runs.workdir import Workdir
@@ -49,7 +55,7 @@ def test_the_readme_command_learns_the_digits_quietly(tmp_path):
 def test_results_hold_the_documented_fields(run):
     workdir, results = run
     assert results == json.loads((workdir / "results.json").read_text())
-    assert results["format_version"] == 1
+    assert results["format_version"] == 2
     assert results["config"]["preset"] == "compact"
     assert results["data"]["copy"] == "scikit-learn"
     assert set(results["seconds"]) == {"train", "per_epoch", "test", "total"}
@@ -62,7 +68,7 @@ def test_results_hold_the_documented_fields(run):
 
 def test_the_saved_model_gives_the_matrix_with_the_original_labels(run):
     workdir, results = run
-    test = sources.load_dataset(config().data).test
+    test = datasets.load_dataset(config().data).test
     right = Learner.load(workdir / "model").predict(test.x) == test.y
     assert results["tasks"] == [list(ORDER[:5]), list(ORDER[5:])]
     by_task = [right[np.isin(test.y, classes)].mean() for classes in results["tasks"]]
@@ -71,7 +77,7 @@ def test_the_saved_model_gives_the_matrix_with_the_original_labels(run):
 
 def test_the_confusions_and_the_accuracy_given_the_task_are_the_saved_models(run):
     workdir, results = run
-    test = sources.load_dataset(config().data).test
+    test = datasets.load_dataset(config().data).test
     logits = Learner.load(workdir / "model").decision_function(test.x)
     expected = sklearn.metrics.confusion_matrix(test.y, logits.argmax(axis=1))
     assert results["test"]["confusion_matrix"] == expected.tolist()
@@ -121,7 +127,7 @@ def test_evaluating_and_logging_more_often_changes_no_weight(run, tmp_path):
     assert_same_arrays(*states)
 
 
-@pytest.mark.parametrize("changes", [{}, {"plus.reconstructed": 0.3, "plus.code_noise": 0.2}])
+@pytest.mark.parametrize("changes", [{}, {"method": "plus"}])
 def test_steps_in_pairs_change_no_weight(changes, monkeypatch):
     states = []
     for long_task in (1, 1000):
@@ -184,7 +190,7 @@ def test_a_second_writer_is_refused(tmp_path):
 @pytest.mark.parametrize("method", ["adam", "pgma", "gr", "lda", "joint"])
 def test_on_separable_tasks_only_plain_adam_forgets(method, tmp_path, monkeypatch):
     splits = [Examples(*blobs([0, 1, 2, 3], seed=seed)) for seed in range(3)]
-    monkeypatch.setitem(sources.LOADERS, "toy", lambda _: Dataset(*splits, tuple("abcd"), {}))
+    monkeypatch.setitem(datasets.LOADERS, "toy", lambda _: Dataset(*splits, tuple("abcd"), {}))
     toy = tiny(method=method, data__name="toy", train__steps_per_task=300)
     test = experiment.run(toy, tmp_path)["test"]
     assert test["last_task_accuracy"] > 0.95

@@ -3,6 +3,7 @@
 import copy
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -15,7 +16,7 @@ from pgma_tf import Learner, Setting, UserError, cli, experiment, get_config, st
 from pgma_tf.config import apply_overrides, build_config, flatten, freeze
 
 *PIECES, LOADING = python_blocks("docs/extending.md")
-LISTING, SEARCH, RUN = commands("docs/extending.md")
+VARIANT, LISTING, SEARCH, RUN = commands("docs/extending.md")
 METHOD = "my_project:WeightDecay"
 
 
@@ -63,20 +64,20 @@ def test_a_declared_setting_is_listed_and_searched(project, capsys):
     assert sorted(trial["settings"]["decay.strength"] for trial in trials) == [0, 0.01]
 
 
-def test_a_declared_setting_follows_the_method_and_the_preset(project):
+def test_a_class_brings_its_settings_and_gets_its_parents_tuned_ones(project):
     def recipe(method, num_tasks):
-        return {"decay.strength": 1 / num_tasks} if method == METHOD else {}
+        return {"solver.keep": 1 / num_tasks} if method == "adam" else {}
 
     config = build_config("a", {}, {"a": recipe})
     assert "decay" not in freeze(config)
     config.method, config.data.num_tasks = METHOD, 4
-    assert config.decay.strength == 0.25
+    assert config.solver.keep == 0.25
     other = copy.deepcopy(config)
     other.decay.strength = 2.0
-    assert (freeze(other).decay.strength, freeze(config).decay.strength) == (2.0, 0.25)
+    assert (freeze(other).decay.strength, freeze(config).decay.strength) == (2.0, 1e-4)
     config.method = other.method = "adam"
     assert "decay.strength" not in flatten(freeze(config))
-    with pytest.raises(UserError, match=r"Unknown config key 'decay\.strength'"):
+    with pytest.raises(UserError, match=r"decay\.strength has no effect on adam"):
         freeze(other)
 
 
@@ -90,6 +91,7 @@ class Clashing(pgma_tf.SolverMethod):
         ({"method": METHOD, "decay.strength": "-1"}, "cannot be negative"),
         ({"decay.strength": "much", "method": METHOD}, "must be a number"),
         ({"method": METHOD, "decay.strenght": "1"}, r"Did you mean 'decay\.strength'"),
+        ({"method": METHOD, "loss.mmd": "1"}, "no effect on .*add it to the `reads`"),
         ({"method": "my_project:Nope"}, "Cannot import.*has no attribute 'Nope'"),
         ({"method": "absent_project:A"}, "No module named 'absent_project'"),
         ({"method": "my_project.py:A:B"}, "must be module:Name"),
@@ -159,3 +161,11 @@ def test_the_example_runs_and_leaves_its_host_alone(tmp_path):
     command = [sys.executable, "-c", script, tmp_path]
     said = subprocess.check_output(command, cwd=ROOT, env=plain, text=True)
     assert "is best" in said and "Strength 0.0" not in said
+
+
+def test_the_pages_vae_is_short_and_learns_the_digits(project):
+    assert len(PIECES[0].splitlines()) < 40 and not re.search(r"\._[a-z]", PIECES[0])
+    assert cli.main([*VARIANT, "--workdir=vae"]) == 0
+    assert storage.read_json(project / "vae/results.json")["test"]["average_accuracy"] > 0.9
+    events = b"".join(path.read_bytes() for path in project.glob("vae/tensorboard/events*"))
+    assert b"loss/kl" in events and b"loss/mmd" not in events

@@ -11,8 +11,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import pgma_tf
 from pgma_tf import DivergedError, Learner, UserError
-from pgma_tf.methods import METHODS
-from pgma_tf.training.method import CHUNK
+from pgma_tf.config.plugins import METHODS
+from pgma_tf.training.chunks import CHUNK
 
 FIRST, SECOND = blobs([0, 1]), blobs([2, 3])
 TEST = blobs([0, 1, 2, 3], seed=1)
@@ -67,7 +67,7 @@ def test_probabilities_follow_the_classes(trained):
 def test_predicting_and_drawing_replay_change_no_variable(trained):
     before = trained.method.state(mid_task=True)
     trained.predict(TEST[0])
-    trained.method.replay(trained.method.draw_codes(5, np.random.default_rng(0)))
+    trained.method.draw_samples(5, np.random.default_rng(0))
     assert_same_arrays(trained.method.state(mid_task=True), before)
 
 

@@ -8,11 +8,11 @@ import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
-from pgma_tf.methods.replay import ReplayMethod
 from pgma_tf.training.loop import TaskLoop
-from pgma_tf.training.method import Rows
+from pgma_tf.training.method import Method, Rows
 
 
 def count(function: Callable[..., Any], *arguments: Any) -> int:
@@ -26,20 +26,19 @@ def count(function: Callable[..., Any], *arguments: Any) -> int:
     return sum(map(_operations, _needed(graph)))
 
 
-def of_step(method: ReplayMethod, bank: Rows) -> int:
+def of_step(method: Method, bank: Rows) -> int:
     """Returns the operations of one training step: with replay, if there is a bank."""
     rows = method.config.train.batch_size
     x, y = tf.zeros((rows, method.inputs.width)), tf.zeros(rows, tf.int32)
     return count(TaskLoop(method).step, x, y, bank, *[tf.constant(1, tf.int64)] * 4)
 
 
-def of_run(method: ReplayMethod, steps_per_task: list[int]) -> int:
-    """Returns the operations of all tasks' steps and banks."""
-    z = tf.zeros((1, method.config.wae.latent_size))
-    bank = method.config.replay.bank_size * count(method.replay, z)
+def of_run(method: Any, steps_per_task: list[int]) -> int:
+    """Returns the operations of all tasks' steps and banks, for a method that replays."""
+    replay, rng = method.config.replay, np.random.default_rng(0)
+    bank = replay.bank_size * count(lambda: method.draw_samples(1, rng))
     first, *later = steps_per_task
-    rows = method.config.replay.batch_size  # A step may draw them without replacement.
-    with_replay = of_step(method, {k: tf.repeat(v, rows, 0) for k, v in method.replay(z).items()})
+    with_replay = of_step(method, method.draw_samples(replay.batch_size, rng))
     return first * of_step(method, {}) + sum(bank + steps * with_replay for steps in later)
 
 

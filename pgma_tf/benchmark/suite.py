@@ -3,18 +3,18 @@
 A new process has its own start-up, thread count and peak memory. This one runs no operation.
 """
 
+import contextlib
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Mapping
-from concurrent.futures.process import BrokenProcessPool
 from typing import Any
 
 from pgma_tf import console, experiment, runtime
 from pgma_tf.config import Config, freeze
-from pgma_tf.data.sources import load_dataset
-from pgma_tf.errors import UserError
+from pgma_tf.datasets import load_dataset
 from pgma_tf.training.threads import choose_threads
+from pgma_tf.workers import Worker
 
 Figures = dict[str, Any]
 Configs = Mapping[str, Config]  # By preset.
@@ -28,30 +28,32 @@ def measure(
     A timing takes about `seconds`.
     """
     for config in list(runs.values())[:1]:
-        _in_new_process(_prepare_data, config.to_dict())
-    with runtime.child_process() as meter:
-        figures = meter.submit(_describe).result()
+        _in_new_process("data", _prepare_data, config.to_dict())
+    with contextlib.closing(Worker()) as meter:
+        figures = meter.call("machine", _describe)
 
         def rate() -> float:
-            return meter.submit(_matmul_rate, seconds / 2).result()
+            return meter.call("machine", _matmul_rate, seconds / 2)
 
         rates = [rate()]
         figures |= {"steps": {}, "runs": {}, "features": {}}
         for name, config in steps.items():
             console.say(f"Timing a step of {name}.")
-            step, _ = _in_new_process(_step, config.to_dict(), seconds, rates[-1], time.time())
+            step, _ = _in_new_process(
+                name, _step, config.to_dict(), seconds, rates[-1], time.time()
+            )
             rates.append(rate())
             figures["steps"][name] = _beside_limit(step, step["step_seconds"], rates)
         for name, config in runs.items():
             console.say(f"Timing a whole run of {name}.")
-            run, whole = _in_new_process(_run, config.to_dict())
+            run, whole = _in_new_process(name, _run, config.to_dict())
             rates.append(rate())
             run["process_seconds"] = whole
-            run["operations"] = meter.submit(_count, config.to_dict(), run["steps"]).result()
+            run["operations"] = meter.call(name, _count, config.to_dict(), run["steps"])
             figures["runs"][name] = _beside_limit(run, run["train_seconds"], rates)
     for name, config in (features or {}).items():
         console.say(f"Timing the features of {name}.")
-        figures["features"][name], _ = _in_new_process(_features, config.to_dict(), seconds)
+        figures["features"][name], _ = _in_new_process(name, _features, config.to_dict(), seconds)
     return figures | {"matmul_rates": rates}
 
 
@@ -61,18 +63,11 @@ def _beside_limit(figures: Figures, seconds: float, rates: list[float]) -> Figur
     return figures | {"matmul_rate": rate, "ratio_to_limit": ratio}
 
 
-def _in_new_process(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
+def _in_new_process(name: str, function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
     """Returns the result, and the seconds from the start of the process to its end."""
     start = time.perf_counter()
-    try:
-        with runtime.child_process() as process:
-            result = process.submit(function, *arguments).result()
-    except BrokenProcessPool as error:
-        raise UserError(
-            "The measurement's process died, perhaps for lack of memory. Name only the small "
-            "presets: --presets=fast,compact,plus."
-        ) from error
-    return result, time.perf_counter() - start
+    with contextlib.closing(Worker()) as worker:
+        return worker.call(name, function, *arguments), time.perf_counter() - start
 
 
 def _prepare_data(settings: dict[str, Any]) -> None:

@@ -11,11 +11,10 @@ from pgma_tf.benchmark import arithmetic
 from pgma_tf.config import Config, Settings, flatten, freeze
 from pgma_tf.data.dataset import Examples
 from pgma_tf.features.pipeline import Features
-from pgma_tf.methods import configured_class
-from pgma_tf.methods.replay import ReplayMethod
+from pgma_tf.methods.quirks import with_quirks
 from pgma_tf.training.chunks import CHUNK
 from pgma_tf.training.loop import Progress, TaskLoop
-from pgma_tf.training.method import InputSpec, TaskData
+from pgma_tf.training.method import InputSpec, Method, TaskData
 
 _MNIST = InputSpec((28, 28), is_pixels=True)
 _TASK_EXAMPLES = 12000
@@ -39,11 +38,9 @@ def extraction(config: Config, examples: Examples, seconds: float) -> tuple[int,
     return features.spec.width, len(x) / _median_time(lambda: features(x), seconds)
 
 
-def build(config: Config) -> ReplayMethod:
+def build(config: Config) -> Method:
     """Returns a config's method at MNIST's sizes."""
-    method = configured_class(config)(config, _MNIST, outputs=10)
-    assert isinstance(method, ReplayMethod)
-    return method
+    return with_quirks(config)(config, _MNIST, 10)
 
 
 class Trial:

@@ -11,6 +11,7 @@ run `ridge` is that method with the preset `fast`. Leave the machine idle meanwh
 """
 
 import math
+from typing import Any
 
 from absl import flags
 
@@ -18,10 +19,14 @@ from pgma_tf import experiment, storage
 from pgma_tf.benchmark import suite
 from pgma_tf.cli.arguments import Overrides
 from pgma_tf.config import Config, apply_overrides, get_config
+from pgma_tf.config.building import identity
+from pgma_tf.config.loading import share_settings
 from pgma_tf.errors import UserError
-from pgma_tf.methods import method_class
 from pgma_tf.reporting import speed
+from pgma_tf.reporting.formats import aligned
 from pgma_tf.storage import ownership
+
+_OTHER_RUNS = {"ridge": ("mnist:fast", ("method", "ridge"))}  # For --runs, beside the presets.
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -36,9 +41,10 @@ def define_flags(values: flags.FlagValues) -> None:
 
 def run(values: flags.FlagValues, overrides: Overrides) -> None:
     """Prints the tables, and writes the figures if asked to."""
-    steps = {preset: _config(preset, overrides) for preset in values.presets}
-    runs = {name: _run_config(name, overrides) for name in values.runs}
-    features = {name: _checked(name, overrides) for name in values.features}
+    steps, runs, features = _configs(values, overrides)
+    for config in (*steps.values(), *(runs[name] for name in runs.keys() - _OTHER_RUNS)):
+        if "wae.kind" not in identity(config) or config.train.distribute != "none":
+            raise UserError("The benchmark times plus, pgma or gr, and on one device.")
     if not (steps or runs or features) or not 0 < values.seconds < math.inf:
         raise UserError(
             "There is nothing to time. Give --presets, --runs or --features, and --seconds over 0."
@@ -51,28 +57,19 @@ def run(values: flags.FlagValues, overrides: Overrides) -> None:
     figures = suite.measure(steps, runs, values.seconds, features) | {"overrides": overrides}
     hardware = figures["hardware"]
     print(f"\n{hardware['processor']}, {hardware['cores']} cores, {hardware['gpus']} GPUs\n")
-    print("\n".join(speed.tables(figures)))
+    print("\n\n".join(speed.tables(figures, aligned)))
     if output:
         storage.write_json(output, figures)
 
 
-def _checked(name: str, overrides: Overrides) -> Config:
-    return experiment.check(apply_overrides(get_config(name), {"data.num_tasks": 5, **overrides}))
+def _configs(values: flags.FlagValues, overrides: Overrides) -> list[dict[str, Config]]:
+    """Returns the configs of the steps, the whole runs and the extractors, by name."""
 
+    def config(name: str, *more: Any) -> Config:
+        return apply_overrides(get_config(name), {"data.num_tasks": 5, **overrides, **dict(more)})
 
-def _run_config(name: str, overrides: Overrides) -> Config:
-    if name == "ridge":
-        return _checked("mnist:fast", {**overrides, "method": name})
-    return _config(name, overrides)
-
-
-def _config(preset: str, overrides: Overrides) -> Config:
-    config = _checked(f"mnist:{preset}", overrides)
-    from pgma_tf.methods.replay import ReplayMethod
-
-    if (
-        not issubclass(method_class(config.method), ReplayMethod)
-        or config.train.distribute != "none"
-    ):
-        raise UserError("The benchmark times pgma or gr on one device. Leave that setting out.")
-    return config
+    steps = {preset: config(f"mnist:{preset}") for preset in values.presets}
+    runs = {name: config(*_OTHER_RUNS.get(name, [f"mnist:{name}"])) for name in values.runs}
+    groups = steps, runs, {name: config(name) for name in values.features}
+    share_settings([each for group in groups for each in group.values()])
+    return [{name: experiment.check(each) for name, each in group.items()} for group in groups]

@@ -10,7 +10,7 @@ from absl import flags
 from pgma_tf.cli.arguments import Overrides
 from pgma_tf.errors import UserError
 from pgma_tf.grid import compare
-from pgma_tf.reporting.tables import markdown, write_texts
+from pgma_tf.reporting.tables import markdown, write_table
 from pgma_tf.storage import user_path
 
 
@@ -33,6 +33,6 @@ def run(values: flags.FlagValues, overrides: Overrides) -> None:
         from pgma_tf.reporting.figures import save_groups
 
         stem = user_path(values.output) / "compare"
-        write_texts(table, stem)
+        write_table(table, stem)
         save_groups(groups, stem.with_suffix(".png"))
         print(f"Wrote {stem}.md, .tex, .csv and .png")

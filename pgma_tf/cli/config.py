@@ -1,4 +1,4 @@
-"""Lists every setting of an experiment, with its value and meaning.
+"""Lists each setting that an experiment reads, with its value and meaning.
 
 pgma config --config=mnist --config.data.num_tasks=5
 """
@@ -6,7 +6,8 @@ pgma config --config=mnist --config.data.num_tasks=5
 from absl import flags
 
 from pgma_tf.cli.arguments import Overrides, define_config, read_config
-from pgma_tf.config import apply_overrides, flatten, freeze, from_settings, plugins
+from pgma_tf.config import apply_overrides, flatten, freeze, plugins
+from pgma_tf.config.building import from_settings
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -21,5 +22,6 @@ def run(values: flags.FlagValues, overrides: Overrides) -> None:
     else:
         config = apply_overrides(from_settings({}), overrides)
     settings = flatten(freeze(config))
-    for key, entry in plugins.schema_for(settings).items():
-        print(f"{f'{key} = {settings[key]!r}':<44}  {entry.meaning}")
+    schema = plugins.schema_for(settings)
+    for key in plugins.keys_read(settings):
+        print(f"{f'{key} = {settings[key]!r}':<44}  {schema[key].meaning}")

@@ -9,8 +9,9 @@ from pgma_tf import storage
 from pgma_tf.cli import own_data
 from pgma_tf.cli.arguments import Overrides
 from pgma_tf.errors import UserError, unknown
-from pgma_tf.reporting import classes
-from pgma_tf.runs.predict import evaluate
+from pgma_tf.own import scores
+from pgma_tf.own.predict import evaluate
+from pgma_tf.own.readers import Request
 from pgma_tf.storage import ownership
 
 
@@ -18,7 +19,7 @@ def define_flags(values: flags.FlagValues) -> None:
     """Adds the command's flags."""
     own_data.define_model(values)
     own_data.define_data(values)
-    text = f"Also write the table to this file: {', '.join(classes.FORMATS)}."
+    text = f"Also write the table to this file: {', '.join(scores.FORMATS)}."
     flags.DEFINE_string("output", None, text, flag_values=values)
     text = "Also write the confusion matrix to such a file."
     flags.DEFINE_string("confusion", None, text, flag_values=values)
@@ -33,14 +34,13 @@ def run(values: flags.FlagValues, overrides: Overrides) -> None:
     if len({path.resolve() for path in paths.values()}) < len(paths):
         raise UserError("--output and --confusion name the same file. Give each its own.")
     for name, path in paths.items():
-        if path.suffix.lower() not in classes.FORMATS:
-            raise unknown(f"kind of --{name}", path.suffix, classes.FORMATS)
+        if path.suffix.lower() not in scores.FORMATS:
+            raise unknown(f"kind of --{name}", path.suffix, scores.FORMATS)
         if not values.overwrite:
-            ownership.require_replaceable(path, classes.HEADS, "give --overwrite")
-    request = own_data.read_request(values, labelled=True, split="test")
-    scores = evaluate(model, data, request, values.allow)
-    print(classes.summary(scores))
-    if table := paths.get("output"):
-        storage.write_text(table, classes.FORMATS[table.suffix.lower()](scores))
-    if matrix := paths.get("confusion"):
-        storage.write_text(matrix, classes.GRID_FORMATS[matrix.suffix.lower()](scores.matrix()))
+            ownership.require_replaceable(path, scores.HEADS, "give --overwrite")
+    request = Request.of(values, labelled=True, split="test")
+    counts = evaluate(model, data, request, values.allow)
+    print(scores.summary(counts))
+    for name, path in paths.items():
+        rows = counts.table() if name == "output" else counts.matrix()
+        storage.write_text(path, scores.FORMATS[path.suffix.lower()](rows))

@@ -8,7 +8,7 @@ from absl import flags
 import pgma_tf
 from pgma_tf.cli import own_data
 from pgma_tf.cli.arguments import Overrides
-from pgma_tf.storage.manifest import Manifest
+from pgma_tf.manifest import Manifest
 
 
 def define_flags(values: flags.FlagValues) -> None:

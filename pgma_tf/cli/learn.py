@@ -10,7 +10,9 @@ from absl import flags
 
 from pgma_tf.cli import own_data
 from pgma_tf.cli.arguments import Overrides, define_config, read_config
-from pgma_tf.runs.learn import teach
+from pgma_tf.errors import UserError
+from pgma_tf.own.learn import teach
+from pgma_tf.own.readers import Request
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -24,6 +26,8 @@ def run(values: flags.FlagValues, overrides: Overrides) -> None:
     """Learns the task and saves the model."""
     model, data = (own_data.required_path(values, name) for name in ("model", "data"))
     own_data.take_table_settings(values, overrides)
-    request = own_data.read_request(values, labelled=True, split="train")
+    request = Request.of(values, labelled=True, split="train")
+    if "data.path" in overrides:
+        raise UserError("The learn command takes its file from --data, not config.data.path.")
     config = read_config(values, overrides) if values.config else None
     print(teach(model, data, request, config, overrides, values.allow))

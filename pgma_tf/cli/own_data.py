@@ -7,11 +7,9 @@ from absl import flags
 
 from pgma_tf.cli.arguments import Overrides
 from pgma_tf.config.loading import parse_value
-from pgma_tf.data.own import Request
 from pgma_tf.errors import UserError
+from pgma_tf.own.readers.records import TABLE_OPTIONS
 from pgma_tf.storage import user_path
-
-_TABLE_FLAGS = ("label_column", "columns", "ignore", "categories", "sheet", "encoding", "decimal")
 
 
 def define_model(values: flags.FlagValues) -> None:
@@ -41,7 +39,7 @@ def define_table(values: flags.FlagValues) -> None:
     text = "Columns to take as categories, even if they hold numbers or many different values."
     flags.DEFINE_list("categories", [], text, flag_values=values)
     flags.DEFINE_string("sheet", None, "The sheet of an .xlsx file.", flag_values=values)
-    text = "The table's encoding, if not UTF-8, UTF-16 or cp1252."
+    text = "The table's encoding, if not UTF-8: cp1252, utf-16, gb18030, ..."
     flags.DEFINE_string("encoding", None, text, flag_values=values)
     text = "The table's decimal mark, if it is unclear."
     flags.DEFINE_enum("decimal", None, [".", ","], text, flag_values=values)
@@ -55,12 +53,12 @@ def define_overwrite(values: flags.FlagValues) -> None:
 
 def table_settings(values: flags.FlagValues) -> dict[str, Any]:
     """Returns the table's flags that were given, as settings of `config.data`."""
-    return {f"data.{name}": values[name].value for name in _TABLE_FLAGS if values[name].value}
+    return {f"data.{name}": values[name].value for name in TABLE_OPTIONS if values[name].value}
 
 
 def take_table_settings(values: flags.FlagValues, overrides: Overrides) -> None:
     """Gives the table's flags the values of their keys of `config.data`, where those are set."""
-    for name in _TABLE_FLAGS:
+    for name in TABLE_OPTIONS:
         if (key := f"data.{name}") in overrides and not values[name].value:
             values[name].value = parse_value(key, overrides.pop(key))
 
@@ -82,22 +80,6 @@ def output_path(values: flags.FlagValues, name: str = "output") -> Path:
     if target == data or is_of_model or target.is_dir():
         raise UserError(f"--{name}={output} is a folder, the data or the model. Name a new file.")
     return output
-
-
-def read_request(values: flags.FlagValues, labelled: bool, split: str) -> Request:
-    """Returns how the flags say to read `--data`."""
-    columns = tuple(values.columns)
-    return Request(
-        labelled,
-        values.label_column,
-        columns,
-        values.encoding,
-        values.decimal,
-        split,
-        ignore=tuple(values.ignore),
-        categories=tuple(values.categories),
-        sheet=values.sheet,
-    )
 
 
 def refuse_overrides(overrides: Overrides) -> None:

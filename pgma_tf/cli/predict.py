@@ -8,7 +8,8 @@ from absl import flags
 from pgma_tf import console
 from pgma_tf.cli import own_data
 from pgma_tf.cli.arguments import Overrides
-from pgma_tf.runs.predict import write_predictions
+from pgma_tf.own.predict import write_predictions
+from pgma_tf.own.readers import Request
 from pgma_tf.storage import ownership
 
 
@@ -26,7 +27,7 @@ def run(values: flags.FlagValues, overrides: Overrides) -> None:
     own_data.refuse_overrides(overrides)
     model, data = (own_data.required_path(values, name) for name in ("model", "data"))
     output = own_data.output_path(values)
-    request = own_data.read_request(values, labelled=False, split="test")
+    request = Request.of(values, labelled=False, split="test")
     count = write_predictions(
         model, data, request, output, values.allow, values.probabilities, values.overwrite
     )

@@ -15,7 +15,7 @@ from pgma_tf.cli.arguments import Overrides, define_config, define_jobs, define_
 from pgma_tf.errors import UserError
 from pgma_tf.grid.jobs import print_failures, print_plan, run_jobs, shard
 from pgma_tf.grid.search import Search, combinations, parse_grid
-from pgma_tf.reporting.terminal import aligned
+from pgma_tf.reporting.formats import aligned
 from pgma_tf.storage import user_path
 
 

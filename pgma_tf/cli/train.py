@@ -17,6 +17,7 @@ from pgma_tf.cli import own_data
 from pgma_tf.cli.arguments import Overrides, define_config, define_jobs, read_config
 from pgma_tf.config import Config
 from pgma_tf.errors import UserError
+from pgma_tf.reporting.tables import markdown
 from pgma_tf.reporting.terminal import summary
 from pgma_tf.storage import user_path
 from pgma_tf.training import cluster
@@ -63,7 +64,7 @@ def _run_seeds(given: Config, workdir: Path, seeds: int, processes: int | None) 
     every = jobs.for_seeds(given, seeds, workdir)
     failures = jobs.run_jobs([job for job in every if not job.is_finished], processes, lean=False)
     if finished := [job.workdir for job in every if job.name not in failures]:
-        print(f"\n{compare.for_terminal(compare.group(compare.find_runs(finished)))}\n")
+        print(f"\n{markdown(compare.table(compare.group(compare.find_runs(finished))))}")
     jobs.print_failures(failures)
     return 1 if failures else 0
 

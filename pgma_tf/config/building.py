@@ -3,55 +3,19 @@
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
-from ml_collections import ConfigDict, FieldReference, FrozenConfigDict
+from ml_collections import ConfigDict, FrozenConfigDict
 
 from pgma_tf.config import plugins
-from pgma_tf.config.fields import (
-    RECIPE_INPUTS,
-    Editable,
-    Recipe,
-    Recommended,
-    Settings,
-    TaskCount,
-    field_of,
-    put,
-)
-from pgma_tf.config.plugins import Schema
-from pgma_tf.config.schema import SCHEMA, unknown_key
+from pgma_tf.config.editable import Editable, Recipe, resolved
+from pgma_tf.config.presets import METHOD_OF_PRESET
+from pgma_tf.config.schema import SCHEMA, Settings, checked, unknown_key
 from pgma_tf.errors import UserError, unknown
 
 Config: TypeAlias = ConfigDict
 
-_ADDED_KEYS = (  # Since format 1.
-    "data.sort_rows",
-    "data.order_seed",
-    "data.classes_per_task",
-    "data.ignore",
-    "data.categories",
-    "data.sheet",
-    "features.categorical",
-    "features.recipe",
-    "features.precision",
-    "solver.init_scale",
-    "solver.fresh_codes",
-    "hypernetwork.output_dropout",
-    "hypernetwork.init_scale",
-    "wae.batch_norm",
-    "wae.winograd",
-    "wae.shared_prior",
-    "wae.pretrain_target",
-    "replay.with_replacement",
-    "plus.same_dropout",
-    "train.batches",
-    "train.shared_adam_count",
-    "train.precision",
-    "train.distribute",
-    "train.xla",
-)
-
 
 def build_config(preset: str, common: Settings, recipes: Mapping[str, Recipe]) -> Config:
-    """Returns an experiment's locked config.
+    """Returns an experiment's config.
 
     Args:
         preset: The key of `recipes` to follow.
@@ -62,43 +26,17 @@ def build_config(preset: str, common: Settings, recipes: Mapping[str, Recipe]) -
     """
     if preset not in recipes:
         raise unknown("preset", preset, recipes)
-    config = from_settings({**common, "preset": preset}).unlock()
-    recipe = recipes[preset]
-    for key, entry in config.declare().items():
-        if key not in RECIPE_INPUTS:
-            put(config, key, Recommended(key, entry._replace(default=config[key]), recipe, config))
-    return config.lock()
+    method = {"method": METHOD_OF_PRESET[preset]} if preset in METHOD_OF_PRESET else {}
+    return Editable(method | common | {"preset": preset}, recipes[preset], {})
 
 
-def from_settings(settings: Mapping[str, Any]) -> Config:
-    """Returns a locked config with `settings` over the defaults."""
-    schema = plugins.schema_for(settings)
-    given = {key: checked(key, value, schema) for key, value in settings.items()}
-    config = Editable()
-    for key, entry in SCHEMA.items():
-        put(config, key, FieldReference(given.get(key, entry.default), entry.rule.type))
-    count = TaskCount(config.data.num_tasks, config.data.get_ref("classes_per_task"))
-    count.is_set = "data.num_tasks" in given and bool(config.data.classes_per_task)
-    put(config, "data.num_tasks", count)
-    config.declare()
-    config.update_from_flattened_dict({key: given[key] for key in given.keys() - SCHEMA.keys()})
-    return config.lock()
-
-
-def checked(key: str, value: Any, schema: Schema = SCHEMA) -> Any:
-    """Returns `value` if the schema allows it for `key`, a list as a tuple."""
-    if key not in schema:
-        raise unknown_key(key, schema)
-    value = tuple(value) if isinstance(value, list) else value
-    if not schema[key].rule.allows(value):
-        raise UserError(f"config.{key} is {value!r}, but must be {schema[key].rule.words}.")
-    return value
+def from_settings(settings: Settings) -> Config:
+    """Returns a config with `settings` over the defaults. They may be for several methods."""
+    return Editable({}, None, _checked(settings), excused=settings)
 
 
 def flatten(config: Config | Mapping[str, Any]) -> Settings:
     """Returns the values of a config, or of its nested dictionary, by dotted key."""
-    if isinstance(config, Editable):
-        config.declare()
     settings: Settings = {}
     for name, value in config.items():
         if isinstance(value, ConfigDict | Mapping):
@@ -110,10 +48,13 @@ def flatten(config: Config | Mapping[str, Any]) -> Settings:
 
 def freeze(config: Config | Mapping[str, Any]) -> Config:
     """Returns a checked copy, complete with defaults, that later changes do not reach."""
-    settings = flatten(config)
-    following = checked("follow_data", settings.get("follow_data", ()))
-    settings["follow_data"] = tuple(key for key in following if not _is_set(config, key))
-    frozen = FrozenConfigDict(from_settings(settings).to_dict())
+    settings = resolved({}, None, _checked(flatten(config)))
+    if misspelt := set(settings["follow_data"]) - settings.keys():
+        raise unknown_key(min(misspelt), settings)
+    if isinstance(config, Editable):
+        plugins.require_read(config.given.keys() - config.excused, settings)
+        settings["follow_data"] = tuple(k for k in settings["follow_data"] if k not in config.given)
+    frozen = _frozen(settings)
     _check_protocol(frozen.data)
     if frozen.train.batch_size < 2:
         raise UserError("config.train.batch_size must be at least 2: the MMD compares examples.")
@@ -141,19 +82,29 @@ def _check_protocol(data: Config) -> None:
         )
 
 
+def _checked(settings: Settings) -> Settings:
+    schema = plugins.schema_for(settings)
+    return {key: checked(key, value, schema) for key, value in settings.items()}
+
+
+def _frozen(settings: Settings) -> Config:
+    nested: dict[str, Any] = {}
+    for key, value in settings.items():
+        section, _, name = key.rpartition(".")
+        (nested.setdefault(section, {}) if section else nested)[name] = value
+    return FrozenConfigDict(nested)
+
+
 def as_stored(values: Config | Mapping[str, Any]) -> Config:
-    """Returns a config from a file, frozen and with the schema's defaults. It imports nothing.
+    """Returns a config from a file, frozen. It imports nothing.
 
     So the settings that its method and extractor declare stay unchecked, until `freeze`.
     """
-    settings = flatten(values)
-    named = {key: checked(key, settings.pop(key)) for key in plugins.CLASS_KEYS if key in settings}
-    sections = {key.partition(".")[0] for key in SCHEMA}
-    declared = {k: v for k, v in settings.items() if "." in k and k.split(".")[0] not in sections}
-    config = ConfigDict(freeze({k: v for k, v in settings.items() if k not in declared}).to_dict())
-    for key, value in (named | declared).items():
-        put(config, key, value)
-    return FrozenConfigDict(config)
+    settings = {key: setting.default for key, setting in SCHEMA.items()}
+    for key, value in flatten(values).items():
+        is_declared = "." in key and key.partition(".")[0] not in plugins.OUR_SECTIONS
+        settings[key] = value if is_declared else checked(key, value, SCHEMA)
+    return _frozen(settings)
 
 
 def portable(config: Config) -> dict[str, Any]:
@@ -164,34 +115,16 @@ def portable(config: Config) -> dict[str, Any]:
     return values
 
 
-def identity(config: Config) -> dict[str, Any]:
-    """Returns a config for a hash that is stored. A key added to the schema must not change it."""
-    values = portable(config)
-    for key in _ADDED_KEYS:
-        section, name = key.split(".")
-        if values[section][name] == SCHEMA[key].default:
-            del values[section][name]
-    return values
+def identity(config: Config) -> Settings:
+    """Returns the portable settings that a run reads. Two configs that agree in them are one."""
+    settings = flatten(portable(config))
+    return {key: settings[key] for key in plugins.keys_read(settings)}
 
 
 def left_to_preset(config: Config | Mapping[str, Any]) -> set[str]:
     """Returns the keys whose values come from the preset, since the user has not set them."""
+    if not isinstance(config, Editable):
+        return set()
     # The top level and `data` name the run, so a workdir never supplies them.
-    keys = [k for k in flatten(config) if not k.startswith("data.") or k == "data.sort_rows"]
-    fields = {key: _recommended(config, key) for key in keys}
-    return {key for key, field in fields.items() if field is not None and not field.is_set}
-
-
-def _is_set(config: Config | Mapping[str, Any], key: str) -> bool:
-    """Tells whether the user has given a value of their own to a field that had a recipe."""
-    if key not in SCHEMA:
-        raise unknown_key(key, SCHEMA)
-    field = _recommended(config, key)
-    return field is not None and field.is_set
-
-
-def _recommended(config: Config | Mapping[str, Any], key: str) -> Recommended | None:
-    if not isinstance(config, ConfigDict) or isinstance(config, FrozenConfigDict):
-        return None
-    field = field_of(config, key)
-    return field if isinstance(field, Recommended) else None
+    keys = {key for key in flatten(config) if "." in key and not key.startswith("data.")}
+    return {*keys, "data.sort_rows", "retired"} - config.given.keys()

@@ -2,25 +2,23 @@
 
 from typing import Any
 
-from pgma_tf.config.building import Config, Settings, as_stored, flatten
+from pgma_tf.config.building import Config, as_stored, flatten, identity
+from pgma_tf.config.schema import Settings
 
 # These change no result; the data is known by its checksums.
 FREE_KEYS = ("data.dir", "data.path", "train.checkpoint_seconds", "train.distribute")
 LENGTH_KEYS = ("train.steps_per_task", "train.epochs", "train.min_steps", "train.max_steps")
-_UNREAD_WITH_A_MODEL = ("vectors", "steps", "recipe", "precision")  # Of `config.features`.
 
 
 def changed_keys(stored: dict[str, Any], config: Config) -> list[str]:
     """Returns the settings in which a stored config differs from `config`.
 
-    A key that only one of them has belongs to another method or extractor, or to another version.
+    Keys that the present run does not read, or that the stored one lacks, do not count.
     """
-    old, new = flatten(as_stored(stored)), flatten(config)
+    old, new = flatten(as_stored(stored)), identity(config)
     free = {*FREE_KEYS, *set(old["follow_data"]).intersection(new["follow_data"])}
     if not new["features.categorical"]:  # The table decides.
         free.add("features.categorical")
-    if old["features.model"] and new["features.model"]:
-        free |= {f"features.{name}" for name in _UNREAD_WITH_A_MODEL}
     keys = [key for key in new if old.get(key, new[key]) != new[key] and key not in free]
     return [key for key in keys if key != "follow_data"] or keys
 

@@ -2,16 +2,16 @@
 
 import ast
 import runpy
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from ml_collections import ConfigDict
 
 from pgma_tf.config import plugins
-from pgma_tf.config.building import Config, checked, flatten, from_settings
-from pgma_tf.config.fields import Editable
-from pgma_tf.config.schema import SCHEMA
+from pgma_tf.config.building import Config, flatten, from_settings
+from pgma_tf.config.editable import Editable
+from pgma_tf.config.schema import SCHEMA, Schema, checked
 from pgma_tf.errors import UserError, unknown
 
 
@@ -44,7 +44,10 @@ def get_config(name: str) -> Config:
         raise UserError(f"{path} failed with {type(error).__name__}: {error}") from error
     if not isinstance(config, ConfigDict):
         raise UserError(f"{path} must define get_config(), which returns a ConfigDict.")
-    return config if isinstance(config, Editable) else from_settings(flatten(config))
+    if not isinstance(config, Editable):
+        return from_settings(flatten(config))
+    config.excused.update(config.given)  # A file may hold settings for several methods.
+    return config
 
 
 def _find(file: str) -> Path:
@@ -66,19 +69,26 @@ def apply_overrides(config: Config, overrides: Mapping[str, Any]) -> Config:
         if key in fixed and value != config[key]:
             raise UserError(f"config.{key} comes with the experiment: use --config=NAME:PRESET.")
         schema = SCHEMA if key in SCHEMA else plugins.schema_for(flatten(config))
-        read = parse_value if isinstance(value, str) else checked
-        config.update_from_flattened_dict({key: read(key, value, schema)})
+        config[key] = parse_value(key, value, schema) if isinstance(value, str) else value
     return config
 
 
-def parse_value(key: str, text: str, schema: plugins.Schema = SCHEMA) -> Any:
+def share_settings(configs: Sequence[Config]) -> None:
+    """Lets one command's configs hold what the user has set, if any of them reads it."""
+    given = {key for config in configs for key in config.given.keys() - config.excused}
+    plugins.require_read(given, *map(flatten, configs))
+    for config in configs:
+        config.excused.update(given)
+
+
+def parse_value(key: str, text: str, schema: Schema = SCHEMA) -> Any:
     """Reads a value for `key`. A tuple needs no brackets: `600,600`."""
-    kind = schema[key].rule.type if key in schema else str
+    kind = schema[key].values.type if key in schema else str
     value: Any = {"none": None, "true": True, "false": False}.get(text.lower(), text)
     if kind is str:
-        is_none = value is None and (key not in schema or schema[key].rule.optional)
+        is_none = value is None and (key not in schema or schema[key].values.optional)
         return checked(key, None if is_none else text, schema)
-    if kind is tuple and schema[key].rule.allows(("text",)) and not text.startswith(("(", "[")):
+    if kind is tuple and schema[key].values.allows(("text",)) and not text.startswith(("(", "[")):
         return checked(key, tuple(name.strip() for name in text.split(",") if name.strip()), schema)
     try:
         value = ast.literal_eval(text)

@@ -12,52 +12,56 @@ from pathlib import Path
 from typing import Any
 
 from pgma_tf import runtime
-from pgma_tf.config.schema import SCHEMA, Key, Setting
+from pgma_tf.config.schema import SCHEMA, Schema, Setting
 from pgma_tf.errors import UserError, unknown
 
-# "module.Class", in `pgma_tf.methods` and in `pgma_tf.features`.
+# "module.Class", in `pgma_tf.methods` and in `pgma_tf`.
 METHODS = {
     "pgma": "pgma.PGMA",
-    "adam": "adam.SolverMethod",
-    "ewc": "ewc.EWC",
-    "imm": "imm.IMM",
-    "gr": "gr.GenerativeReplay",
-    "lwf": "lwf.LearningWithoutForgetting",
-    "er": "er.ExperienceReplay",
-    "lda": "lda.LDA",
-    "joint": "joint.Joint",
-    "ridge": "ridge.Ridge",
+    "plus": "plus.PGMAPlus",
+    "adam": "solver_method.SolverMethod",
+    "ewc": "baselines.ewc.EWC",
+    "imm": "baselines.imm.IMM",
+    "gr": "baselines.gr.GenerativeReplay",
+    "lwf": "baselines.lwf.LearningWithoutForgetting",
+    "er": "baselines.er.ExperienceReplay",
+    "lda": "baselines.lda.LDA",
+    "joint": "baselines.joint.Joint",
+    "ridge": "baselines.ridge.Ridge",
 }
 EXTRACTORS = {
-    "pixels": "base.Pixels",
-    "numbers": "base.Numbers",
-    "columns": "base.ScaledColumns",
-    "table": "table.Table",
-    "patches": "patches.Patches",
-    "cnn": "cnn.TrainedCNN",
-    "word_vectors": "word_vectors.MeanWordVector",
-    "image_model": "pretrained.ImageModel",
-    "sentence_model": "pretrained.SentenceModel",
-    "keras_model": "pretrained.KerasModel",
+    "pixels": "features.base.Pixels",
+    "numbers": "features.base.Numbers",
+    "table": "own.table_features.TableFeatures",
+    "patches": "features.patches.Patches",
+    "cnn": "features.cnn.TrainedCNN",
+    "word_vectors": "features.word_vectors.MeanWordVector",
+    "image_model": "features.pretrained.ImageModel",
+    "sentence_model": "features.pretrained.SentenceModel",
+    "keras_model": "features.pretrained.KerasModel",
 }
 # For each key that names a class: its short names, their package, and its base class.
 _KINDS = {
     "method": (METHODS, "pgma_tf.methods", "pgma_tf.training.method:Method"),
-    "features.kind": (EXTRACTORS, "pgma_tf.features", "pgma_tf.features.base:Extractor"),
+    "features.kind": (EXTRACTORS, "pgma_tf", "pgma_tf.features.base:Extractor"),
 }
 CLASS_KEYS = tuple(_KINDS)
 
-# Every config holds the settings of these, as in format 1. So the schema has their keys, and
-# reading a config need not import the classes, and with them TensorFlow.
+OUR_SECTIONS = {key.partition(".")[0] for key in SCHEMA}
+
+# These declare no settings, so reading a config need not import them, and with them TensorFlow.
 _IN_SCHEMA = {
-    "method": ("pgma", "adam", "ewc", "imm", "gr", "lda", "joint"),
+    "method": ("pgma", "plus", "adam", "ewc", "imm", "gr", "lda", "joint"),
     "features.kind": (
-        *("auto", "pixels", "numbers", "columns", "table", "cnn", "word_vectors"),
+        *("auto", "pixels", "numbers", "table", "cnn", "word_vectors"),
         *("image_model", "sentence_model", "keras_model"),
     ),
 }
-
-Schema = Mapping[str, Key]
+# The keys and sections that a run reads whatever its method.
+_ALWAYS_READ = (
+    *("name", "preset", "method", "seed", "follow_data", "retired", "data", "features"),
+    *("train.distribute", "train.eval_every", "train.checkpoint_seconds"),
+)
 
 
 def is_outside(name: Any) -> bool:
@@ -81,22 +85,46 @@ def resolve(key: str, name: str) -> Any:
         ) from error
 
 
-def check_name(key: str, name: str) -> None:
-    """Refuses a short name that is not ours, and imports nothing."""
-    short_names = _KINDS[key][0]
-    if not is_outside(name) and name not in short_names:
-        raise UserError(f"{unknown(key, name, short_names)} Your own is written module:Name.")
-
-
 def class_for(key: str, name: str) -> Any:
     """Returns the class that `name` stands for, as a value of `method` or `features.kind`."""
-    check_name(key, name)
     short_names, package, base_name = _KINDS[key]
-    path = name if is_outside(name) else f"{package}.{short_names[name].replace('.', ':')}"
+    if not is_outside(name) and name not in short_names:
+        raise UserError(f"{unknown(key, name, short_names)} Your own is written module:Name.")
+    path = name if is_outside(name) else ":".join(f"{package}.{short_names[name]}".rsplit(".", 1))
     found, base = resolve(key, path), resolve(key, base_name)
     if not (isinstance(found, type) and issubclass(found, base)):
         raise UserError(f"config.{key}={name} is not a subclass of pgma_tf.{base.__name__}.")
     return found
+
+
+def tuned_as(method: str) -> str:
+    """Returns the method whose tuned settings `method` gets: its nearest parent among ours."""
+    if not is_outside(method):
+        return method
+    short_names = {f"pgma_tf.methods.{path}": name for name, path in METHODS.items()}
+    parents = (f"{base.__module__}.{base.__name__}" for base in class_for("method", method).__mro__)
+    return next((short_names[path] for path in parents if path in short_names), method)
+
+
+def keys_read(settings: Mapping[str, Any]) -> list[str]:
+    """Returns the keys that a run with `settings` reads."""
+    read = (*_ALWAYS_READ, *class_for("method", settings["method"]).reads)
+    return [key for key in schema_for(settings) if key not in SCHEMA or _is_among(key, read)]
+
+
+def require_read(keys: Iterable[str], *runs: Mapping[str, Any]) -> None:
+    """Refuses keys that the user has set, if none of some runs would read them."""
+    for key in sorted(keys):
+        if not (_is_among(key, _ALWAYS_READ) or any(key in keys_read(run) for run in runs)):
+            methods = sorted({run["method"] for run in runs})
+            advice = "Leave it out"
+            if any(map(is_outside, methods)):
+                advice += ", or add it to the `reads` of your class"
+            raise UserError(f"config.{key} has no effect on {' or '.join(methods)}. {advice}.")
+
+
+def _is_among(key: str, names: tuple[str, ...]) -> bool:
+    return key in names or key.partition(".")[0] in names
 
 
 def run_checks(config: Any) -> None:
@@ -117,22 +145,21 @@ def schema_for(settings: Mapping[str, Any]) -> Schema:
 
 
 @functools.cache
-def declared_keys(owner: type) -> dict[str, Key]:
-    """Returns the keys in the `settings` of a class and its bases that the schema lacks."""
-    taken = {key.partition(".")[0] for key in SCHEMA}
+def declared_keys(owner: type) -> Schema:
+    """Returns the keys in the `settings` of a class and its bases."""
     keys = {}
     for base in reversed(owner.__mro__):
         settings = vars(base).get("settings")
         for key, setting in settings.items() if isinstance(settings, Mapping) else ():
-            if setting is SCHEMA.get(key):
-                continue
-            is_free = re.fullmatch(r"[a-z]\w*\.[a-z]\w*", key) and key.split(".")[0] not in taken
+            is_free = (
+                re.fullmatch(r"[a-z]\w*\.[a-z]\w*", key) and key.split(".")[0] not in OUR_SECTIONS
+            )
             if not (is_free and isinstance(setting, Setting)):
                 raise UserError(
                     f"{base.__name__}.settings has '{key}'. Each entry must be a pgma_tf.Setting "
                     "in a section of its own, such as 'decay.strength'."
                 )
-            keys[key] = setting.as_key()
+            keys[key] = setting
     return keys
 
 

@@ -1,6 +1,10 @@
 """The parts of presets that several experiments share. docs/fidelity.md gives their sources."""
 
-from pgma_tf.config.building import Recipe, Settings
+from pgma_tf.config.editable import Recipe
+from pgma_tf.config.schema import Settings
+
+# Every other preset runs `pgma`, unless the user names a method.
+METHOD_OF_PRESET = dict.fromkeys(("plus", "fast", "pretrained", "patches"), "plus")
 
 IMAGE_MODEL = "timm/resnet18.a1_in1k"
 ENGLISH_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
@@ -73,12 +77,7 @@ PLUS_FEATURES: Settings = PLUS_PIXELS | {
     "train.batch_size": 64,
     "train.decay_floor": 0.015,
 }
-# The presets for pretrained features were tuned with the two optional changes, and so keep them.
-PLUS_PRETRAINED: Settings = PLUS_FEATURES | {
-    "plus.temperature": 1.0,
-    "plus.code_noise": 0.05,
-    "plus.reconstructed": 0.2,
-}
+PLUS_PRETRAINED: Settings = PLUS_FEATURES | {"plus.temperature": 1.0}
 PLUS_SENTENCES: Settings = PLUS_PRETRAINED | {
     "plus.gaussians": 1,
     "plus.smoothing": 0.1,
@@ -102,13 +101,13 @@ FAST: Settings = {
 
 
 def patches(method: str, num_tasks: int) -> Settings:
-    """Label-free features of an image's patches, meant for `ridge`. PGMA is untuned on them."""
-    return {"features.kind": "patches"} | (PLUS_FEATURES if method == "pgma" else {})
+    """Label-free features of an image's patches, meant for `ridge`. `plus` is untuned on them."""
+    return {"features.kind": "patches"} | (PLUS_FEATURES if method == "plus" else {})
 
 
-def fast(plus: Recipe) -> Recipe:
-    """Returns the `fast` preset of an experiment, given its `plus`."""
-    return lambda method, num_tasks: plus(method, num_tasks) | FAST
+def fast(tuned: Recipe) -> Recipe:
+    """Returns the `fast` preset of an experiment, given its tuned settings."""
+    return lambda method, num_tasks: tuned(method, num_tasks) | FAST
 
 
 def released(method: str, num_tasks: int) -> Settings:
@@ -124,7 +123,6 @@ def released(method: str, num_tasks: int) -> Settings:
         "hypernetwork.hidden": (1000, 1000),
         "hypernetwork.rows_per_tnet": 10,
         "hypernetwork.keep": 0.7,
-        "hypernetwork.output_dropout": False,
         "hypernetwork.init_scale": 0.01,
         "wae.kind": "conv",
         "wae.hidden": (64, 128, 256),
@@ -137,7 +135,6 @@ def released(method: str, num_tasks: int) -> Settings:
         "wae.updates": 2,
         "wae.shared_prior": True,
         "wae.pretrain_steps": 200,
-        "wae.pretrain_target": "sample",
         "loss.first_reconstruction": 0.05 * 0.1,
         "loss.reconstruction": 0.05 * 0.5 * num_tasks,
         "loss.mmd": 1.0,

@@ -2,12 +2,30 @@
 
 import dataclasses
 import hashlib
+import math
 from typing import Any
 
 import numpy as np
 
-from pgma_tf.data.checks import Label
-from pgma_tf.data.own import Columns
+Label = int | str
+
+
+@dataclasses.dataclass(frozen=True)
+class Columns:
+    """The columns of a table that a model reads. A model stores them with its first task."""
+
+    names: tuple[str, ...]
+    label: str | None = None
+    # Set if the table had no header. Names are then positions from "1", the label's included.
+    width: int | None = None
+    # For each column of categories, its position and its values. Inputs hold a value's position.
+    categories: tuple[tuple[int, tuple[str, ...]], ...] = ()
+
+    @classmethod
+    def parse(cls, content: dict[str, Any]) -> "Columns":
+        """Undoes `dataclasses.asdict` and JSON."""
+        categories = tuple((int(k), tuple(values)) for k, values in content.get("categories", ()))
+        return cls(tuple(content["names"]), content["label"], content["width"], categories)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,6 +57,25 @@ class Dataset:
     origin: dict[str, Any] = dataclasses.field(default_factory=dict)
     labels: tuple[Label, ...] = ()  # What the model should call the classes, if not 0, 1, 2, ...
     columns: Columns | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class InputSpec:
+    """What a method's inputs are. They always arrive as flat rows."""
+
+    shape: tuple[int, ...]
+    is_pixels: bool  # In [0, 1], with `shape` the image's; otherwise standardised features.
+    is_embedding: bool = False  # An extractor's output, and not the data's own columns.
+
+    @property
+    def is_image(self) -> bool:
+        """Whether a row is the pixels of a picture."""
+        return self.is_pixels and len(self.shape) in (2, 3)
+
+    @property
+    def width(self) -> int:
+        """The number of values in a row."""
+        return math.prod(self.shape)
 
 
 def hold_out(examples: Examples, share: float, at_least: int = 0) -> tuple[Examples, Examples]:

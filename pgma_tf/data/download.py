@@ -1,13 +1,12 @@
 """Downloads files from the first source that gives the right bytes, and unpacks them."""
 
 import dataclasses
-import hashlib
 import shutil
 import tarfile
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
-from typing import IO
+from typing import Any
 
 import filelock
 
@@ -21,9 +20,8 @@ class Download:
     """A file on the web."""
 
     url: str
-    sha256: str | None
+    sha256: str
     members: tuple[str, ...] = ()  # The files to take from it, if it is not kept whole.
-    member_sha1: tuple[str, ...] = ()  # Their checksums, where the archive's is not known.
 
     @property
     def name(self) -> str:
@@ -37,11 +35,6 @@ class Download:
 
 
 Source = tuple[Sequence[Download], Path]  # Files, and the folder to put them in.
-
-
-def fetch(downloads: Sequence[Download], folder: Path, advice: str) -> None:
-    """Puts files into `folder`. `advice` tells a user with no network what to put where."""
-    fetch_first([(downloads, folder)], advice)
 
 
 def fetch_first(sources: Sequence[Source], advice: str) -> None:
@@ -66,13 +59,6 @@ def fetch_first(sources: Sequence[Source], advice: str) -> None:
     raise UserError("\n".join([*failures, advice]))
 
 
-def answers(url: str) -> bool:
-    """Tells within seconds whether a server can be reached. TFDS would retry for minutes."""
-    from pgma_tf.data.transfer import accepts_connections
-
-    return accepts_connections(url)
-
-
 def _fetch_one(download: Download, folder: Path) -> None:
     from pgma_tf.data.transfer import TransferError, complete
 
@@ -87,41 +73,21 @@ def _fetch_one(download: Download, folder: Path) -> None:
             if partial.exists() and not partial.stat().st_size:
                 partial.unlink()
             raise
-        if fault := _fault(partial, download):
+        if files.sha256(partial) != download.sha256:
             partial.unlink()
-            raise TransferError(f"{download.url} {fault}.")
-        if not download.members:
+            raise TransferError(f"{download.url} arrived with a wrong checksum.")
+        if download.members:
+            _unpack(partial, download, folder)
+            partial.unlink()
+        else:
             partial.replace(folder / download.name)
-            return
-        # No path inside an archive decides where a file goes.
-        for member, name in zip(_members(partial, download), download.kept, strict=True):
-            with storage.atomic_file(folder / name) as target:
-                shutil.copyfileobj(member, target)
-        partial.unlink()
 
 
-def _fault(path: Path, download: Download) -> str | None:
-    """Says what is wrong with a file that has arrived."""
-    if download.sha256 and files.sha256(path) != download.sha256:
-        return "arrived with a wrong checksum"
-    try:
-        sha1 = tuple(_sha1(member) for member in _members(path, download))
-    except (KeyError, zipfile.BadZipFile, *files.DAMAGE):
-        return "is not the archive expected"
-    return "arrived with a wrong checksum" if download.member_sha1 not in ((), sha1) else None
-
-
-def _sha1(file: IO[bytes]) -> str:
-    return hashlib.file_digest(file, "sha1").hexdigest()  # type: ignore[call-overload]
-
-
-def _members(path: Path, download: Download) -> Iterator[IO[bytes]]:
-    if download.name.endswith(".zip"):
-        with zipfile.ZipFile(path) as zipped:
-            yield from map(zipped.open, download.members)
-    elif download.members:
-        with tarfile.open(path) as tar:
-            for name in download.members:
-                if (member := tar.extractfile(name)) is None:
-                    raise KeyError(name)
-                yield member
+def _unpack(path: Path, download: Download, folder: Path) -> None:
+    """Copies the members out. No path inside an archive decides where a file goes."""
+    archive: Any = zipfile.ZipFile(path) if download.name.endswith(".zip") else tarfile.open(path)  # noqa: SIM115
+    with archive:
+        opened = archive.open if isinstance(archive, zipfile.ZipFile) else archive.extractfile
+        for member, name in zip(download.members, download.kept, strict=True):
+            with opened(member) as source, storage.atomic_file(folder / name) as target:
+                shutil.copyfileobj(source, target)

@@ -8,7 +8,7 @@ import lzma
 import os
 import tarfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO
 
@@ -75,24 +75,22 @@ def open_bytes(path: Path) -> IO[bytes]:
     return _OPENERS.get(path.suffix, open)(path, "rb")  # type: ignore[operator]
 
 
-def check_complete(path: Path) -> None:
-    """Reads a file to its end, which shows within seconds that compressed data was cut short."""
-    with reading(path), open_bytes(path) as file:
-        while file.read(2**22):
-            pass
-
-
-def lines(path: Path, errors: str = "strict") -> Iterator[tuple[int, str]]:
+def lines(path: Path, decode: Callable[[bytes], str] = bytes.decode) -> Iterator[tuple[int, str]]:
     """Yields the number and text of each line of a UTF-8 file that is not blank.
 
     Only a newline ends a line: articles and vocabularies hold Unicode's other separators.
-    `errors` is that of `bytes.decode`.
     """
     with reading(path), open_bytes(path) as file:
         for number, line in enumerate(file, 1):
             try:
-                text = line.decode("utf-8-sig", errors).rstrip("\r\n")
+                text = decode(line).removeprefix("\ufeff").rstrip("\r\n")
             except UnicodeDecodeError as error:
                 raise damaged(path, f"line {number} is not UTF-8") from error
             if text:
                 yield number, text
+
+
+def read_bytes(path: Path) -> bytes:
+    """Returns a file's content, decompressed."""
+    with reading(path), open_bytes(path) as file:
+        return file.read()

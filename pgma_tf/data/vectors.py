@@ -1,5 +1,6 @@
 """Word vectors in the text formats of GloVe and word2vec."""
 
+import codecs
 import itertools
 import re
 from collections.abc import Callable
@@ -13,20 +14,15 @@ from pgma_tf.data import files
 from pgma_tf.data.download import Download, fetch_first
 from pgma_tf.errors import UserError
 
-GLOVE_URL = "https://huggingface.co/stanfordnlp/glove/resolve/main/glove.6B.zip"
-GLOVE_ORIGINAL_URL = "https://nlp.stanford.edu/data/glove.6B.zip"
-# As Apache MXNet 1.9.1 lists them, in mxnet/contrib/text/_constants.py.
-GLOVE_SHA1 = {
-    "glove.6B.50d.txt": "21bf566a9d27f84d253e0cd4d4be9dcc07976a6d",
-    "glove.6B.100d.txt": "16b1dbfaf35476790bd9df40c83e2dfbd05312f1",
-    "glove.6B.200d.txt": "17d0355ddaa253e298ede39877d1be70f99d9148",
-    "glove.6B.300d.txt": "646443dd885090927f8215ecf7a677e9f703858d",
+# The two archives differ in their bytes, so each has its own SHA-256.
+GLOVE_SOURCES = {
+    "https://huggingface.co/stanfordnlp/glove/resolve/1db2080b2d94def6e5b0386a523102f9d8849e9d"
+    "/glove.6B.zip": "6471382cdd837544bf3ac72497a38715e845897d265b2b424b4761832009c837",
+    "https://nlp.stanford.edu/data"
+    "/glove.6B.zip": "617afb2fe6cbd085c235baf7a465b96f4112bd7f7ccb2b2cbd649fed9cbcf2fb",
 }
 CHINESE = "chinese"  # Stands for the one file that has any of these names:
 _CHINESE_FILES = ("sgns.*", "tencent.char.200d.txt*")
-# word2vec cuts a long word at a byte, which may lie within a character. A larger share of such
-# words means that the file has another encoding.
-_CUT_WORDS = 0.01
 _NUMBER = re.compile(r"-?\d+\.\d+")
 
 
@@ -43,10 +39,9 @@ def locate_vectors(config: Config) -> Path:
     if name == CHINESE:
         return _chinese_vectors(folders, f"in {home}, {otherwise}")
     advice = f"Put {name} in {home}, {otherwise}"
-    if name not in GLOVE_SHA1:
+    if not re.fullmatch(r"glove\.6B\.(50|100|200|300)d\.txt", name):
         raise UserError(f"The word vectors are not on disk. {advice}")
-    urls = (GLOVE_URL, GLOVE_ORIGINAL_URL)
-    downloads = [Download(url, None, (name,), (GLOVE_SHA1[name],)) for url in urls]
+    downloads = [Download(url, sha256, (name,)) for url, sha256 in GLOVE_SOURCES.items()]
     fetch_first([([download], folders[-1]) for download in downloads], advice)
     return locate_vectors(config)
 
@@ -70,18 +65,14 @@ def _chinese_vectors(folders: list[Path], where: str) -> Path:
     )
 
 
-def read_vectors(path: Path) -> tuple[list[str], np.ndarray]:
-    """Returns the words and their vectors. A first line of `count size` marks word2vec."""
-    return read_some_vectors(path, lambda word: True)[:2]
+def read_vectors(path: Path, is_wanted: Callable[[str], bool]) -> tuple[list[str], np.ndarray, int]:
+    """Returns the wanted words, their vectors, and the number of words in the file.
 
-
-def read_some_vectors(
-    path: Path, is_wanted: Callable[[str], bool]
-) -> tuple[list[str], np.ndarray, int]:
-    """Returns the wanted words, their vectors, and the number of words in the file."""
-    words, values, seen, garbled = [], bytearray(), 0, 0
+    A first line of `count size` marks word2vec.
+    """
+    words, values, seen = [], bytearray(), 0
     count = size = None
-    for number, line in files.lines(path, errors="replace"):
+    for number, line in files.lines(path, _decoded):
         fields = line.rstrip(" ").split(" ")
         if size is None:
             if len(fields) == 2 and all(field.isdecimal() for field in fields):
@@ -90,7 +81,6 @@ def read_some_vectors(
             size = len(fields) - 1
         seen += 1
         word = " ".join(fields[:-size])  # A word may hold spaces.
-        garbled += "\ufffd" in word
         if size and len(fields) > size and not is_wanted(word):
             continue
         try:
@@ -104,6 +94,10 @@ def read_some_vectors(
         values += vector.tobytes()
     if not seen or count not in (None, seen):
         raise files.damaged(path, f"it has {seen} of {count or 'its'} words")
-    if garbled > _CUT_WORDS * seen:
-        raise files.damaged(path, f"{garbled} of its {seen} words are not UTF-8")
     return words, np.frombuffer(values, np.float32).reshape(len(words), size or 0), seen
+
+
+def _decoded(line: bytes) -> str:
+    """word2vec cuts a long word at a byte, which may leave part of a character at its end."""
+    word, space, rest = line.partition(b" ")
+    return codecs.utf_8_decode(word, "strict", False)[0] + (space + rest).decode()

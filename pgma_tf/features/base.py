@@ -14,8 +14,6 @@ from pgma_tf.config import Config
 from pgma_tf.errors import UserError
 from pgma_tf.storage import Arrays
 
-_LINEAR_RANGE = 3.0  # In standard deviations.
-
 
 @dataclasses.dataclass(frozen=True)
 class Graph:
@@ -85,43 +83,6 @@ class Numbers(Extractor):
     def graph(self) -> Graph:
         """Flattens."""
         return self.on_numbers(lambda x: tf.reshape(x, (-1, math.prod(self.example_shape))))
-
-
-class ScaledColumns(Numbers):
-    """Numbers in unlike units. Each column is standardised by the first task.
-
-    Far-out values grow only logarithmically, since later classes may lie far from the first.
-    """
-
-    def fit(self, x: np.ndarray, y: np.ndarray) -> Arrays:
-        """Returns each column's mean and deviation; a constant column gets its size instead."""
-        rows = super().transform(x)
-        if np.isnan(rows).any():
-            raise UserError("The first task has missing values. Use config.features.kind=table.")
-        mean = rows.mean(axis=0, dtype=np.float64)
-        blocks = np.array_split(rows, rows.size // 2**22 + 1)
-        deviation = np.sqrt(sum(np.square(block - mean).sum(axis=0) for block in blocks) / len(x))
-        is_constant = rows.min(axis=0) == rows.max(axis=0)
-        return {"mean": mean, "scale": np.where(is_constant, np.abs(mean) + (mean == 0), deviation)}
-
-    def restore(self, arrays: Arrays) -> None:
-        """Keeps the statistics."""
-        self._mean, self._unit = arrays["mean"], _LINEAR_RANGE * arrays["scale"]
-
-    def transform(self, x: np.ndarray) -> np.ndarray:
-        """Flattens and scales."""
-        scaled = (super().transform(x) - self._mean) / self._unit
-        return np.arcsinh(scaled).astype(np.float32)
-
-    def graph(self) -> Graph:
-        """Flattens and scales."""
-        flat = super().graph().function
-
-        def function(x: tf.Tensor) -> tf.Tensor:
-            scaled = (tf.cast(flat(x), tf.float64) - self._mean) / self._unit
-            return tf.cast(tf.asinh(scaled), tf.float32)
-
-        return self.on_numbers(function)
 
 
 class Pixels(Numbers):

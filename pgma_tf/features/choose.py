@@ -7,11 +7,9 @@ import numpy as np
 
 from pgma_tf import console
 from pgma_tf.config import Config, Settings, flatten, freeze, plugins, presets
-from pgma_tf.config.presets import ENGLISH_MODEL, IMAGE_MODEL, MULTILINGUAL_MODEL
+from pgma_tf.data.dataset import Columns
 from pgma_tf.errors import UserError
 from pgma_tf.features import hub
-from pgma_tf.features.base import Extractor
-from pgma_tf.storage.manifest import Columns
 
 _SMALL_SIDE = 40  # Up to this, plain pixels are few enough to learn from.
 _SMALLEST_SIDE = 12  # For patches.
@@ -32,11 +30,6 @@ _FOR_TABLES = {
     "loss.hidden": 0.0,
     "loss.growth": 1.0,
 }
-
-
-def extractor_class(kind: str) -> type[Extractor]:
-    """Returns the class that a value of `features.kind` stands for."""
-    return plugins.class_for("features.kind", kind)
 
 
 def kind_for(features: Config, x: np.ndarray) -> str:
@@ -72,14 +65,14 @@ def with_features_for(config: Config, x: np.ndarray, columns: Columns | None = N
             letter for text in x[:: len(x) // 1000 + 1] for letter in text if letter.isalpha()
         ]
         is_english = sum(map(str.isascii, letters)) >= 0.995 * len(letters)
-        wanted = ENGLISH_MODEL if is_english else MULTILINGUAL_MODEL
+        wanted = presets.ENGLISH_MODEL if is_english else presets.MULTILINGUAL_MODEL
     elif _is_images(x):
         settings["features.kind"] = "pixels"
         side = max(x.shape[1:3])
         settings["features.image_size"] = min(max(side, 128), 224)
         settings["features.max_side"] = 32 if side > _SMALL_SIDE else None
         if side > _SMALL_SIDE or x.shape[3:] == (3,):
-            wanted = IMAGE_MODEL
+            wanted = presets.IMAGE_MODEL
     else:
         settings["features.kind"] = "table"
     if wanted and "features.model" in config.follow_data:

@@ -9,33 +9,24 @@ import numpy as np
 import tensorflow as tf
 
 from pgma_tf import console, runtime
-from pgma_tf.config import Config
 from pgma_tf.errors import DivergedError, UserError
 from pgma_tf.features.base import Extractor, Graph, scaled_pixels
-from pgma_tf.features.cnn_recipes import RECIPES, Recipe, augment
-from pgma_tf.models.cnn import FeatureCNN
+from pgma_tf.features.cnn_network import FeatureCNN
+from pgma_tf.features.cnn_training import Rotations
 from pgma_tf.models.common import Initializers, named_variables
 from pgma_tf.storage import Arrays
 from pgma_tf.training.checkpoint import Checkpoint, Snapshot
 from pgma_tf.training.chunks import in_chunks
 from pgma_tf.training.randomness import stream
 
-__all__ = ["TrainedCNN", "augment"]
-
 
 class TrainedCNN(Extractor):
-    """A small CNN. `features.recipe` says how it is trained."""
+    """A small CNN, which `cnn_training.py` trains."""
 
     reads_pixels = True
     is_costly = True
     is_trained = True
-    settings: tuple[str, ...] = ("pixel_max", "seed", "filters", "steps")
-
-    def __init__(self, config: Config, example_shape: tuple[int, ...]) -> None:
-        """Leaves the defaults of two settings out of the cache key, as format 1 had neither."""
-        super().__init__(config, example_shape)
-        if (config.features.recipe, config.features.precision) != ("plain", "float32"):
-            self.settings += ("recipe", "precision")
+    settings = ("pixel_max", "seed", "filters", "steps", "precision")
 
     @functools.cached_property
     def _cnn(self) -> FeatureCNN:
@@ -69,16 +60,14 @@ class TrainedCNN(Extractor):
             )
         rng = stream(features.seed, "cnn training")
         console.say(f"Training the CNN on the first task, in {precision}.")
-        recipe = RECIPES[features.recipe](cnn, x, labels, features.steps, rng)
+        recipe = Rotations(cnn, x, labels, features.steps, rng)
         every = self.config.train.checkpoint_seconds
         self._train(recipe, Checkpoint(checkpoint, every) if checkpoint else None)
         return {name: variable.numpy() for name, variable in named_variables(cnn).items()}
 
-    def _train(self, recipe: Recipe, checkpoint: Checkpoint | None) -> None:
+    def _train(self, recipe: Rotations, checkpoint: Checkpoint | None) -> None:
         variables, done = recipe.variables(), 0
-        with contextlib.suppress(
-            UserError
-        ):  # With no checkpoint, or a damaged one, it starts anew.
+        with contextlib.suppress(UserError):  # With no checkpoint, or a damaged one, start anew.
             if checkpoint and (snapshot := checkpoint.load()[1]):
                 done = snapshot.step
                 console.say(f"Resuming it at step {done} of {recipe.steps}.")

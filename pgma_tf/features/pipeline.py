@@ -9,12 +9,12 @@ import tensorflow as tf
 
 from pgma_tf import console, storage
 from pgma_tf.config import Config, plugins
-from pgma_tf.data import checks, scale
-from pgma_tf.data.inputs import InputSpec
+from pgma_tf.data.dataset import InputSpec
 from pgma_tf.errors import UserError
 from pgma_tf.features import choose
 from pgma_tf.features.base import Extractor, Graph, Numbers, Pixels
 from pgma_tf.features.cache import cached, extract
+from pgma_tf.own import checks, scale
 from pgma_tf.storage import Arrays
 from pgma_tf.training.checkpoint import Checkpoint
 
@@ -35,7 +35,9 @@ class Features:
         self.description = description
         self.arrays = arrays
         self._shape = tuple(description["example_shape"])
-        self.extractor = choose.extractor_class(description["kind"])(config, self._shape)
+        self.extractor = plugins.class_for("features.kind", description["kind"])(
+            config, self._shape
+        )
         self._watched = None if self.extractor.reads_pixels else description.get("inputs")
         fitted = storage.under_prefix("extractor", arrays)
         self.extractor.restore(fitted)
@@ -58,7 +60,7 @@ class Features:
         labels themselves, so another copy of the data or another first task never meets it.
         """
         kind = choose.kind_for(config.features, x)
-        extractor = choose.extractor_class(kind)(config, x.shape[1:])
+        extractor = plugins.class_for("features.kind", kind)(config, x.shape[1:])
         _check_sort(extractor, x)
         fitted = fitted or _fitted(extractor, x, y, cache if extractor.is_trained else None)
         description: dict[str, Any] = {"kind": kind, "example_shape": x.shape[1:]}
@@ -83,12 +85,11 @@ class Features:
         graph = self.extractor.graph()
 
         def function(x: tf.Tensor) -> tf.Tensor:
-            rows = (graph.function(x) - self.arrays.get("mean", 0.0)) / self.arrays.get(
-                "scale", 1.0
-            )
-            return (
-                tf.where(tf.math.is_nan(rows), 0.0, rows) if self.extractor.takes_missing else rows
-            )
+            rows = graph.function(x) - self.arrays.get("mean", 0.0)
+            rows /= self.arrays.get("scale", 1.0)
+            if self.extractor.takes_missing:
+                return tf.where(tf.math.is_nan(rows), 0.0, rows)
+            return rows
 
         return dataclasses.replace(graph, function=function)
 

@@ -17,7 +17,7 @@ from pgma_tf import storage
 from pgma_tf.errors import UserError
 from pgma_tf.features import hub
 from pgma_tf.features.base import Extractor, Graph, scaled_pixels
-from pgma_tf.models.pretrained import DINOv2, ResNet, SentenceBERT
+from pgma_tf.features.pretrained_networks import DINOv2, ResNet, SentenceBERT
 from pgma_tf.storage import Arrays
 from pgma_tf.training.chunks import in_chunks
 

@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import tensorflow as tf
 
-from pgma_tf.data.vectors import locate_vectors, read_some_vectors
+from pgma_tf.data.vectors import locate_vectors, read_vectors
 from pgma_tf.errors import UserError
 from pgma_tf.features.base import Extractor, Graph
 from pgma_tf.storage import Arrays, pack_texts, unpack_texts
@@ -24,7 +24,7 @@ class MeanWordVector(Extractor):
         """Reads the vectors. The model keeps those of every token that a later task may bring."""
         path = locate_vectors(self.config)
         takes_words = self.config.features.tokens == "words"
-        words, vectors, count = read_some_vectors(path, lambda word: takes_words or len(word) == 1)
+        words, vectors, count = read_vectors(path, lambda word: takes_words or len(word) == 1)
         known = set(words)
         if not any(token in known for text in x for token in self._tokens(text)):
             raise UserError(

@@ -6,13 +6,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from pgma_tf.config import Settings, as_stored, flatten
+from pgma_tf.config import Settings, flatten
+from pgma_tf.config.building import as_stored
 from pgma_tf.config.comparing import FREE_KEYS
 from pgma_tf.errors import UserError
 from pgma_tf.reporting.metrics import mean_and_interval, paired_test
 from pgma_tf.reporting.results import Results, method_name, read_results, title
 from pgma_tf.reporting.tables import Entry, Table
-from pgma_tf.reporting.terminal import aligned
 
 Groups = dict[str, list[Results]]  # By a name that says what sets each group apart.
 
@@ -87,6 +87,13 @@ def table(groups: Groups) -> Table:
         rows[name] = [
             _entry(runs, [run["test"].get(f) for run in runs]) for f in _MEASURES.values()
         ]
+        if len(groups) == 1:
+            return Table(
+                title(runs[0]).rpartition(",")[0],
+                list(_MEASURES),
+                rows,
+                ["The figures are test accuracies, in percent."],
+            )
         paired = [run for run in runs if run["config"]["seed"] in first]
         gaps = [_accuracy(run) - _accuracy(first[run["config"]["seed"]]) for run in paired]
         rows[name].append(_entry(paired or runs, gaps))
@@ -97,23 +104,6 @@ def table(groups: Groups) -> Table:
         notes.insert(0, f"Two-sided t-tests of the difference, paired by seed: {'; '.join(tests)}.")
     columns = [*_MEASURES, "Difference, from the first row"]
     return Table("Comparison: test accuracy (%)", columns, rows, notes)
-
-
-def for_terminal(groups: Groups) -> str:
-    """Returns the seeds of each group, a line each, above their mean and its 95% interval."""
-    parts = []
-    for runs in groups.values():
-        columns = [[run["test"].get(field) for run in runs] for field in _MEASURES.values()]
-        rows = [["Test (%)", *(name.replace(",", "") for name in _MEASURES)]]
-        for run, values in zip(runs, zip(*columns, strict=True), strict=True):
-            rows.append([f"seed {run['config']['seed']}", *(_text([run], [v]) for v in values)])
-        rows.append(["mean ± 95%", *(_text(runs, column) for column in columns)])
-        parts.append(f"{title(runs[0]).rpartition(',')[0]}\n\n{aligned(rows)}")
-    return "\n\n".join(parts)
-
-
-def _text(runs: Sequence[Results], values: Sequence[float | None]) -> str:
-    return _entry(runs, values).text()[0]
 
 
 def _settings(run: Results) -> Settings:

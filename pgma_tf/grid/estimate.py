@@ -1,50 +1,64 @@
 """A rough running time, from a config's arithmetic and this machine's rate of multiplying."""
 
-import time
+import itertools
+import math
+import timeit
 from collections.abc import Sequence
 
 import numpy as np
 
 from pgma_tf.config import Config
-from pgma_tf.data.inputs import InputSpec
-from pgma_tf.methods import method_class
+from pgma_tf.config.building import identity
 
 # Typical sizes, so that planning need not read any data.
-_SHAPES = {"pixels": (28, 28), "cnn": (1024,)}
-_OTHER_SHAPE = (100,)
+_SIDE = 28
+_WIDTHS = {"pixels": _SIDE**2, "cnn": 1024}
+_OTHER_WIDTH = 100
 _CLASSES = 10
 _EXAMPLES = 60000
-_CNN_STEP = {"plain": 13.5e9, "rotations": 9e9}
+_SOLVED_WIDTH = 6000  # Of a method that takes no steps.
+_CNN_STEP = 9e9
 _EFFICIENCY = 0.6  # The share of the matmul rate that a step reaches.
 _OVERHEAD_SECONDS = 8
 
 
 def estimate_seconds(configs: Sequence[Config]) -> list[float]:
     """Returns a time for each run. A CNN is charged to its first run, as if nothing were cached."""
-    rate = _EFFICIENCY * _matmul_rate()
+    matrix = np.ones((1024, 1024), np.float32)
+    rate = _EFFICIENCY * 2 * 1024**3 / min(timeit.repeat(lambda: matrix @ matrix, number=1))
     cnns, seconds = set(), []
     for config in configs:
-        operations = _training_operations(config)
-        cnn = (config.features, config.data)
-        if config.features.kind == "cnn" and cnn not in cnns:
+        operations, cnn = training_operations(config), (config.features, config.data)
+        if config.features.kind == "cnn" and not config.features.model and cnn not in cnns:
             cnns.add(cnn)
-            operations += _CNN_STEP[config.features.recipe] * config.features.steps
+            operations += _CNN_STEP * config.features.steps
         seconds.append(_OVERHEAD_SECONDS + operations / rate)
     return seconds
 
 
-def _matmul_rate() -> float:
-    matrix = np.ones((1024, 1024), np.float32)
-    times = []
-    for _ in range(4):
-        start = time.perf_counter()
-        np.matmul(matrix, matrix)
-        times.append(time.perf_counter() - start)
-    return 2 * 1024**3 / min(times)
+def training_operations(config: Config) -> float:
+    """Counts six operations for each weight and example: two forward and four backward."""
+    from pgma_tf.models.common import weights_of
+    from pgma_tf.training.method import task_lengths
 
-
-def _training_operations(config: Config) -> float:
-    kind, tasks = config.features.kind, config.data.num_tasks
-    inputs = InputSpec(_SHAPES.get(kind, _OTHER_SHAPE), is_pixels=kind == "pixels")
-    examples = _EXAMPLES * (tasks if config.data.scenario == "shuffled" else 1)
-    return method_class(config.method).operations(config, inputs, _CLASSES, examples)
+    read, wae = identity(config), config.wae
+    width = _WIDTHS.get(config.features.kind, _OTHER_WIDTH)
+    examples = _EXAMPLES * (config.data.num_tasks if config.data.scenario == "shuffled" else 1)
+    if "train.batch_size" not in read:
+        return examples * _SOLVED_WIDTH**2
+    layers = (width, *config.solver.hidden, _CLASSES)
+    weights, tnet = weights_of(*layers), (wae.latent_size, *config.hypernetwork.hidden)
+    for share, (rows, units) in zip(
+        read.get("solver.generated", ()), itertools.pairwise(layers), strict=False
+    ):
+        if made := round(share * rows):
+            tnets = math.ceil(made / (config.hypernetwork.rows_per_tnet or made))
+            weights += tnets * weights_of(*tnet) + tnet[-1] * made * units
+    if read.get("wae.kind") == "dense":
+        weights += wae.updates * 2 * weights_of(width, *wae.hidden, wae.latent_size)
+    elif "wae.kind" in read:  # The decoder uses a kernel at four times the encoder's positions.
+        for depth, (a, b) in enumerate(itertools.pairwise((1, *wae.hidden)), 1):
+            weights += wae.updates * 5 * (_SIDE / 2**depth * wae.kernel_size) ** 2 * a * b
+    first, *later = task_lengths(config, examples)
+    rows = (first + sum(later)) * config.train.batch_size
+    return 6 * weights * (rows + sum(later) * read.get("replay.batch_size", 0))

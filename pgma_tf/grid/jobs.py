@@ -3,15 +3,14 @@
 import dataclasses
 import functools
 import re
-import traceback
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
-from pgma_tf import console, experiment
-from pgma_tf.config import Config, flatten, freeze, left_to_preset
+from pgma_tf import console, experiment, workers
+from pgma_tf.config import Config, flatten, freeze
+from pgma_tf.config.building import left_to_preset
 from pgma_tf.errors import UserError
-from pgma_tf.grid import workers
 from pgma_tf.grid.estimate import estimate_seconds
 from pgma_tf.reporting.terminal import duration
 from pgma_tf.runs.workdir import Workdir
@@ -46,7 +45,7 @@ class Job:
 
 def for_seeds(given: Config, count: int, workdir: Path) -> list[Job]:
     """Returns a config's run for each seed. One that has begun keeps its preset's old values."""
-    if Workdir(workdir).is_begun:
+    if Workdir(workdir).results.exists() or Workdir(workdir).has_model:
         raise UserError(f"{workdir} holds a single run. For --seeds, choose another --workdir.")
     open_keys, settings, jobs = left_to_preset(given), flatten(freeze(given)), []
     for seed in range(given.seed, given.seed + count):
@@ -89,7 +88,7 @@ def run_jobs(jobs: Sequence[Job], processes: int | None = 1, lean: bool = True) 
     work = [
         workers.Work(
             job.name,
-            functools.partial(_run, job.config.to_dict(), job.workdir, lean),
+            functools.partial(experiment.run, job.config.to_dict(), job.workdir, lean),
             # A process chooses its threads once, and only if it has the machine to itself.
             kind=processes == 1 and prefers_one_thread(job.config),
         )
@@ -109,13 +108,3 @@ def print_failures(failures: dict[str, str]) -> None:
         print(f"\n{len(failures)} failed; the same command tries them again:")
     for name, reason in failures.items():
         print(f"  {name}: {reason.splitlines()[0]}")
-
-
-def _run(config: dict[str, Any], workdir: Path, lean: bool) -> str | None:
-    try:
-        experiment.run(config, workdir, lean)
-    except UserError as error:
-        return str(error)
-    except Exception as error:
-        return f"{type(error).__name__}: {error}\n{traceback.format_exc()}"
-    return None

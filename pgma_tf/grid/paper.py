@@ -4,8 +4,9 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
+from pgma_tf.config.presets import METHOD_OF_PRESET
 from pgma_tf.reporting import published
-from pgma_tf.reporting.published import Setting
+from pgma_tf.reporting.published import Problem
 from pgma_tf.reporting.results import Results
 
 METHOD_NAMES = {
@@ -24,14 +25,14 @@ _DATA_NAMES = {
     "dbpedia": "DBPedia",
     "thucnews": "THUCNews",
 }
-_ABLATED: Setting = ("mnist", 2)
+_ABLATED: Problem = ("mnist", 2)
 
 
 @dataclasses.dataclass(frozen=True)
 class Run:
     """An experiment that is repeated for each seed."""
 
-    setting: Setting
+    setting: Problem
     method: str
     variant: str = ""
     changes: tuple[tuple[str, Any], ...] = ()
@@ -43,8 +44,9 @@ class Run:
         """Its folder under the workdir, such as "mnist-2/pgma-last40"."""
         name, tasks = self.setting
         parts = [self.method, self.variant]
-        if self.preset != "compact":  # So that '*/pgma*' is the paper's method alone.
-            parts = [self.preset, "" if self.method == "pgma" else self.method, self.variant]
+        if self.preset != "compact":
+            is_implied = self.method == METHOD_OF_PRESET.get(self.preset)
+            parts = [self.preset, "" if is_implied else self.method, self.variant]
         return f"{name}-{tasks}/{'-'.join(filter(None, parts))}"
 
     @property
@@ -87,20 +89,20 @@ class Layout:
         return [cell.run for cells in self.rows.values() for cell in cells]
 
 
-def setting_name(setting: Setting) -> str:
+def setting_name(setting: Problem) -> str:
     """Returns a heading such as "MNIST, 2 tasks"."""
     return f"{_DATA_NAMES[setting[0]]}, {setting[1]} tasks"
 
 
 def _by_method(
-    title: str, figures: published.Table, read: Callable[[Results], float] = _average_accuracy
+    title: str, figures: published.Figures, read: Callable[[Results], float] = _average_accuracy
 ) -> Layout:
     settings = list(figures["pgma"])
     rows = {
         name: [Cell(Run(s, method), figures.get(method, {}).get(s), read) for s in settings]
         for method, name in METHOD_NAMES.items()
     }
-    rows["PGMA plus"] = [Cell(Run(s, "pgma", preset="plus"), None, read) for s in settings]
+    rows["PGMA plus"] = [Cell(Run(s, "plus", preset="plus"), None, read) for s in settings]
     note = (
         "The paper has neither LDA, nor Joint (all tasks at once, the upper bound), nor PGMA plus "
         "(PGMA with our changes)."

@@ -1,8 +1,6 @@
 """Plans the paper's runs, and fills its tables from their `results.json` files alone."""
 
 import fnmatch
-import functools
-import json
 import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -11,8 +9,9 @@ from typing import Any
 from pgma_tf import console, experiment
 from pgma_tf.config import Config, apply_overrides, flatten, get_config
 from pgma_tf.config.comparing import changed_keys
+from pgma_tf.config.loading import share_settings
 from pgma_tf.errors import UserError
-from pgma_tf.grid import beyond, paper
+from pgma_tf.grid import our_tables, paper
 from pgma_tf.grid.jobs import Job
 from pgma_tf.grid.paper import Cell, Layout, Run
 from pgma_tf.reporting.metrics import mean_and_interval
@@ -23,8 +22,8 @@ Stored = Mapping[Run, list[Results]]
 
 _FIGURE_3_EVERY = 40
 
-TABLES = paper.TABLES | beyond.TABLES
-OUTPUTS = paper.OUTPUTS | {name: layout.runs for name, layout in beyond.TABLES.items()}
+TABLES = paper.TABLES | our_tables.TABLES
+OUTPUTS = paper.OUTPUTS | {name: layout.runs for name, layout in our_tables.TABLES.items()}
 
 
 def select(only: Sequence[str]) -> list[Run]:
@@ -48,20 +47,16 @@ def plan(runs: Sequence[Run], seeds: int, overrides: Mapping[str, Any], workdir:
     fixed = {"seed", "method", "data.num_tasks"}.intersection(overrides)
     if fixed:
         raise UserError(f"The grid sets config.{min(fixed)} itself. Use --only and --seeds.")
-    jobs = []
-    for seed in range(seeds):
-        for run in runs:
-            if seed == 0 or not run.is_costly:
-                name = f"{run.key}/seed{seed}"
-                jobs.append(Job(name, _config(run, seed, overrides), workdir / name))
-    return jobs
+    wanted = [(run, s) for s in range(seeds) for run in runs if s == 0 or not run.is_costly]
+    configs = {f"{run.key}/seed{s}": _config(run, s, overrides) for run, s in wanted}
+    share_settings(list(configs.values()))
+    return [Job(name, experiment.check(config), workdir / name) for name, config in configs.items()]
 
 
 def _config(run: Run, seed: int, overrides: Mapping[str, Any]) -> Config:
-    config = apply_overrides(get_config(run.experiment), run.overrides | {"seed": seed})
-    if seed == 0 and run in paper.FIGURE_3:
-        config.train.eval_every = _FIGURE_3_EVERY
-    return experiment.check(apply_overrides(config, overrides))
+    curves = {"train.eval_every": _FIGURE_3_EVERY} if seed == 0 and run in paper.FIGURE_3 else {}
+    settings = run.overrides | {"seed": seed} | curves | dict(overrides)
+    return apply_overrides(get_config(run.experiment), settings)
 
 
 def write_reports(workdir: Path) -> list[Path]:
@@ -121,19 +116,15 @@ def fill(layout: Layout, stored: Stored) -> Table:
 
 def _departures(run: Run, results: Results) -> dict[str, Any]:
     """Returns the settings of a stored run that today's grid would not use."""
-    return _departures_of(run, json.dumps(results["config"]))
-
-
-@functools.cache  # Many tables ask about one run, and building its config is slow.
-def _departures_of(run: Run, config: str) -> dict[str, Any]:
-    stored = json.loads(config)
-    settings, keys = flatten(stored), changed_keys(stored, _config(run, stored["seed"], {}))
-    return {key: settings.get(key) for key in keys if key != "train.eval_every"}
+    stored = results["config"]
+    settings, keys = flatten(stored), changed_keys(stored, _config(run, 0, {}))
+    return {key: settings[key] for key in keys if key not in ("seed", "train.eval_every")}
 
 
 def _entry(cell: Cell, runs: list[Results]) -> Entry:
     mean, interval = mean_and_interval([cell.read(r) for r in runs]) if runs else (None, None)
     settings = cell.run.overrides | (_departures(cell.run, runs[0]) if runs else {})
+    settings.pop("retired", None)
     flags = [f"--config.{key}={value}" for key, value in settings.items()]
     return Entry(
         mean=mean,

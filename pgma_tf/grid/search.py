@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from pgma_tf import experiment, storage
-from pgma_tf.config import Config, Settings, apply_overrides, identity, portable
-from pgma_tf.config.loading import parse_value
+from pgma_tf.config import Config, Settings, apply_overrides, flatten
+from pgma_tf.config.building import as_stored, identity, portable
+from pgma_tf.config.loading import parse_value, share_settings
 from pgma_tf.config.schema import SCHEMA
 from pgma_tf.errors import UserError
 from pgma_tf.grid.jobs import Job
@@ -54,19 +55,36 @@ def combinations(grid: Mapping[str, Sequence[Any]], limit: int | None = None) ->
 
 
 class Search:
-    """Trials of one config, each run with some seeds. Runs are named by their whole config."""
+    """Trials of one config, each run with some seeds.
+
+    A new run's folder is named by a hash of its config. One that has begun is found by the config
+    in it, whatever its name.
+    """
 
     def __init__(self, base: Config, trials: Sequence[Settings], seeds: int, workdir: Path) -> None:
         """Checks every trial's config."""
         self._base, self._workdir = base, workdir
-        self._trials = [(t, [self._job(t, base.seed + i) for i in range(seeds)]) for t in trials]
-        self.jobs = [job for _, jobs in self._trials for job in jobs]
+        stored = {path: Workdir(path).stored()[0] for path in workdir.glob("[0-9a-f]" * 12)}
+        self._stored = {path: flatten(as_stored(c)) for path, c in stored.items() if c}
+        self._folders: dict[tuple[str, ...], dict[tuple[Any, ...], Path]] = {}
+        configs = [apply_overrides(copy.deepcopy(base), _NO_CURVES | trial) for trial in trials]
+        share_settings(configs)
+        self._trials = [
+            (trial, [self._job(config, trial, base.seed + i) for i in range(seeds)])
+            for trial, config in zip(trials, configs, strict=True)
+        ]
+        # Trials are one run if they differ only in a key that their method does not read.
+        self.jobs = list({job.workdir: job for _, jobs in self._trials for job in jobs}.values())
 
-    def _job(self, trial: Settings, seed: int) -> Job:
-        config = apply_overrides(copy.deepcopy(self._base), _NO_CURVES | trial | {"seed": seed})
+    def _job(self, config: Config, trial: Settings, seed: int) -> Job:
+        config.seed = seed
         config = experiment.check(config)
         name = " ".join(f"{key}={value}" for key, value in (trial | {"seed": seed}).items())
-        return Job(name, config, self._workdir / storage.digest(identity(config))[:12])
+        settings = identity(config)
+        if (keys := tuple(settings)) not in self._folders:
+            self._folders[keys] = {tuple(map(s.get, keys)): p for p, s in self._stored.items()}
+        new = self._workdir / storage.digest(settings)[:12]
+        return Job(name, config, self._folders[keys].get(tuple(settings.values()), new))
 
     def ranking(self) -> list[dict[str, Any]]:
         """Returns the trials whose seeds have all finished, the best on validation first."""

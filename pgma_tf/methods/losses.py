@@ -5,6 +5,7 @@ The paper sums over its M replayed samples; a mean keeps the weights free of the
 
 from collections.abc import Sequence
 
+import keras
 import tensorflow as tf
 
 _KERNEL_SCALES = (0.1, 0.2, 0.5, 1.0, 2.0, 5.0, 10.0)
@@ -30,16 +31,6 @@ def solver_constraint(
     """Eqs. 4 and 5: how far the outputs of some basic units have moved on replayed samples."""
     pairs = zip(outputs, old_outputs, strict=True)
     return tf.add_n([distance(new, old, squared) for new, old in pairs])
-
-
-def encoder_constraint(z: tf.Tensor, encoded: tf.Tensor, squared: bool) -> tf.Tensor:
-    """Eq. 8: |z - DG_E(x')|, where x' is what the old decoder made of z."""
-    return distance(z, encoded, squared)
-
-
-def decoder_constraint(decoded: tf.Tensor, replayed: tf.Tensor, squared: bool) -> tf.Tensor:
-    """Eq. 9: |DG_D(z) - x'|, where x' is what the old decoder made of z."""
-    return distance(decoded, replayed, squared)
 
 
 def mmd(codes: tf.Tensor, prior: tf.Tensor, weights: tf.Tensor | None = None) -> tf.Tensor:
@@ -70,16 +61,18 @@ def mmd(codes: tf.Tensor, prior: tf.Tensor, weights: tf.Tensor | None = None) ->
     )
 
 
-def moment_mismatch(codes: tf.Tensor, prior: tf.Tensor | None = None) -> tf.Tensor:
-    """The mean squared error of the codes' mean, plus that of their covariance.
-
-    The target is the moments of the draws in `prior` or, without any, those of N(0, I).
-    """
+def moment_mismatch(codes: tf.Tensor, prior: tf.Tensor) -> tf.Tensor:
+    """The mean squared gap between two samples' means, plus that between their covariances."""
 
     def moments(rows: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         mean = tf.reduce_mean(rows, axis=0)
         return mean, tf.matmul(rows - mean, rows - mean, transpose_a=True) / (rows.shape[0] - 1)
 
-    targets = (0.0, tf.eye(codes.shape[1])) if prior is None else moments(prior)
-    pairs = zip(moments(codes), targets, strict=True)
+    pairs = zip(moments(codes), moments(prior), strict=True)
     return tf.add_n([tf.reduce_mean(tf.square(moment - target)) for moment, target in pairs])
+
+
+def of_layers(**networks: keras.Model) -> dict[str, tf.Tensor]:
+    """The terms that Keras layers bring themselves, by a regularizer or by `add_loss`."""
+    added = {f"{name}_layers": network.losses for name, network in networks.items()}
+    return {name: tf.add_n(terms) for name, terms in added.items() if terms}

@@ -38,12 +38,8 @@ class CodeMixture:
         """The number of classes added; one that came in several tasks counts for each."""
         return round(float(self.variables["weights"].numpy().sum()))
 
-    def add(self, codes: np.ndarray, most: int, rng: np.random.Generator) -> None:
-        """Fits up to `most` Gaussians to one class's codes."""
-        self.add_all([codes], most, rng)
-
-    def add_all(self, classes: Sequence[np.ndarray], most: int, rng: np.random.Generator) -> None:
-        """Adds several classes, fitting them side by side."""
+    def add(self, classes: Sequence[np.ndarray], most: int, rng: np.random.Generator) -> None:
+        """Fits up to `most` Gaussians to each class's codes, several classes at a time."""
         # On matrices this small, BLAS's own threads only get in each other's way.
         with (
             threadpool_limits(1),

@@ -1,191 +1,225 @@
 """PGMA: parameter generation and model adaptation (Hu et al., 2019).
 
-The paper's Algorithm 1, beside the code that does each line. DG is the WAE, f the hypernetwork
-and S the solver. Lines marked * apply from the second task on.
-
-    Randomly initialise f, DG and S                       PGMA.__init__
-    For each task:                                        training.loop.TaskLoop.run
-      * Generate replayed samples x' with DG (Eq. 7)      ReplayMethod.begin_task, PGMA.replay
-        For each step:                                    ReplayMethod.step
-            Sample a mini-batch of the task               its arguments x and y
-            Minimise L_wae, * with Eqs. 8 and 9           PGMA.wae_loss
-              and update DG                               optimizers["wae"]
-            Encode the batch (Eq. 6)                      PGMA.solver_codes
-            Generate the weights p (Eq. 1)                self.hypernetwork, in PGMA.solver_loss
-            Construct S from p and theta_0 (Eqs. 2, 3)    self.solver(x, generated=p), there too
-            Minimise L_ce, * with Eq. 5                   PGMA.solver_loss
-              and update f and S                          optimizers["solver"]
-
-`PGMA.logits` predicts. `losses.py` has the equations, and `replay.py` has `ReplayMethod`, which
-generative replay shares.
+This is the paper's Algorithm 1, from top to bottom. S is the solver, f the hypernetwork and DG the
+generator, a Wasserstein auto-encoder (WAE). For each task, the training loop calls `begin_task`
+once and then `step` on each batch. `losses.py` has the norms and the MMD.
 """
 
-import functools
-import itertools
-import math
-from collections.abc import Callable
+from collections.abc import Sequence
 
+import keras
+import numpy as np
 import tensorflow as tf
 
 from pgma_tf.config import Config
-from pgma_tf.config.schema import section
 from pgma_tf.errors import UserError
-from pgma_tf.methods import losses
-from pgma_tf.methods.adam import weights_of
-from pgma_tf.methods.replay import ReplayMethod, parted, weighted_sum, with_replayed
-from pgma_tf.models.common import Initializers, count_parameters, named_variables
-from pgma_tf.models.hypernetwork import Hypernetwork
+from pgma_tf.methods import losses, replay
+from pgma_tf.methods.replay import parted, with_replayed
+from pgma_tf.models import Hypernetwork, Solver
+from pgma_tf.models.common import repeatable
 from pgma_tf.training import replicas
-from pgma_tf.training.method import InputSpec, Losses, Rows, Step
-from pgma_tf.training.randomness import stream
+from pgma_tf.training.method import InputSpec, Losses, Method, Rows, Step, TaskData
 
 
-class PGMA(ReplayMethod):
-    """Generates part of the solver for each example, and holds old outputs still on replay."""
+class PGMA(Method):
+    """Generates part of the solver for each example, and holds old outputs still on replay.
 
-    settings = section("hypernetwork", "wae", "loss", "replay", "plus")
-    generates_weights = True
+    To try another network, override its builder. docs/extending.md has an example.
+    """
+
+    reads = (*Method.reads, "solver", "hypernetwork", "wae", "loss", "replay")
 
     def __init__(self, config: Config, inputs: InputSpec, outputs: int) -> None:
-        """Adds the hypernetwork, which is trained together with the solver."""
+        """Initialises S, f and DG at random. One optimizer trains DG, and another f and S."""
         super().__init__(config, inputs, outputs)
-        self.hypernetwork = Hypernetwork(
-            (config.wae.latent_size, *config.hypernetwork.hidden),
-            self.solver.generated_shapes,
-            config.hypernetwork.rows_per_tnet,
-            config.hypernetwork.scale,
-            Initializers(stream(config.seed, "hypernetwork"), config.hypernetwork.init_scale),
+        with repeatable(config.seed):
+            self.solver = self.build_solver()
+            self.hypernetwork = self.build_hypernetwork()
+            self.wae = self.build_generator()
+            self._create_weights()
+        self.networks = {"solver": self.solver, "hypernetwork": self.hypernetwork, "wae": self.wae}
+        self.optimizers = {
+            "wae": self.adam(config.wae, self.wae),
+            "solver": self.adam(config.solver, self.solver, self.hypernetwork),
+        }
+        self._targets = replay.compiled(self.targets, config.wae.latent_size, inputs.width)
+
+    def build_solver(self) -> keras.Model:
+        """Returns S, which maps (x, generated, dropout) to each layer's output (Eqs. 2 and 3).
+
+        Its `generated_shapes` give the (rows, units) that each layer wants generated.
+        """
+        solver = self.config.solver
+        widths = (self.inputs.width, *solver.hidden, self.outputs)
+        return Solver(widths, solver.generated, self.initializers("solver"))
+
+    def build_hypernetwork(self) -> keras.Model:
+        """Returns f, which maps (z, dropout) to {layer: (examples, rows, units)} (Eq. 1)."""
+        f, shapes = self.config.hypernetwork, self.solver.generated_shapes
+        widths = (self.config.wae.latent_size, *f.hidden)
+        init = self.initializers("hypernetwork")
+        return Hypernetwork(widths, shapes, f.rows_per_tnet, f.scale, init)
+
+    def build_generator(self) -> keras.Model:
+        """Returns DG, which has `encode(x, training)` and `decode(z, training)` (Eqs. 6 and 7)."""
+        return replay.build_wae(self.config, self.inputs, self.initializers("wae"))
+
+    def begin_task(self, task: TaskData) -> Rows:
+        """Draws the bank: samples of the old DG, with what the old model makes of them.
+
+        The bank stands in for a frozen copy of the old model. It lasts for one task.
+        """
+        return replay.draw_bank(self.config, task, self.draw_samples)
+
+    def draw_samples(self, count: int, rng: np.random.Generator) -> Rows:
+        """Eq. 7: decodes random codes into replayed samples x'."""
+        z = tf.constant(self.draw_codes(count, rng))
+        return self._targets(z, self.wae.decode(z))
+
+    def draw_codes(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Draws from N(0, I)."""
+        return rng.standard_normal((count, self.config.wae.latent_size), np.float32)
+
+    def targets(self, z: tf.Tensor, x: tf.Tensor) -> Rows:
+        """Returns samples `x` of the codes `z`, with the old model's side of each constraint."""
+        codes = self.wae.encode(x)
+        layers = self.solver(x, generated=self.hypernetwork(codes))
+        return {"z": z, "x": x, "codes": codes, **self.constrained(layers)}
+
+    def step(self, x: tf.Tensor, y: tf.Tensor, bank: Rows, step: Step) -> Losses:
+        """Updates DG, encodes the batch, and updates f and S. The first task has no `old` batch."""
+        old = replay.draw_batch(self.config, bank, step)
+        wae_terms, codes = self.update_generator(x, old, step)
+        codes = self.solver_codes(x, codes, old, step)
+        with tf.GradientTape() as tape:
+            total, solver_terms = self.solver_loss(x, y, codes, old, step)
+        self.optimizers["solver"].minimize(tape, total, step.progress)
+        return wae_terms | solver_terms
+
+    def update_generator(self, x: tf.Tensor, old: Rows, step: Step) -> tuple[Losses, tf.Tensor]:
+        """Takes a step on `wae_loss`, and returns its terms and codes."""
+        with tf.GradientTape() as tape:
+            total, terms, codes = self.wae_loss(x, old, step)
+        self.optimizers["wae"].minimize(tape, total, step.progress)
+        return terms, codes
+
+    def wae_loss(self, x: tf.Tensor, old: Rows, step: Step) -> tuple[tf.Tensor, Losses, tf.Tensor]:
+        """L_wae on the real examples, plus Eqs. 8 and 9 on the replayed ones.
+
+        Returns the loss, its terms, and the codes of the real and then the replayed examples.
+        """
+        codes = self.encode(with_replayed(x, old, "x"), step, training=True)
+        real_codes, replayed_codes = parted(codes, x.shape[0])
+        z, prior_terms = self.match_prior(x, real_codes, step)
+        decoded = self.wae.decode(with_replayed(z, old, "z"), training=True)
+        reconstructed, decoded_z = parted(decoded, x.shape[0])
+        terms = {"reconstruction": losses.distance(reconstructed, x), **prior_terms}
+        terms |= losses.of_layers(wae=self.wae)
+        total = replay.weighted_sum(terms, replay.wae_weights(self.config, old))
+        if old:
+            constraints = self.wae_constraints(replayed_codes, decoded_z, old)
+            total += self._replay_loss(constraints, step)
+            terms |= constraints
+        return total, terms, codes
+
+    def encode(self, x: tf.Tensor, step: Step, training: bool = False) -> tf.Tensor:
+        """Eq. 6, within a step."""
+        return self.wae.encode(x, training=training)
+
+    def match_prior(self, x: tf.Tensor, codes: tf.Tensor, step: Step) -> tuple[tf.Tensor, Losses]:
+        """Returns the codes to decode, and the terms that draw them to N(0, I): here, the MMD."""
+        batch = replicas.whole(codes)
+        return codes, {"mmd": losses.mmd(batch, step.noise.normal(batch.shape))}
+
+    def wae_constraints(self, encoded: tf.Tensor, decoded: tf.Tensor, old: Rows) -> Losses:
+        """Eq. 8, |z - DG_E(x')|; Eq. 9, |DG_D(z) - x'|; and, in `compact`, the change of codes."""
+        squared = self.config.loss.squared_wae
+        return {
+            "eq8": losses.distance(old["z"], encoded, squared),
+            "eq9": losses.distance(decoded, old["x"], squared),
+            "encoder": losses.distance(encoded, old["codes"], squared),
+        }
+
+    def solver_codes(self, x: tf.Tensor, codes: tf.Tensor, old: Rows, step: Step) -> tf.Tensor:
+        """Encodes with the updated DG, or saves that pass and returns the `codes` from before."""
+        if self.config.solver.fresh_codes:
+            return self.encode(with_replayed(x, old, "x"), step)
+        return codes
+
+    def solver_loss(
+        self, x: tf.Tensor, y: tf.Tensor, codes: tf.Tensor, old: Rows, step: Step
+    ) -> tuple[tf.Tensor, Losses]:
+        """Eq. 4 as a penalty: cross entropy on the real examples, plus Eq. 5 on the replayed ones.
+
+        The codes are constants, so no gradient reaches the encoder from here.
+        """
+        config, n = self.config, x.shape[0]
+        dropped = None if config.replay.dropout else n  # The targets were made without dropout.
+        generated = self.hypernetwork(
+            codes, dropout=step.noise.dropout(config.hypernetwork.keep, dropped), training=True
         )
-        trained = named_variables(self.solver, self.hypernetwork)
-        self.optimizers["solver"] = self.adam(trained, config.solver)
-        self._share_adam_count()
+        layers = self.solver(
+            with_replayed(x, old, "x"),
+            generated=generated,
+            dropout=step.noise.dropout(config.solver.keep, dropped),
+            training=True,
+        )
+        real, replayed = zip(
+            *(parted(h, n) for h in self.constrained(layers).values()), strict=True
+        )
+        terms = {"cross_entropy": losses.cross_entropy(real[-1], y)}
+        terms |= losses.of_layers(solver=self.solver, hypernetwork=self.hypernetwork)
+        total = sum(terms.values())
+        if old:
+            constraints = self.solver_constraints(replayed, old)
+            total += self._replay_loss(constraints, step)
+            terms |= constraints
+        return total, terms
 
-    def variables(self) -> dict[str, tf.Variable]:
-        """Adds the hypernetwork's weights."""
-        return super().variables() | named_variables(self.hypernetwork)
+    def constrained(self, layers: list[tf.Tensor]) -> Rows:
+        """Returns R of Eq. 4: the outputs that must stay. Footnote 3 leaves the hidden ones out."""
+        *hidden, logits = layers if self.config.loss.hidden else layers[-1:]
+        if self.config.loss.after_relu:
+            hidden = [tf.nn.relu(h) for h in hidden]
+        return {**{f"hidden_{k}": h for k, h in enumerate(hidden)}, "logits": logits}
 
-    def parameter_counts(self) -> dict[str, int]:
-        """Adds the hypernetwork."""
-        return super().parameter_counts() | {"hypernetwork": count_parameters(self.hypernetwork)}
+    def solver_constraints(self, outputs: Sequence[tf.Tensor], old: Rows) -> Losses:
+        """Eq. 5, on what `constrained` gives for the replayed samples."""
+        (*hidden, logits), squared = outputs, self.config.loss.squared_solver
+        terms = {"logits": losses.solver_constraint([logits], [old["logits"]], squared)}
+        if hidden:
+            targets = [old[f"hidden_{k}"] for k in range(len(hidden))]
+            terms["hidden"] = losses.solver_constraint(hidden, targets, squared)
+        if self.config.loss.labels:  # Table 4's last row.
+            terms["labels"] = losses.cross_entropy(logits, tf.argmax(old["logits"], axis=1))
+        return terms
+
+    def past(self, step: Step) -> tf.Tensor:
+        """Returns how much the replayed samples stand for, in tasks like the present one."""
+        return step.finished_tasks
+
+    def _replay_loss(self, constraints: Losses, step: Step) -> tf.Tensor:
+        """Weights each term by its namesake in `config.loss`, and more as tasks accumulate."""
+        loss = self.config.loss
+        return self.past(step) ** loss.growth * replay.weighted_sum(constraints, loss.to_dict())
 
     def logits(self, x: tf.Tensor) -> tf.Tensor:
         """Section 2.1: encodes each example, generates its weights, and classifies it."""
         return self.solver(x, generated=self.hypernetwork(self.wae.encode(x)))[-1]
 
-    def replay(self, z: tf.Tensor) -> Rows:
-        """Eq. 7's samples, with the old model's side of each constraint."""
-        return self.old_outputs(z, self.wae.decode(z))
-
-    def old_outputs(self, z: tf.Tensor, x: tf.Tensor) -> Rows:
-        """Returns the bank's rows for samples `x` of the codes `z`."""
-        return self._compiled_outputs(z, x)
-
-    @functools.cached_property
-    def _compiled_outputs(self) -> Callable[[tf.Tensor, tf.Tensor], Rows]:
-        widths = self.config.wae.latent_size, self.inputs.width
-        signature = [tf.TensorSpec((None, width)) for width in widths]
-        return tf.function(self._outputs, input_signature=signature, autograph=False)
-
-    def _outputs(self, z: tf.Tensor, x: tf.Tensor) -> Rows:
+    def _create_weights(self) -> None:
+        """Calls each network once, as Keras creates a layer's weights at its first call."""
+        x, size = tf.zeros((2, self.inputs.width)), self.config.wae.latent_size
         codes = self.wae.encode(x)
-        generated = self.hypernetwork(z if self.config.replay.codes == "released" else codes)
-        *hidden, logits = self.solver(x, generated=generated)
-        held = {f"hidden_{k}": h for k, h in enumerate(self._held_layers(hidden))}
-        return {"z": z, "x": x, "codes": codes, "logits": logits, **held}
-
-    def codes_to_decode(self, codes: tf.Tensor, step: Step) -> tf.Tensor:
-        """Returns real rows' codes as the decoder gets them: in the paper, unchanged."""
-        return codes
-
-    def wae_loss(self, x: tf.Tensor, old: Rows, step: Step) -> tuple[tf.Tensor, Losses, tf.Tensor]:
-        """L_wae on the real rows, plus Eqs. 8 and 9 on the replayed ones."""
-        n, squared = x.shape[0], self.config.loss.squared_wae
-        codes = self.encode_noisily(with_replayed(x, old, "x"), step, training=True)
-        real_codes, replayed_codes = parted(codes, n)
-        z = with_replayed(self.codes_to_decode(real_codes, step), old, "z")
-        reconstructed, decoded_z = parted(self.wae.decode(z, training=True), n)
-        batch_codes = replicas.whole(real_codes)
-        terms = {
-            "reconstruction": losses.distance(reconstructed, x),
-            "mmd": losses.mmd(batch_codes, self.draw_prior(batch_codes.shape, step)),
-        }
-        total = weighted_sum(terms, self.wae_weights(is_first_task=not old))
-        if old:
-            replayed = old.get("decoded", old["x"])  # They differ if noise was added to "x".
-            constraints = {
-                "eq8": losses.encoder_constraint(old["z"], replayed_codes, squared),
-                "eq9": losses.decoder_constraint(decoded_z, replayed, squared),
-                "encoder": losses.distance(replayed_codes, old["codes"], squared),
-            }
-            total += self._replay_loss(constraints, step)
-            terms |= constraints
-        return total, terms, codes
-
-    def solver_codes(self, x: tf.Tensor, codes: tf.Tensor, old: Rows, step: Step) -> tf.Tensor:
-        """Eq. 6 with the updated encoder, if the config asks for it. Reuse saves that pass."""
-        if not self.config.solver.fresh_codes:
-            return codes
-        keeps_old_codes = self.config.replay.codes == "released"
-        return self.encode_noisily(x if keeps_old_codes else with_replayed(x, old, "x"), step)
-
-    def solver_loss(
-        self, x: tf.Tensor, y: tf.Tensor, codes: tf.Tensor, old: Rows, step: Step
-    ) -> tuple[tf.Tensor, Losses]:
-        """Eq. 4 as a penalty: cross entropy on the real rows, plus Eq. 5 on the replayed ones.
-
-        The codes are constants, so no gradient reaches the encoder from here.
-        """
-        config, n = self.config, x.shape[0]
-        if config.replay.codes == "released":
-            codes = with_replayed(codes[:n], old, "codes")
-        # As in the authors' code, replayed rows get no dropout, since their targets had none.
-        dropped = None if config.plus.same_dropout else n
-        generated = self.hypernetwork(
-            codes,
-            dropout=step.noise.dropout(config.hypernetwork.keep, dropped),
-            drops_output=config.hypernetwork.output_dropout,
-        )
-        *hidden, logits = self.solver(
-            with_replayed(x, old, "x"),
-            generated=generated,
-            dropout=step.noise.dropout(config.solver.keep, dropped),
-        )
-        real, replayed = parted(logits, n)
-        total = losses.cross_entropy(real, y)
-        terms = {"cross_entropy": total}
-        if old:
-            constraints = self._solver_constraints(self._held_layers(hidden), replayed, old, n)
-            total += self._replay_loss(constraints, step)
-            terms |= constraints
-        return total, terms
-
-    def _solver_constraints(
-        self, hidden: list[tf.Tensor], logits: tf.Tensor, old: Rows, real_rows: int
-    ) -> Losses:
-        squared = self.config.loss.squared_solver
-        terms = {"logits": losses.solver_constraint([logits], [old["logits"]], squared)}
-        if hidden:
-            targets = [old[f"hidden_{k}"] for k in range(len(hidden))]
-            replayed = [parted(layer, real_rows)[1] for layer in hidden]
-            terms["hidden"] = losses.solver_constraint(replayed, targets, squared)
-        if self.config.loss.labels:  # Table 4's last row.
-            terms["labels"] = losses.cross_entropy(logits, tf.argmax(old["logits"], axis=1))
-        return terms
-
-    def _held_layers(self, hidden: list[tf.Tensor]) -> list[tf.Tensor]:
-        """Returns the hidden layers' part of R in Eq. 4; footnote 3 leaves it out."""
-        if not self.config.loss.hidden:
-            return []
-        return [tf.nn.relu(h) for h in hidden] if self.config.loss.after_relu else hidden
-
-    def _replay_loss(self, constraints: Losses, step: Step) -> tf.Tensor:
-        """Weights each term by its namesake in `config.loss`, and more as tasks accumulate."""
-        loss = self.config.loss
-        return self.past(step) ** loss.growth * weighted_sum(constraints, loss.to_dict())
-
-    def past(self, step: Step) -> tf.Tensor:
-        """Returns how much the replayed rows stand for, in tasks like the present one."""
-        return step.finished_tasks
+        _require_shape("generator's codes", codes, (2, size))
+        z, _ = self.match_prior(x, codes, Step.first())
+        _require_shape("generator's samples", self.wae.decode(z), (2, self.inputs.width))
+        generated = self.hypernetwork(codes)
+        for layer, shape in self.solver.generated_shapes.items():
+            block = generated.get(layer) if isinstance(generated, dict) else None
+            _require_shape(f"hypernetwork's weights for '{layer}'", block, (2, *shape))
+        logits = self.solver(x, generated=generated)[-1]
+        _require_shape("solver's last outputs", logits, (2, self.outputs))
 
     @classmethod
     def check(cls, config: Config) -> None:
@@ -197,14 +231,7 @@ class PGMA(ReplayMethod):
                 "one share for each hidden layer and one for the output layer."
             )
 
-    @classmethod
-    def step_size(cls, config: Config, inputs: InputSpec, outputs: int) -> tuple[int, float]:
-        """Adds the hypernetwork."""
-        weights, rows = super().step_size(config, inputs, outputs)
-        layers = itertools.pairwise((inputs.width, *config.solver.hidden, outputs))
-        widths = config.wae.latent_size, *config.hypernetwork.hidden
-        for share, (width, units) in zip(config.solver.generated, layers, strict=True):
-            if made := round(share * width):
-                tnets = math.ceil(made / (config.hypernetwork.rows_per_tnet or made))
-                weights += tnets * weights_of(*widths) + widths[-1] * made * units
-        return weights, rows
+
+def _require_shape(what: str, tensor: tf.Tensor | None, shape: tuple[int, ...]) -> None:
+    if (found := getattr(tensor, "shape", "nothing")) != shape:
+        raise UserError(f"For 2 examples, the {what} must have the shape {shape}, not {found}.")

@@ -7,14 +7,15 @@ from pgma_tf.config import Config
 from pgma_tf.methods.mixture import CodeMixture
 from pgma_tf.methods.pgma import PGMA
 from pgma_tf.storage import with_prefix
-from pgma_tf.training import replicas
 from pgma_tf.training.chunks import CHUNK, in_chunks, in_parallel
 from pgma_tf.training.method import InputSpec, Losses, Rows, Step, TaskData
 from pgma_tf.training.randomness import Noise, stream
 
 
 class PGMAPlus(PGMA):
-    """PGMA with the changes that `config.plus` turns on."""
+    """PGMA with three changes, each of which has a key in `config.plus`."""
+
+    reads = (*PGMA.reads, "plus")
 
     def __init__(self, config: Config, inputs: InputSpec, outputs: int) -> None:
         """Adds what the changes keep between tasks."""
@@ -39,7 +40,7 @@ class PGMAPlus(PGMA):
         rng = stream(self.config.seed, "mixture", task.index)
         if plus.gaussians:
             by_class = [codes[task.y == label] for label in np.unique(task.y)]
-            self.mixture.add_all(by_class, plus.gaussians, rng)
+            self.mixture.add(by_class, plus.gaussians, rng)
 
         def missed(i: int) -> np.ndarray:
             miss = task.x[i : i + CHUNK] - self.wae.decode(codes[i : i + CHUNK]).numpy()
@@ -56,36 +57,27 @@ class PGMAPlus(PGMA):
             return super().draw_codes(count, rng)
         return self.mixture.draw(count, self.config.plus.temperature, rng)
 
-    def draw_rows(self, count: int, rng: np.random.Generator) -> Rows:
+    def draw_samples(self, count: int, rng: np.random.Generator) -> Rows:
         """Change 2: gives replayed rows back the variance that the WAE loses."""
         z = tf.constant(self.draw_codes(count, rng))
         decoded = self.wae.decode(z)
         x = self.augmented(decoded, Noise(rng.integers(2**62), 0))
         if scale := self.config.plus.feature_noise:
             x += scale * rng.standard_normal(x.shape, np.float32) * tf.sqrt(self.squared_error)
-        return self.old_outputs(z, x) | {"decoded": decoded}
+        return self._targets(z, x) | {"decoded": decoded}
+
+    def wae_constraints(self, encoded: tf.Tensor, decoded: tf.Tensor, old: Rows) -> Losses:
+        """Eq. 9's target is the sample without that noise."""
+        return super().wae_constraints(encoded, decoded, old | {"x": old["decoded"]})
 
     def past(self, step: Step) -> tf.Tensor:
         """Counts classes where they are known, so that tasks may differ in size."""
         return self._past.value() if self.config.plus.gaussians else super().past(step)
 
-    def codes_to_decode(self, codes: tf.Tensor, step: Step) -> tf.Tensor:
-        """Optional: noise on the codes, so that the decoder is smooth between them."""
-        if scale := self.config.plus.code_noise:
-            codes += scale * step.noise.for_rows(step.noise.normal, codes.shape)
-        return codes
-
     def solver_loss(
         self, x: tf.Tensor, y: tf.Tensor, codes: tf.Tensor, old: Rows, step: Step
     ) -> tuple[tf.Tensor, Losses]:
-        """Change 3: smooths the labels. Optionally, it also reconstructs some real rows."""
-        plus = self.config.plus
-        if count := round(plus.reconstructed * x.shape[0] * replicas.count()):
-            x = replicas.whole(x)  # It is in random order, so its first rows will do.
-            blurred = tf.stop_gradient(self.wae.decode(replicas.whole(codes)[:count]))
-            if plus.feature_noise:
-                error = tf.sqrt(tf.reduce_mean((x[:count] - blurred) ** 2, axis=0))
-                blurred += plus.feature_noise * (error * step.noise.normal(blurred.shape))
-            x = replicas.own(tf.concat([blurred, x[count:]], axis=0))
-        labels = (1 - plus.smoothing) * tf.one_hot(y, self.outputs) + plus.smoothing / self.outputs
+        """Change 3: smooths the labels."""
+        smoothing = self.config.plus.smoothing
+        labels = (1 - smoothing) * tf.one_hot(y, self.outputs) + smoothing / self.outputs
         return super().solver_loss(x, labels, codes, old, step)

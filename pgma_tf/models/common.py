@@ -1,12 +1,21 @@
 """What the networks share: seeded initial weights, the dropout hook, and named variables."""
 
+import contextlib
+import itertools
 import json
-from collections.abc import Callable
+import random
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Self
 
 import keras
 import numpy as np
+import psutil
 import tensorflow as tf
+from keras.src.backend.common import global_state
+
+from pgma_tf.errors import out_of_room
+
+_NAME_COUNTS = "object_name_uids"
 
 # The caller supplies dropout, since it knows the random stream and which rows are replayed.
 Dropout = Callable[[tf.Tensor], tf.Tensor]
@@ -44,14 +53,49 @@ class Rebuildable(keras.Model):
         return cls(**config, init=Initializers(np.random.default_rng(0)))
 
 
+@contextlib.contextmanager
+def repeatable(seed: int) -> Iterator[None]:
+    """Gives the layers that are made within it the same names and seeds in every process.
+
+    Keras numbers unnamed layers by how many the process has made, and seeds them from `random`.
+    """
+    counts, state = global_state.get_global_attribute(_NAME_COUNTS), random.getstate()
+    global_state.set_global_attribute(_NAME_COUNTS, None)
+    random.seed(seed)
+    try:
+        yield
+    finally:
+        global_state.set_global_attribute(_NAME_COUNTS, counts)
+        random.setstate(state)
+
+
+def require_room(weights: int) -> None:
+    """Refuses a network that cannot be trained. Linux may grant the memory, and then kill."""
+    if 4 * weights > psutil.virtual_memory().total / 3:
+        raise out_of_room(MemoryError())
+
+
+def weights_of(*widths: int) -> int:
+    """Returns the weights of a perceptron, without its biases."""
+    return sum(a * b for a, b in itertools.pairwise(widths))
+
+
 def named_variables(*models: keras.Model) -> dict[str, tf.Variable]:
-    """Returns the weights of built models by path. Saved models use these names."""
-    return {weight.path: weight.value for model in models for weight in model.weights}
+    """Returns the whole state of built models by path. Saved models use these names."""
+    return _by_path(variable for model in models for variable in model.variables)
 
 
 def trained_variables(*models: keras.Model) -> dict[str, tf.Variable]:
-    """Returns `named_variables` without the statistics of batch norm."""
-    return {weight.path: weight.value for model in models for weight in model.trainable_weights}
+    """Returns `named_variables` without the statistics of batch norm and the like."""
+    return _by_path(weight for model in models for weight in model.trainable_weights)
+
+
+def _by_path(variables: Iterable[keras.Variable]) -> dict[str, tf.Variable]:
+    named: dict[str, tf.Variable] = {}
+    for variable in variables:  # A user's layers may share a name.
+        name = f"{variable.path}_{len(named)}" if variable.path in named else variable.path
+        named[name] = variable.value
+    return named
 
 
 def count_parameters(*models: keras.Model) -> int:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import keras
 import tensorflow as tf
 
-from pgma_tf.models.common import Dropout, Initializers, Rebuildable
+from pgma_tf.models.common import Dropout, Initializers, Rebuildable, require_room
 
 _OUTPUT_GAIN = 0.1  # Generated weights start small beside the shared ones.
 
@@ -33,9 +33,7 @@ class TNet(keras.layers.Layer):
         self.kernel = self.add_weight(shape=shape, initializer=self._initializer, name="kernel")
         self.bias = self.add_weight(shape=shape[1:], initializer="zeros", name="bias")
 
-    def call(
-        self, z: tf.Tensor, dropout: Dropout | None = None, drops_output: bool = True
-    ) -> tf.Tensor:
+    def call(self, z: tf.Tensor, dropout: Dropout | None = None) -> tf.Tensor:
         """Eq. 1, layer upon layer: p = tanh(w z + b), as (batch, rows, units)."""
         drop = dropout or tf.identity
         for layer in self.hidden:
@@ -44,7 +42,7 @@ class TNet(keras.layers.Layer):
         p = tf.matmul(z, tf.reshape(self.kernel, (width, -1)))
         p = tf.nn.bias_add(p, tf.reshape(self.bias, (-1,)))
         # The reshape keeps oneDNN from fusing its own tanh, which is slow, into the product.
-        return tf.tanh(tf.reshape(drop(p) if drops_output else p, (-1, rows, units)))
+        return tf.tanh(tf.reshape(p, (-1, rows, units)))
 
 
 @keras.saving.register_keras_serializable("pgma_tf")
@@ -76,6 +74,7 @@ class Hypernetwork(Rebuildable):
             rows_per_tnet=rows_per_tnet,
             scale=scale,
         )
+        require_room(widths[-1] * sum(rows * units for rows, units in shapes.values()))
         self._scale = scale
         self.tnets: dict[str, list[TNet]] = {}
         for layer, (rows, units) in shapes.items():
@@ -86,16 +85,14 @@ class Hypernetwork(Rebuildable):
             ]
         self(tf.zeros((1, widths[0])))
 
-    def call(
-        self, z: tf.Tensor, dropout: Dropout | None = None, drops_output: bool = True
-    ) -> dict[str, tf.Tensor]:
+    def call(self, z: tf.Tensor, dropout: Dropout | None = None) -> dict[str, tf.Tensor]:
         """Returns each adapted layer's generated rows.
 
         Blocks are joined along the rows, so an example's weights depend on its own code alone.
-        `dropout` acts on the T-nets' hidden layers and, if it `drops_output`, on their last.
+        `dropout` acts on the T-nets' hidden layers.
         """
         generated = {}
         for layer, tnets in self.tnets.items():
-            blocks = [tnet(z, dropout=dropout, drops_output=drops_output) for tnet in tnets]
+            blocks = [tnet(z, dropout=dropout) for tnet in tnets]
             generated[layer] = self._scale * tf.concat(blocks, axis=1)
         return generated

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import keras
 import tensorflow as tf
 
-from pgma_tf.models.common import Dropout, Initializers, Rebuildable
+from pgma_tf.models.common import Dropout, Initializers, Rebuildable, require_room, weights_of
 
 
 class AdaptedDense(keras.layers.Layer):
@@ -60,6 +60,7 @@ class Solver(Rebuildable):
             init: The source of initial weights.
         """
         super().__init__("solver", widths=widths, shares=shares)
+        require_room(weights_of(*widths))
         self.basic_units = [
             AdaptedDense(inputs, units, round(share * inputs), init, name=f"layer_{k}")
             for k, ((inputs, units), share) in enumerate(

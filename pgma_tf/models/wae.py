@@ -13,7 +13,7 @@ import tensorflow as tf
 from keras import layers
 
 from pgma_tf.models import winograd
-from pgma_tf.models.common import Initializers
+from pgma_tf.models.common import Initializers, require_room, weights_of
 
 
 @keras.saving.register_keras_serializable("pgma_tf")
@@ -102,6 +102,7 @@ def dense_wae(widths: Sequence[int], is_pixels: bool, init: Initializers) -> WAE
         ]
         return Stack(sizes[0], stack, name)
 
+    require_room(2 * weights_of(*widths))
     last = "sigmoid" if is_pixels else None
     return WAE(half(widths, None, "encoder"), half(widths[::-1], last, "decoder"))
 
@@ -158,16 +159,3 @@ def conv_wae(
         layers.Flatten(),
     ]
     return WAE(Stack(math.prod(image), encoder, "encoder"), Stack(latent, decoder, "decoder"))
-
-
-def conv_products(image: tuple[int, ...], filters: Sequence[int], kernel: int, latent: int) -> int:
-    """Returns the multiplications with which `conv_wae` reconstructs one image."""
-    height, width, channels = image
-    depth = len(filters)
-    positions = [math.ceil(height / 2**k) * math.ceil(width / 2**k) for k in range(depth + 1)]
-    kernels = [kernel * kernel * a * b for a, b in itertools.pairwise((channels, *filters))]
-    encoder = sum(p * weights for p, weights in zip(positions[1:], kernels, strict=True))
-    # A transposed convolution uses its kernel once for each position of its input.
-    seed = positions[depth - 1]
-    decoder = sum(seed * 4**k * weights for k, weights in enumerate(reversed(kernels)))
-    return encoder + decoder + (positions[depth] + seed) * filters[-1] * latent

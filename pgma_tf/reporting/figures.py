@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
-from PIL import PngImagePlugin
 
 from pgma_tf.reporting import pictures
 from pgma_tf.reporting.results import Results, task_name, title
@@ -33,12 +33,24 @@ def save_curves(results: Results, path: Path) -> None:
 def save_confusion(results: Results, path: Path) -> None:
     """Draws the final model's confusion matrix on the test data, if the results have one."""
     if matrix := results["test"].get("confusion_matrix"):
-        notes = PngImagePlugin.PngInfo()
-        notes.add_text("Software", "pgma_tf")
-        picture = pictures.confusion(np.array(matrix), results["class_names"], title(results))
-        ownership.require_replaceable(path, ownership.PNG)
-        with atomic_file(path) as file:
-            picture.save(file, "png", pnginfo=notes)
+        _save(confusion(np.array(matrix), results["class_names"], title(results)), path)
+
+
+def confusion(counts: np.ndarray, names: Sequence[str], heading: str) -> Figure:
+    """Draws each true class as a row, in which a cell is as dark as its share of the class."""
+    figure = Figure(figsize=(6, 5.2), layout="constrained")
+    axes, shares = figure.subplots(), 100 * counts / counts.sum(axis=1, keepdims=True).clip(1)
+    image = axes.imshow(shares, cmap="Blues", norm=PowerNorm(0.5, 0, 100), interpolation="nearest")
+    figure.colorbar(image, label="Share of the true class (%)", shrink=0.8)
+    ticks = range(0, len(counts), len(counts) // 26 + 1)
+    shown = [name.replace("$", r"\$") for name in pictures.short_names(names)[:: ticks.step]]
+    axes.set(title=heading, xlabel="Predicted class", ylabel="True class")
+    axes.set_xticks(ticks, shown, rotation=90, fontsize=8)
+    axes.set_yticks(ticks, shown, fontsize=8)
+    for row, column in np.argwhere(counts) if len(counts) <= 14 else ():
+        ink = "white" if shares[row, column] > 30 else "black"
+        axes.text(column, row, counts[row, column], color=ink, size=7, ha="center", va="center")
+    return figure
 
 
 def save_comparison(columns: Mapping[str, Mapping[str, Results]], path: Path) -> None:
@@ -66,11 +78,6 @@ def save_comparison(columns: Mapping[str, Mapping[str, Results]], path: Path) ->
             axes.set_visible(False)
     figure.legend(lines.values(), lines, loc="outside lower center", ncols=5, frameon=False)
     _save(figure, path)
-
-
-def save_averages(runs: Mapping[str, Results], heading: str, path: Path) -> None:
-    """Draws each run's average test accuracy on the tasks so far, after each task."""
-    save_groups({name: [results] for name, results in runs.items()}, path, heading)
 
 
 def save_groups(groups: Mapping[str, Sequence[Results]], path: Path, heading: str = "") -> None:

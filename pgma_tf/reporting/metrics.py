@@ -32,13 +32,11 @@ def summarize(matrix: Sequence[Sequence[float]]) -> dict[str, Any]:
 
 def mean_and_interval(values: Sequence[float]) -> tuple[float, float | None]:
     """Returns the mean, and half of its 95% Student interval; one value has no interval."""
-    from scipy.special import stdtrit
+    from scipy import stats
 
-    count = len(values)
-    if count < 2:
+    if len(values) < 2:
         return float(values[0]), None
-    half = stdtrit(count - 1, 0.975) * np.std(values, ddof=1) / np.sqrt(count)
-    return float(np.mean(values)), float(half)
+    return float(np.mean(values)), float(stats.t.ppf(0.975, len(values) - 1) * stats.sem(values))
 
 
 def paired_test(differences: Sequence[float]) -> float | None:
@@ -46,13 +44,9 @@ def paired_test(differences: Sequence[float]) -> float | None:
 
     With under two differences, or equal ones, there is none.
     """
-    from scipy.special import stdtr
+    from scipy import stats
 
-    count = len(differences)
-    if len(set(differences)) < 2:
-        return None
-    t = np.mean(differences) / np.std(differences, ddof=1) * np.sqrt(count)
-    return float(2 * stdtr(count - 1, -abs(t)))
+    return float(stats.ttest_1samp(differences, 0).pvalue) if len(set(differences)) > 1 else None
 
 
 def average_incremental_accuracy(matrix: Sequence[Sequence[float]], sizes: Sequence[int]) -> float:

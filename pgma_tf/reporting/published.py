@@ -1,13 +1,13 @@
 """The figures published in Hu et al. (2019). Accuracies are in percent.
 
-A setting is an experiment's name and its task count.
+A problem is an experiment's name and its task count.
 """
 
-Setting = tuple[str, int]
-Table = dict[str, dict[Setting, float]]
+Problem = tuple[str, int]
+Figures = dict[str, dict[Problem, float]]
 
 
-def _table(settings: list[Setting], **rows: tuple[float, ...]) -> Table:
+def _table(settings: list[Problem], **rows: tuple[float, ...]) -> Figures:
     return {method: dict(zip(settings, row, strict=True)) for method, row in rows.items()}
 
 
@@ -53,6 +53,6 @@ TABLE_6_TEST = {"ewc": 0.703, "gr": 0.728, "pgma": 0.930}
 MEMORY = {"pgma": 151.49, "gr": 70.13, "imm": 38.96, "data": 358.89}
 
 
-def average_accuracy(setting: Setting, method: str) -> float | None:
+def average_accuracy(setting: Problem, method: str) -> float | None:
     """Returns the figure of Table 1 or 2, if there is one."""
     return (TABLE_1.get(method, {}) | TABLE_2.get(method, {})).get(setting)

@@ -3,14 +3,11 @@
 from pathlib import Path
 from typing import Any
 
-from pgma_tf import moved, storage
-from pgma_tf.methods import is_plus
+from pgma_tf import storage
 
 Results = dict[str, Any]
 
 SPLITS = ("validation", "test")
-
-__getattr__ = moved.names_from(__name__)
 
 
 def read_results(path: Path) -> Results:
@@ -32,9 +29,8 @@ def task_name(results: Results, index: int) -> str:
 
 
 def method_name(results: Results) -> str:
-    """Returns the method's name, with the examples that it keeps. With our changes it is "plus"."""
-    name = "pgma-plus" if is_plus(results["config"]) else results["config"]["method"]
-    kept = results.get("examples_kept")
+    """Returns the method's name, with the examples that it keeps."""
+    name, kept = results["config"]["method"], results.get("examples_kept")
     return f"{name} keeping {kept:,} examples" if kept else name
 
 

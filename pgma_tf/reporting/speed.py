@@ -1,4 +1,4 @@
-"""The benchmark's figures as Markdown tables, which read well in a terminal too."""
+"""The benchmark's figures as tables."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -37,22 +37,21 @@ _FEATURES: _Rows = {
 }
 
 
-def tables(figures: Mapping[str, Any]) -> list[str]:
+def tables(figures: Mapping[str, Any], write: Callable[[list[list[str]]], str]) -> list[str]:
     """Returns the tables of steps, whole runs and extractors, if they were measured."""
     parts = (
         ("One step with replay", _STEP, "steps"),
         ("A whole run", _RUN, "runs"),
         ("Extractor of", _FEATURES, "features"),
     )
-    return [_table(title, rows, figures[key]) for title, rows, key in parts if figures.get(key)]
+    return [
+        write(_cells(title, rows, figures[key])) for title, rows, key in parts if figures.get(key)
+    ]
 
 
-def _table(title: str, rows: _Rows, by_preset: Mapping[str, Any]) -> str:
+def _cells(title: str, rows: _Rows, by_preset: Mapping[str, Any]) -> list[list[str]]:
     lines = [[title, *by_preset]]
     for heading, (field, show) in rows.items():
         values = (figures.get(field) for figures in by_preset.values())
         lines.append([heading, *("" if value is None else show(value) for value in values)])
-    first, *widths = (max(map(len, column)) for column in zip(*lines, strict=True))
-    lines.insert(1, ["-" * first, *("-" * (width - 1) + ":" for width in widths)])
-    padded = ([name.ljust(first), *map(str.rjust, cells, widths)] for name, *cells in lines)
-    return "".join(f"| {' | '.join(cells)} |\n" for cells in padded)
+    return lines

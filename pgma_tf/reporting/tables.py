@@ -1,13 +1,10 @@
-"""Writes a table as Markdown, LaTeX, CSV and PNG."""
+"""Writes a table as Markdown, LaTeX and CSV."""
 
-import csv
 import dataclasses
-import io
-import textwrap
 from pathlib import Path
 
-from pgma_tf.reporting.escaping import for_latex
-from pgma_tf.storage import atomic_file, ownership, write_report
+from pgma_tf.reporting.formats import csv_lines, for_latex, latex_lines, markdown_lines
+from pgma_tf.storage import write_report
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,13 +65,6 @@ class Table:
 
 
 def write_table(table: Table, stem: Path) -> list[Path]:
-    """Writes the four files, and returns their paths."""
-    paths = write_texts(table, stem)
-    _draw(table, stem.with_suffix(".png"))
-    return [*paths, stem.with_suffix(".png")]
-
-
-def write_texts(table: Table, stem: Path) -> list[Path]:
     """Writes the table as Markdown, LaTeX and CSV, and returns the paths."""
     texts = {".md": markdown(table), ".tex": latex(table), ".csv": comma_separated(table)}
     for suffix, text in texts.items():
@@ -84,12 +74,8 @@ def write_texts(table: Table, stem: Path) -> list[Path]:
 
 def markdown(table: Table) -> str:
     """Returns the table with its title and legend."""
-    header, *body = (
-        [" ".join(cell).strip().replace("|", r"\|") for cell in row] for row in table.texts()
-    )
-    rule = ["---", *["---:"] * len(table.columns)]
-    lines = "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *body))
-    return f"**{table.title}**\n\n{lines}\n\n{table.legend()}\n"
+    rows = [[" ".join(cell).strip() for cell in row] for row in table.texts()]
+    return f"**{table.title}**\n\n{markdown_lines(rows)}\n{table.legend()}\n"
 
 
 def latex(table: Table) -> str:
@@ -102,7 +88,6 @@ def latex(table: Table) -> str:
             return rf"\begin{{tabular}}[t]{{@{{}}r@{{}}}}{top}\\{bottom}\end{{tabular}}"
         return f"{top} {bottom}".strip()
 
-    header, *body = (" & ".join(map(cell, row)) + r" \\" for row in table.texts())
     caption = for_latex(f"{table.title.partition(': ')[2]}. {table.legend()}")
     lines = [
         r"% Needs \usepackage{booktabs,graphicx}.",
@@ -111,13 +96,7 @@ def latex(table: Table) -> str:
         rf"\caption{{{caption[:1].upper()}{caption[1:]}}}",
         r"\smallskip",
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-        rf"\begin{{tabular}}{{l{'r' * len(table.columns)}}}",
-        r"\toprule",
-        header,
-        r"\midrule",
-        *body,
-        r"\bottomrule",
-        r"\end{tabular}}",
+        latex_lines(table.texts(), cell).rstrip() + "}",
         r"\end{table}",
     ]
     return "\n".join(lines) + "\n"
@@ -125,39 +104,14 @@ def latex(table: Table) -> str:
 
 def comma_separated(table: Table) -> str:
     """Returns one line a cell, with the command that regenerates it."""
-    text = io.StringIO()
-    names = ["row", "column", *(field.name for field in dataclasses.fields(Entry))]
-    writer = csv.DictWriter(text, names, lineterminator="\n")
-    writer.writeheader()
+
+    def shown(value: object) -> object:
+        if isinstance(value, tuple):
+            return " ".join(map(str, value))
+        return round(value, 4) if isinstance(value, float) else "" if value is None else value
+
+    rows: list[list[object]] = [["row", "column", *(f.name for f in dataclasses.fields(Entry))]]
     for name, entries in table.rows.items():
         for column, entry in zip(table.columns, entries, strict=True):
-            fields = dataclasses.asdict(entry) | {"seeds": " ".join(map(str, entry.seeds))}
-            fields = {k: round(v, 4) if isinstance(v, float) else v for k, v in fields.items()}
-            writer.writerow({"row": name, "column": column, **fields})
-    return text.getvalue()
-
-
-def _draw(table: Table, path: Path) -> None:
-    from matplotlib.figure import Figure
-
-    rows = [["\n".join(cell).strip() for cell in row] for row in table.texts()]
-    letters = [max(len(s) for t in c for s in t.split("\n")) + 4 for c in zip(*rows, strict=True)]
-    figure = Figure(figsize=(max(0.085 * sum(letters), 6), 0.45 * len(rows)))
-    axes = figure.add_axes((0, 0, 1, 1))
-    axes.set_axis_off()
-    axes.set_title(table.title, loc="left", fontweight="bold")
-    drawn = axes.table(rows, colWidths=letters, bbox=(0, 0, 1, 1), edges="horizontal")  # type: ignore[arg-type]
-    drawn.auto_set_font_size(False)
-    for (row, column), cell in drawn.get_celld().items():
-        cell.PAD = 0.02
-        cell.set_edgecolor("0.75")
-        cell.set_text_props(ha="right" if column else "left", weight=None if row else "bold")
-    legend = textwrap.fill(table.legend(), int(16 * figure.get_figwidth()))
-    axes.annotate(
-        legend, (0, 0), (0, -8), "axes fraction", "offset points", va="top", fontsize=8, color="0.3"
-    )
-    ownership.require_replaceable(path, ownership.PNG)
-    with atomic_file(path) as file:
-        figure.savefig(
-            file, format="png", dpi=130, metadata={"Software": "pgma_tf"}, bbox_inches="tight"
-        )
+            rows.append([name, column, *map(shown, dataclasses.astuple(entry))])
+    return csv_lines(rows)

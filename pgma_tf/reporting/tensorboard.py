@@ -5,16 +5,15 @@ from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
-from PIL import Image
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from tensorboard.plugins import projector
-from tensorboard.plugins.histogram import metadata as histogram
 from tensorboard.plugins.hparams import api as hp
 
 from pgma_tf.config import flatten
 from pgma_tf.data.dataset import Examples
+from pgma_tf.methods.baselines.gr import GenerativeReplay
 from pgma_tf.methods.pgma import PGMA
-from pgma_tf.methods.replay import ReplayMethod
-from pgma_tf.reporting import inside, metrics, pictures
+from pgma_tf.reporting import diagnostics, figures, metrics, pictures
 from pgma_tf.reporting.results import SPLITS, Results, method_name
 from pgma_tf.storage import write_text
 from pgma_tf.training.chunks import in_chunks
@@ -26,7 +25,6 @@ _PROJECTED = 2000  # Codes.
 _INSPECTED = 512  # Examples whose generated weights are measured, and replayed samples.
 _COORDINATES = 256  # The most generated weights of an example in the projector.
 _IN_HISTOGRAM = 64
-_BUCKETS = 30
 
 
 class Board:
@@ -53,31 +51,34 @@ class Board:
         """Logs the confusion matrix as a picture."""
         if len(names) <= metrics.MOST_CONFUSED_CLASSES:
             counts = np.array(metrics.confusion_matrix(predicted, labels, len(names)))
-            self._image(step, "confusion", pictures.confusion(counts, names, "Validation data"))
+            canvas = FigureCanvasAgg(figures.confusion(counts, names, "Validation data"))
+            canvas.draw()
+            self._image(step, "confusion", canvas.buffer_rgba())
 
     def images(
-        self, step: int, method: Method, tasks: Sequence[Examples], names: Sequence[str] = ()
+        self, step: int, method: Method, tasks: Sequence[Examples], names: Sequence[str]
     ) -> None:
         """Logs what the WAE would replay now, and rows of examples above their reconstructions."""
-        if not isinstance(method, ReplayMethod):
+        if not isinstance(method, PGMA | GenerativeReplay):
             return
         rows, columns = _GRID
         rng = stream(method.config.seed, "pictures")
         replayed = in_chunks(method.wae.decode, method.draw_codes(_INSPECTED, rng))
         predicted = method.predict(replayed).argmax(axis=1)
         by_class = method.config.data.scenario == "disjoint"
-        shares = inside.replay_shares(replayed, predicted, tasks, by_class)
+        shares = diagnostics.replay_shares(replayed, predicted, tasks, by_class)
         self._scalars(step, {f"replay_share/task_{j}": s for j, s in enumerate(shares, 1)})
 
         shown = np.argsort(predicted[: rows * columns], kind="stable")
-        short = pictures.short_names(names or [str(k) for k in range(method.outputs)])
+        short = pictures.short_names(names)
         tiles = pictures.tiles(replayed[shown], method.inputs)
         captions = [short[k] for k in predicted[shown]]
         self._image(step, "replayed", pictures.grid(tiles, columns, captions))
 
         x = _some(tasks, rows * columns // 2)[0].x
         x = np.resize(x, (rows * columns // 2, x.shape[1]))  # Repeats them, if there are few.
-        pairs = [part.reshape(-1, columns, x.shape[1]) for part in (x, in_chunks(method.wae, x))]
+        decoded = in_chunks(lambda rows: method.wae.decode(method.wae.encode(rows)), x)
+        pairs = [part.reshape(-1, columns, x.shape[1]) for part in (x, decoded)]
         tiles = pictures.tiles(np.stack(pairs, axis=1), method.inputs)
         self._image(step, "reconstructed", pictures.grid(tiles, columns))
 
@@ -86,23 +87,20 @@ class Board:
         if not isinstance(method, PGMA) or not method.solver.generated_shapes:
             return
         examples = _some(tasks, _INSPECTED)[0]
-        effects = inside.effect_of_weights(method, examples)
+        effects = diagnostics.effect_of_weights(method, examples)
         self._scalars(step, {f"generated_weights/{name}": v for name, v in effects.items()})
-        values = inside.generated_weights(method, examples.x[:_IN_HISTOGRAM])
-        counts, edges = np.histogram(values, _BUCKETS)
+        values = diagnostics.generated_weights(method, examples.x[:_IN_HISTOGRAM])
         with self._writer.as_default(step):
-            buckets = np.stack([edges[:-1], edges[1:], counts], axis=1).astype(np.float64)
-            notes = histogram.create_summary_metadata(None, None)
-            tf.summary.write("generated_weights/values", buckets, metadata=notes)
+            tf.summary.histogram("generated_weights/values", values)
 
     def codes(self, method: Method, tasks: Sequence[Examples], results: Results) -> None:
         """Puts examples' codes and generated weights in the projector, with class and task."""
-        if not isinstance(method, ReplayMethod):
+        if not isinstance(method, PGMA | GenerativeReplay):
             return
         examples, task_of = _some(tasks, _PROJECTED)
         vectors = {"codes": in_chunks(method.wae.encode, examples.x)}
         if isinstance(method, PGMA) and method.solver.generated_shapes:
-            weights = inside.generated_weights(method, examples.x[:_INSPECTED])
+            weights = diagnostics.generated_weights(method, examples.x[:_INSPECTED])
             vectors["generated_weights"] = weights[:, :: weights.shape[1] // _COORDINATES + 1]
         names = [" ".join(name.split()) for name in results["class_names"]]
         labels = [f"{names[y]}\t{task}" for y, task in zip(examples.y, task_of, strict=True)]
@@ -142,7 +140,7 @@ class Board:
         self._scalars(results["curves"]["steps"][-1], final)
         self._writer.close()
 
-    def _image(self, step: int, name: str, picture: Image.Image) -> None:
+    def _image(self, step: int, name: str, picture: object) -> None:
         with self._writer.as_default(step):
             tf.summary.image(name, np.asarray(picture)[None])
 

@@ -1,16 +1,8 @@
 """The summary that ends a run."""
 
-from collections.abc import Sequence
-
 from pgma_tf.reporting import published
+from pgma_tf.reporting.formats import aligned
 from pgma_tf.reporting.results import Results, method_name, title
-
-
-def aligned(rows: Sequence[Sequence[str]]) -> str:
-    """Returns rows as columns of text: the first flush left, the others flush right."""
-    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    lines = [[row[0].ljust(first), *map(str.rjust, row[1:], widths)] for row in rows]
-    return "\n".join("  ".join(line).rstrip() for line in lines)
 
 
 def duration(seconds: float) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pgma_tf import runtime
-from pgma_tf.config import portable
+from pgma_tf.config.building import portable
 from pgma_tf.data.dataset import Dataset
 from pgma_tf.data.tasks import Task
 from pgma_tf.learner import Learner
@@ -21,7 +21,7 @@ def assemble(
     tasks: list[Task],
     history: History,
     seconds: dict[str, float],
-    logits: Mapping[str, Sequence[np.ndarray]] | None = None,
+    logits: Mapping[str, Sequence[np.ndarray]],
 ) -> Results:
     """Returns the results of a finished run.
 
@@ -52,7 +52,7 @@ def assemble(
             ),
             "forward_transfer": metrics.forward_transfer(matrix, classes),
         }
-        return found | (_of_logits(logits[split], labels, tasks, classes) if logits else {})
+        return found | _of_logits(logits[split], labels, tasks, classes)
 
     return {
         **{split: measured(split) for split in SPLITS[::-1]},

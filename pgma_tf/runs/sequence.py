@@ -8,11 +8,10 @@ import numpy as np
 from pgma_tf import console, storage
 from pgma_tf.config import Config, flatten, plugins
 from pgma_tf.config.comparing import FREE_KEYS
-from pgma_tf.data import checks
 from pgma_tf.data.dataset import Dataset, Examples
 from pgma_tf.data.tasks import Task
 from pgma_tf.learner import Learner
-from pgma_tf.methods import method_class
+from pgma_tf.own import checks
 from pgma_tf.reporting.results import SPLITS
 from pgma_tf.reporting.tensorboard import Board
 from pgma_tf.runs.results import assemble
@@ -60,7 +59,7 @@ class TaskSequence:
             split: [self._extracted(getattr(task, split)) for task in tasks] for split in SPLITS
         }
         self._board = None if lean or not workdir.is_writer else Board(workdir.tensorboard)
-        self._method_class = method_class(config.method)
+        self._method_class = plugins.class_for("method", config.method)
 
     def run(self) -> dict[str, Any]:
         """Learns the stages that remain, and returns the results."""
@@ -139,7 +138,7 @@ class TaskSequence:
         if self._board:
             self._board.losses(step, progress.losses)
         if progress.is_curve_point:
-            rows = {split: self._accuracies(split, self._stage.stop) for split in SPLITS}
+            rows = {s: self._scored(s, self._logits(s, self._stage.stop)) for s in SPLITS}
             self._add_point(progress.step, rows)
         if self._workdir.is_writer and self._workdir.checkpoint.is_due:
             state = self._learner.method.state(mid_task=True)
@@ -158,10 +157,6 @@ class TaskSequence:
     def _extracted(self, examples: Examples) -> Examples:
         assert self._learner.features is not None
         return Examples(self._learner.features(checks.as_inputs(examples.x)), examples.y)
-
-    def _accuracies(self, split: str, count: int) -> list[float]:
-        """Returns the accuracy on each of the first `count` tasks, over all classes' outputs."""
-        return self._scored(split, self._logits(split, count))
 
     def _logits(self, split: str, count: int) -> list[np.ndarray]:
         return [self._learner.method.predict(part.x) for part in self._held_out[split][:count]]

@@ -6,19 +6,18 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
-from pgma_tf import console, moved, storage
-from pgma_tf.config import Config, as_stored, flatten, freeze, plugins, portable
+from pgma_tf import console, storage
+from pgma_tf.config import Config, flatten, freeze, plugins
+from pgma_tf.config.building import as_stored, portable
 from pgma_tf.config.comparing import changed_keys, differences
-from pgma_tf.data.sources import checksums_on_disk
+from pgma_tf.datasets import checksums_on_disk
 from pgma_tf.errors import UserError
+from pgma_tf.manifest import MANIFEST
 from pgma_tf.reporting.results import read_results
 from pgma_tf.storage import ownership
-from pgma_tf.storage.manifest import MANIFEST
 from pgma_tf.training.checkpoint import Checkpoint, Snapshot
 
 _WAYS_OUT = "Go back to what that run used, choose another --workdir, or delete that folder."
-
-__getattr__ = moved.names_from(__name__)
 
 
 @dataclasses.dataclass
@@ -55,17 +54,12 @@ class Workdir:
         """Whether a task has been learned and saved."""
         return (self.model / MANIFEST).exists()
 
-    @property
-    def is_begun(self) -> bool:
-        """Whether a run has left its results or its model here."""
-        return self.results.exists() or self.has_model
-
     def continued(self, config: Config, open_keys: Collection[str]) -> Config:
         """Returns `config`, with the stored run's values for the keys that the user left open.
 
         So a run outlives a change of its preset. `check` refuses any other difference.
         """
-        stored, _ = self._stored()
+        stored, _ = self.stored()
         if stored is None or not (keys := changed_keys(stored, config)):
             return config
         old, new = flatten(as_stored(stored)), flatten(config)
@@ -82,7 +76,7 @@ class Workdir:
 
     def check(self, config: Config, ignoring: Collection[str] = ()) -> None:
         """Refuses a folder that holds work done with another config or on other files."""
-        stored, checksums = self._stored()
+        stored, checksums = self.stored()
         if stored is None:
             return
         if keys := [key for key in changed_keys(stored, config) if key not in ignoring]:
@@ -90,7 +84,7 @@ class Workdir:
         if checksums and checksums_on_disk(config.data) not in (None, checksums):
             raise self._other_data()
 
-    def _stored(self) -> tuple[dict[str, Any] | None, dict[str, str] | None]:
+    def stored(self) -> tuple[dict[str, Any] | None, dict[str, str] | None]:
         """Returns the config of the work in the folder and, once it is finished, its checksums."""
         self._require_ours()
         if self.results.exists():
@@ -143,10 +137,10 @@ class Workdir:
         if not tasks_learned and not self.checkpoint.path.exists():
             return History(data), None
         content, snapshot = self.checkpoint.load()
-        stored = content["data"] | {"copy": data["copy"]}  # A user's file may be renamed.
-        if stored != data:
-            if tasks_learned or stored | {"features": data.get("features")} != data:
-                raise self._other_data()
+        # A user's file may be renamed, and a saved model brings its own features.
+        if content["data"] | {name: data[name] for name in ("copy", "features")} != data:
+            raise self._other_data()
+        if not tasks_learned and content["data"].get("features") != data["features"]:
             console.say("The features have changed since this run began, so task 1 starts again.")
             return History(data), None
         is_mid_task = snapshot is not None and len(content["stages"]) == tasks_learned

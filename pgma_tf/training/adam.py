@@ -61,7 +61,8 @@ class Adam:
 
     def minimize(self, tape: tf.GradientTape, loss: tf.Tensor, progress: tf.Tensor) -> None:
         """Takes one step. `progress` runs from 0 to 1 over a task."""
-        gradients = replicas.mean(tape.gradient(loss, self.variables))
+        gradients = tape.gradient(loss, self.variables, unconnected_gradients="zero")
+        gradients = replicas.mean([tf.convert_to_tensor(gradient) for gradient in gradients])
         if self._clip_norm:
             gradients, _ = tf.clip_by_global_norm(gradients, self._clip_norm)
         cosine = (1 + tf.cos(math.pi * progress)) / 2

@@ -44,8 +44,7 @@ class Checkpoint:
     def load(self) -> tuple[dict[str, Any], Snapshot | None]:
         """Returns what was saved last."""
         notes, arrays = storage.read_bundle(self.path)
-        place = notes.get("snapshot", notes)  # Format 1's learn command kept it among the notes.
-        return notes, Snapshot(place["step"], place["seconds"], arrays) if "step" in place else None
+        return notes, Snapshot(**notes["snapshot"], arrays=arrays) if "snapshot" in notes else None
 
     def remove(self) -> None:
         """Deletes the checkpoint's files."""

@@ -29,6 +29,3 @@ def in_parallel(function: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
     first = function(items[0])  # It may trace or build something that the others use.
     with ThreadPoolExecutor(min(runtime.own_cores(), _MOST_AT_ONCE)) as pool:
         return [first, *pool.map(function, items[1:])]
-
-
-in_pairs = in_parallel  # Its released name.

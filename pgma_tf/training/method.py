@@ -7,17 +7,18 @@ import math
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
+import keras
 import numpy as np
 import tensorflow as tf
 
 from pgma_tf.config import Config
-from pgma_tf.data.dataset import Examples
-from pgma_tf.data.inputs import InputSpec
+from pgma_tf.data.dataset import Examples, InputSpec
 from pgma_tf.errors import UserError
+from pgma_tf.models.common import Initializers, count_parameters, named_variables, trained_variables
 from pgma_tf.storage import Arrays, with_prefix
 from pgma_tf.training.adam import Adam
-from pgma_tf.training.chunks import CHUNK, in_chunks  # noqa: F401 - programs import both from here.
-from pgma_tf.training.randomness import Noise
+from pgma_tf.training.chunks import in_chunks
+from pgma_tf.training.randomness import Noise, stream
 from pgma_tf.training.warping import warp
 
 Losses = dict[str, tf.Tensor]
@@ -42,16 +43,23 @@ class Step:
     progress: tf.Tensor  # From 0 to 1 over the task.
     finished_tasks: tf.Tensor
 
+    @classmethod
+    def first(cls) -> "Step":
+        """Returns a step at the start of the first task, for trying a function out."""
+        return cls(Noise(tf.constant(0), tf.constant(0)), tf.constant(0.0), tf.constant(0.0))
+
 
 class Method(abc.ABC):
     """A way to learn tasks in sequence.
 
     For each task the loop calls `begin_task`, then `step` inside a `tf.function`, then
-    `end_task`. Whatever must outlive a task belongs in `variables`.
+    `end_task`. Whatever must outlive a task belongs in `networks` or `variables`.
     """
 
     # The config keys that it brings: {"decay.strength": Setting(1e-4, "Weight of the penalty.")}.
     settings: ClassVar[Mapping[str, Any]] = {}
+    # The keys and sections of ours that it reads. A user who sets any other is refused.
+    reads: ClassVar[tuple[str, ...]] = ("train",)
     takes_wide_features = False  # Thousands of them, as `patches` gives.
     # The two declared exceptions to seeing one task's data at a time.
     learns_all_tasks_at_once = False
@@ -59,35 +67,41 @@ class Method(abc.ABC):
 
     def __init__(self, config: Config, inputs: InputSpec, outputs: int) -> None:
         """Builds the method's models for `outputs` classes."""
-        if config.train.warp and not (inputs.is_pixels and len(inputs.shape) in (2, 3)):
+        if config.train.warp and not inputs.is_image:
             raise UserError("config.train.warp needs images as pixels. Set it to 0 for features.")
         self.config = config
         self.inputs = inputs
         self.outputs = outputs
         self.strategy = tf.distribute.get_strategy()  # That of the scope in which it is built.
+        self.networks: dict[str, keras.Model] = {}
         self.optimizers: dict[str, Adam] = {}
 
     @classmethod  # noqa: B027 (optional)
     def check(cls, config: Config) -> None:
         """Raises `UserError` for settings that do not go together, before any data is read."""
 
-    @classmethod
-    def has_small_products(cls, config: Config) -> bool:
-        """Tells whether a step is many small products that can run side by side."""
-        return False
+    def initializers(self, section: str) -> Initializers:
+        """Returns seeded initial weights for the network of a config section, such as "wae"."""
+        return Initializers(stream(self.config.seed, section), self.config[section].init_scale)
 
-    @classmethod
-    def operations(cls, config: Config, inputs: InputSpec, outputs: int, examples: int) -> float:
-        """Returns roughly the arithmetic of learning all tasks, for the time in a plan."""
-        return 0
+    def adam(self, section: Config, *networks: keras.Model) -> Adam:
+        """Returns an optimizer of built networks, with a config section's rate and clipping."""
+        train, trained = self.config.train, trained_variables(*networks)
+        return Adam(
+            trained, section.learning_rate, train.decay_floor, train.adam_beta1, section.clip_norm
+        )
 
-    @abc.abstractmethod
     def variables(self) -> dict[str, tf.Variable]:
         """Returns what is kept between tasks. An axis over the classes must be the last one."""
+        return {
+            f"{role}/{path.removeprefix(f'{role}/')}": variable
+            for role, network in self.networks.items()
+            for path, variable in named_variables(network).items()
+        }
 
-    @abc.abstractmethod
     def parameter_counts(self) -> dict[str, int]:
         """Returns the number of parameters in each model."""
+        return {role: count_parameters(network) for role, network in self.networks.items()}
 
     @abc.abstractmethod
     def logits(self, x: tf.Tensor) -> tf.Tensor:
@@ -138,14 +152,24 @@ class Method(abc.ABC):
 
     def inherit(self, old: "Method", has_spare: bool) -> None:
         """Takes over from a method with fewer outputs; if it `has_spare`, new ones copy that."""
-        arrays = old.state()
+        arrays, is_regrouped = old.state(), False
         for name, variable in self._all_variables(with_adam=True).items():
             if name in arrays and not variable.shape.is_compatible_with(arrays[name].shape):
-                weights = arrays[name]
+                # A last axis holds several rows of classes if a layer's output is reshaped.
+                *others, last = arrays[name].shape
+                rows = last // old.outputs
+                if (*others, rows * self.outputs) != variable.shape or last % old.outputs:
+                    raise _cannot_grow(f"the weight '{name}'")
+                weights = arrays[name].reshape(*others, rows, old.outputs)
                 new = weights[..., -1:] if has_spare else self.new_output(weights)
                 added = np.repeat(new, self.outputs - old.outputs, axis=-1)
-                arrays[name] = np.concatenate([weights, added], axis=-1)
+                arrays[name] = np.concatenate([weights, added], axis=-1).reshape(variable.shape)
+                is_regrouped |= rows > 1
         self.restore(arrays)
+        if is_regrouped:  # The order within that axis was a guess.
+            x = tf.random.stateless_uniform((4, self.inputs.width), (0, 0))
+            if not np.allclose(self.logits(x)[:, : old.outputs], old.logits(x), 1e-3, 1e-3):
+                raise _cannot_grow("some weight")
 
     def _all_variables(self, with_adam: bool) -> dict[str, tf.Variable]:
         variables = self.variables()
@@ -157,6 +181,13 @@ class Method(abc.ABC):
     def _compiled_logits(self) -> Callable[[tf.Tensor], tf.Tensor]:
         signature = [tf.TensorSpec((None, self.inputs.width), tf.float32)]
         return tf.function(self.logits, input_signature=signature, autograph=False)
+
+
+def _cannot_grow(what: str) -> UserError:
+    return UserError(
+        f"The model cannot take new classes, since they are not the last axis of {what}. Make them "
+        "so, or declare all classes at the start: Learner(config, classes)."
+    )
 
 
 def task_length(config: Config, task_index: int, examples: int) -> int:

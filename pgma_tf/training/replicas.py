@@ -12,7 +12,8 @@ import tensorflow as tf
 
 def count() -> int:
     """Returns the number of replicas that take the present step."""
-    return tf.distribute.get_strategy().num_replicas_in_sync
+    context = tf.distribute.get_replica_context()  # There is none while networks are built.
+    return context.num_replicas_in_sync if context else 1
 
 
 def own(rows: tf.Tensor) -> tf.Tensor:

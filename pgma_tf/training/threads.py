@@ -5,20 +5,21 @@ import os
 
 from pgma_tf import runtime
 from pgma_tf.config import Config, plugins
+from pgma_tf.config.building import identity
 
 
 def prefers_one_thread(config: Config) -> bool:
     """Tells whether a run is faster with one thread an operation.
 
-    A step of many small products that do not wait for each other is fastest, on two cores, when
-    two of them run at a time and none is split. Costly features need both cores for each product.
+    A dense WAE and a solver make many small products that do not wait for each other. On two cores
+    it is fastest to run two at a time and split none. Costly features need both cores for each.
     """
     features = config.features
     if features.model or config.follow_data or runtime.usable_cores() != 2:
         return False
     if features.kind != "auto" and plugins.class_for("features.kind", features.kind).is_costly:
         return False
-    return plugins.class_for("method", config.method).has_small_products(config)
+    return identity(config).get("wae.kind") == "dense"
 
 
 def choose_threads(config: Config) -> None:

@@ -1,0 +1,51 @@
+"""Loads the data set that a config names: the digits, one of the paper's, or the user's."""
+
+import dataclasses
+from collections.abc import Callable
+
+import numpy as np
+
+from pgma_tf.config import Config, plugins
+from pgma_tf.data import sources
+from pgma_tf.data.catalog import CATALOG, DIGITS
+from pgma_tf.data.dataset import Dataset, Examples, hold_out
+from pgma_tf.errors import UserError, unknown
+from pgma_tf.own import custom
+from pgma_tf.own.loader import checked_dataset
+
+
+def _digits(data: Config) -> Dataset:
+    """scikit-learn's digits. 30% are held out, and as for MNIST, 30% of those are validation."""
+    from sklearn.datasets import load_digits
+
+    digits = load_digits()
+    held, train = hold_out(Examples(digits.images.astype(np.uint8)[..., None], digits.target), 0.3)
+    return Dataset(train, *hold_out(held, 0.3), DIGITS, {"copy": "scikit-learn"})
+
+
+LOADERS: dict[str, Callable[[Config], Dataset]] = {
+    "digits": _digits,
+    "custom": custom.load_custom,
+    **dict.fromkeys(CATALOG, sources.load),
+}
+
+
+def load_dataset(data: Config) -> Dataset:
+    """Returns the data set that `config.data` names."""
+    if plugins.is_outside(data.name):
+        dataset = checked_dataset(plugins.resolve("data.name", data.name), data)
+    elif data.name not in LOADERS:
+        raise unknown("data set", str(data.name), LOADERS)
+    elif (data.path or data.tfds) and data.name != "custom":
+        raise UserError("config.data.path and config.data.tfds go with --config=custom.")
+    else:
+        dataset = LOADERS[data.name](data)
+    usual = {"name": data.name, "copy": "only", "same_as_paper": False}
+    return dataclasses.replace(dataset, origin=usual | dataset.origin)
+
+
+def checksums_on_disk(data: Config) -> dict[str, str] | None:
+    """Returns the checksums of the files that a run would read, or None if there are none."""
+    if plugins.is_outside(data.name):
+        return None
+    return (sources if data.name in CATALOG else custom).checksums_on_disk(data)

@@ -1,0 +1,106 @@
+"""Writes a learner as a SavedModel, which needs TensorFlow and nothing of this package."""
+
+import contextlib
+import os
+import re
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+
+from pgma_tf import storage
+from pgma_tf.data.dataset import Columns, Label
+from pgma_tf.errors import UserError
+from pgma_tf.features.base import Graph
+from pgma_tf.storage import ownership
+from pgma_tf.training.method import Method
+
+_GRAPH = "saved_model.pb"
+_OURS = {
+    *(_GRAPH, "fingerprint.pb", "assets", "assets.extra", "variables"),
+    *("variables/variables.index", "variables/variables.data-00000-of-00001"),
+}
+_IN_OUR_GRAPHS = (b"prediction", b"probabilities", b"classes", b"columns")
+
+
+def export(
+    graph: Graph,
+    method: Method,
+    classes: list[Label],
+    columns: Columns,
+    path: str | os.PathLike[str],
+) -> None:
+    """Writes the SavedModel. It replaces an earlier export at `path`, and nothing else."""
+    target = storage.for_tensorflow(storage.user_path(path).resolve())
+    _require_earlier_export(target, graph.files)
+    dtype = tf.string if isinstance(classes[0], str) else tf.int64
+
+    def predict(x: Any) -> dict[str, tf.Tensor]:
+        logits = method.logits(graph.function(as_rows(x)))[:, : len(classes)]
+        labels = tf.gather(module.classes, tf.argmax(logits, axis=1))
+        return {"prediction": labels, "probabilities": tf.nn.softmax(logits)}
+
+    tables = {k: _positions(values) for k, values in columns.categories}
+    signature = _column_specs(columns) if tables else graph.input
+
+    def as_rows(x: Any) -> tf.Tensor:
+        if not tables:
+            return x
+        parts = [x[name] for name in columns.names]
+        for k, table in tables.items():
+            parts[k] = tf.cast(table.lookup(tf.strings.strip(parts[k])), tf.float32)
+        return tf.stack(parts, axis=1)
+
+    module = tf.Module()
+    module.classes = tf.Variable(classes, dtype=dtype, trainable=False)
+    module.columns = tf.Variable(tf.constant(columns.names, tf.string), trainable=False)
+    module.__call__ = tf.function(predict, input_signature=[signature], autograph=False)
+    concrete = module.__call__.get_concrete_function()
+    module.resources = [*concrete.variables, *graph.resources, *tables.values()]
+
+    new, old = ownership.partial_beside(target), ownership.partial_beside(target)
+    try:
+        tf.saved_model.save(module, str(new), signatures=concrete)
+        for name, text in graph.files.items():
+            (new / "assets.extra").mkdir(exist_ok=True)
+            (new / "assets.extra" / name).write_text(text, "utf-8")
+        with contextlib.suppress(FileNotFoundError):
+            shutil.copymode(target, new)
+            target.rename(old)
+        new.rename(target)
+    except (OSError, tf.errors.OpError) as error:
+        raise UserError(f"Cannot write {path}: {error}") from error
+    finally:
+        if old.exists() and not target.exists():
+            old.rename(target)
+        for folder in (new, old, *ownership.abandoned(target.parent)):
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _require_earlier_export(target: Path, extra_files: Iterable[str]) -> None:
+    found = {path.relative_to(target).as_posix() for path in target.rglob("*")}
+    others = sorted(found - _OURS - {f"assets.extra/{name}" for name in extra_files})
+    graph = (target / _GRAPH).read_bytes() if (target / _GRAPH).is_file() else b""
+    if target.is_file() or others or (found and not all(w in graph for w in _IN_OUR_GRAPHS)):
+        raise ownership.not_ours(target / others[-1] if others else target, "choose another folder")
+
+
+def _positions(categories: tuple[str, ...]) -> tf.lookup.StaticHashTable:
+    """The empty text is there so that the table has an entry; like any unknown one, it is -1."""
+    pairs = tf.lookup.KeyValueTensorInitializer(["", *categories], list(range(-1, len(categories))))
+    return tf.lookup.StaticHashTable(pairs, -1)
+
+
+def _column_specs(columns: Columns) -> dict[str, tf.TensorSpec]:
+    """A signature's names must be plain, so any other becomes `column_` and its position from 1."""
+    categorical = dict(columns.categories)
+    return {
+        name: tf.TensorSpec(
+            (None,),
+            tf.string if k in categorical else tf.float32,
+            name if re.fullmatch(r"(?!column_)[a-z][a-z0-9_]*", name) else f"column_{k + 1}",
+        )
+        for k, name in enumerate(columns.names)
+    }

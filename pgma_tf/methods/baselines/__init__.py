@@ -1,0 +1,1 @@
+"""The methods that PGMA is compared with, one a file."""

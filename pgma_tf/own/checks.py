@@ -1,0 +1,128 @@
+"""Checks the arrays that a caller hands to the learner."""
+
+import collections
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pgma_tf import console
+from pgma_tf.data.dataset import Columns, Label
+from pgma_tf.errors import UserError
+from pgma_tf.own import limits
+
+_FEW_EXAMPLES = 10
+_LABEL_NAMES = ("label", "target", "class", "y")
+_LARGEST = np.finfo(np.float32).max
+
+
+def as_inputs(x: ArrayLike, first_row: int = 0) -> np.ndarray:
+    """Returns `x` as numbers with one example a row, or as an object array of texts.
+
+    In a table, which has two axes, NaN marks a missing value.
+    `first_row` is where `x` starts in a longer array, for messages.
+    """
+    if isinstance(x, str):
+        raise UserError("x is one text. Give a list of texts: [text].")
+    try:
+        has_texts = isinstance(x, list | tuple) and any(isinstance(item, str) for item in x)
+        array = np.asarray(x, dtype=object if has_texts else None)
+        if array.ndim == 1 and array.dtype.kind in "OUT":
+            return _as_texts(array)
+        if array.dtype.kind == "c":
+            raise TypeError("they are complex")
+        if array.dtype.kind not in "buif":
+            array = array.astype(np.float64)
+    except UserError:
+        raise
+    except (TypeError, ValueError) as error:
+        raise UserError(f"x must be numbers of one shape, or texts: {error}") from error
+    if array.ndim < 2 or 0 in array.shape[1:]:
+        raise UserError(
+            f"x has shape {array.shape}, but needs one example a row. For one example use "
+            "x[None]; for one feature use x[:, None]."
+        )
+    limits.check_size("x", array.shape, array.itemsize)
+    if array.dtype.kind == "f":
+        within = tuple(range(1, array.ndim))
+        high, low = (np.fmax, np.fmin) if array.ndim == 2 else (np.maximum, np.minimum)
+        size = np.maximum(high.reduce(array, within), -low.reduce(array, within))
+        if (invalid := size > _LARGEST if array.ndim == 2 else ~(size <= _LARGEST)).any():
+            what = "an infinity" if array.ndim == 2 else "a NaN or an infinity"
+            raise UserError(f"x[{first_row + invalid.argmax()}] holds {what}. Fill or drop it.")
+    return array
+
+
+def _as_texts(array: np.ndarray) -> np.ndarray:
+    texts = array.astype(object)
+    for row, text in enumerate(texts):
+        if not isinstance(text, str):
+            raise UserError(f"x[{row}] is {text!r}, among texts. Fill or drop it.")
+    return texts
+
+
+def as_labels(y: ArrayLike, count: int | None = None, first_row: int = 0) -> list[Label]:
+    """Returns `y` as Python ints or as strings; `count` is the number of examples.
+
+    Booleans and whole floats become ints.
+    """
+    array = np.asarray(y, dtype=object)
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.ndim != 1 or count not in (None, len(array)):
+        raise UserError(f"y has shape {array.shape}, but needs one label for each example.")
+    labels = [label.item() if isinstance(label, np.generic) else label for label in array]
+    for row, label in enumerate(labels):
+        if type(label) is bool or (type(label) is float and abs(label) < 2**53 and label % 1 == 0):
+            label = labels[row] = int(label)
+        if type(label) not in (int, str) or type(label) is not type(labels[0]):
+            raise UserError(
+                f"y[{first_row + row}] is {label!r}. Labels must be all ints or all strings."
+            )
+    return labels
+
+
+def count_incomplete(x: np.ndarray) -> int:
+    """Returns the number of a table's rows that have a missing value."""
+    return int(np.isnan(x.max(axis=1)).sum()) if x.ndim == 2 and x.dtype.kind == "f" else 0
+
+
+def note_incomplete(count: int) -> None:
+    """Says how many rows have a missing value, if any do."""
+    if count:
+        console.say(
+            f"{count:,} row(s) have a missing cell or an unknown category. A missing number counts "
+            "as the first task's mean, and such a category as none."
+        )
+
+
+def check_task(
+    x: np.ndarray, labels: list[Label], columns: Columns | None, is_first: bool = True
+) -> None:
+    """Says what a user should know of a task, and refuses a first one with labels as inputs."""
+    note_incomplete(count_incomplete(x))
+    counts = collections.Counter(labels)
+    if rare := [label for label, count in counts.items() if count < _FEW_EXAMPLES]:
+        console.say(
+            f"Under {_FEW_EXAMPLES} examples teach a class poorly, and can be partly recovered "
+            f"from the model: {', '.join(map(repr, rare[:10]))}{', ...' * (len(rare) > 10)}."
+        )
+    if columns is None or x.ndim != 2 or x.shape[1] != len(columns.names):
+        return
+    categories = dict(columns.categories)
+    if isinstance(labels[0], int):
+        suspects = [k for k in np.flatnonzero(x[0] == labels[0]).tolist() if k not in categories]
+        copies = [k for k in suspects if np.array_equal(x[:, k], labels)]
+    else:
+        positions = {k: {v: i for i, v in enumerate(values)} for k, values in categories.items()}
+        suspects = [k for k, known in positions.items() if counts.keys() <= known.keys()]
+        copies = [
+            k for k in suspects if np.array_equal(x[:, k], [positions[k][str(y)] for y in labels])
+        ]
+    for k in copies:
+        notice = f"Column '{columns.names[k]}' equals the labels"
+        # Any column can match one class by chance, and one of 0 and 1 can match two.
+        is_sure = len(counts) > (1 if k in categories else 2)
+        if is_first and (is_sure or columns.names[k].lower() in _LABEL_NAMES):
+            raise UserError(f"{notice}. Name it as the label's column, or leave it out (--ignore).")
+        if len(counts) > 1:
+            console.say(f"{notice}. If it is a copy of them, leave it out.")

@@ -1,0 +1,79 @@
+"""A user's own file, or any TFDS classification set, as an experiment's data set."""
+
+import dataclasses
+from pathlib import Path
+
+import numpy as np
+
+from pgma_tf import runtime, storage
+from pgma_tf.config import Config
+from pgma_tf.data import files
+from pgma_tf.data.dataset import Dataset, Examples, hold_out
+from pgma_tf.errors import UserError
+from pgma_tf.own import limits, readers
+from pgma_tf.own.readers.labels import typed_labels
+
+_TEST_SHARE = 0.2  # Of a source with no test part.
+_VALIDATION_SHARE = 0.1  # Of the training examples.
+
+
+def load_custom(data: Config) -> Dataset:
+    """Returns the data set of `data.path` or `data.tfds`. Its classes are in sorted order."""
+    if bool(data.path) == bool(data.tfds):
+        raise UserError("Give either --config.data.path=FILE_OR_FOLDER or --config.data.tfds=NAME.")
+    if data.path:
+        source, parts = storage.user_path(data.path).resolve().name, _read_parts(data)
+    else:
+        runtime.start_tensorflow()
+        from pgma_tf.own.tfds_sets import read_parts
+
+        source, parts = data.tfds, read_parts(data)
+    whole = readers.Records.join(parts)
+    labels, y = np.unique(typed_labels(whole), return_inverse=True)
+    limits.check_classes(len(labels))
+    size = len(parts[0].x)
+    train, test = Examples(whole.x[:size], y[:size]), Examples(whole.x[size:], y[size:])
+    _check_counts(train, labels, 2 if parts[1:] else 3, f"{source} to train on")
+    if not parts[1:]:
+        test, train = hold_out(train, _TEST_SHARE, at_least=1)
+    _check_counts(test, labels, 1, f"{source} to test on")
+    validation, train = hold_out(train, _VALIDATION_SHARE, at_least=1)
+    checksums = checksums_on_disk(data) or {"data": storage.digest(whole.x, y)}
+    origin = {"name": "custom", "copy": source, "same_as_paper": False, "sha256": checksums}
+    names = tuple(map(str, labels))
+    return Dataset(train, validation, test, names, origin, tuple(labels.tolist()), whole.columns)
+
+
+def checksums_on_disk(data: Config) -> dict[str, str] | None:
+    """Returns a checksum of `data.path` that moving it does not change, if it is there."""
+    if not data.path or not (path := storage.user_path(data.path)).exists():
+        return None
+    if path.is_file():
+        return {"data": files.sha256(path)}
+    images = sorted(p for p in path.rglob("[!.]*") if p.is_file() and readers.images.is_image(p))
+    return {"data": storage.digest([(p.parent.name, files.sha256(p)) for p in images])}
+
+
+def _read_parts(data: Config) -> list[readers.Records]:
+    path: Path = storage.user_path(data.path)
+    request = readers.Request.of(data)
+    parts = [readers.read(path, request)]
+    if readers.has_test_part(path):
+        shape = parts[0].x.shape[1:]
+        request = dataclasses.replace(request, known_shape=shape, known_type=parts[0].x.dtype.name)
+        parts.append(readers.read(path, dataclasses.replace(request, split="test")))
+        if parts[1].x.shape[1:] != shape:
+            raise UserError(
+                f"{path} has training examples of shape {shape} and test examples of shape "
+                f"{parts[1].x.shape[1:]}. Give them one shape."
+            )
+    return parts
+
+
+def _check_counts(examples: Examples, labels: np.ndarray, needed: int, where: str) -> None:
+    counts = np.bincount(examples.y, minlength=len(labels))
+    if counts.min() < needed:
+        raise UserError(
+            f"The class {labels[counts.argmin()]!r} has {counts.min()} example(s) in {where}, and "
+            f"an experiment needs {needed}. Add some, or drop the class."
+        )

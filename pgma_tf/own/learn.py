@@ -1,0 +1,220 @@
+"""Teaches a saved model one more task from a file, so that a rerun continues where it stopped."""
+
+import contextlib
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pgma_tf import console, runtime, storage
+from pgma_tf.config import Config, Settings, apply_overrides, flatten, freeze, get_config, plugins
+from pgma_tf.config.building import from_settings, identity
+from pgma_tf.config.comparing import LENGTH_KEYS, changed_keys, differences
+from pgma_tf.errors import UserError
+from pgma_tf.manifest import MANIFEST, Manifest, require_model_or_nothing
+from pgma_tf.own import readers
+from pgma_tf.own.readers.labels import lookalikes, typed_labels
+from pgma_tf.storage import ownership
+from pgma_tf.training import cluster
+from pgma_tf.training.checkpoint import Checkpoint, Snapshot
+
+if TYPE_CHECKING:
+    from pgma_tf.learner import Learner
+    from pgma_tf.training.loop import Progress
+
+# Holds a checkpoint and cached features, which derive from the examples, until the task ends.
+_UNFINISHED = ".unfinished"
+# A new model gets this method, unless the user names one or sets a key that it does not read.
+_NEW_METHOD = "ridge"
+_READ_BY_IT = ("name", "seed", "data.", "features.", "patches.", "ridge.", "train.checkpoint")
+_CHECKPOINT = "checkpoint.json"
+_LOOK_MISSING = ("NA", "N/A", "null", "?")
+_SCORED = 10000  # The most examples on which the new task's accuracy is taken.
+
+
+def teach(
+    model: Path,
+    data: Path,
+    request: readers.Request,
+    config: Config | None,
+    changes: Settings,
+    allow: Iterable[str] = (),
+) -> str:
+    """Learns the file `data` into the folder `model`, and returns what happened.
+
+    Args:
+        model: A saved model, or where to make one.
+        data: The task's examples.
+        request: How to read them.
+        config: The config that the user named, with `changes` applied; None for the model's own.
+        changes: The settings that the user gave one by one, as values or as text.
+        allow: The modules that a saved model may import, beside those that the settings name.
+    """
+    given = (flatten(config) if config else {}) | changes
+    allow = [*allow, *plugins.modules_of(given.get(key) for key in plugins.CLASS_KEYS)]
+    with _claimed(model):
+        manifest = Manifest.read(model) if (model / MANIFEST).exists() else None
+        if manifest:
+            stored = manifest.full_config(allow, model)
+            config = freeze(config or apply_overrides(from_settings(flatten(stored)), changes))
+            _require_same(model, stored, config)
+        else:
+            config = freeze(config or _new_config(changes))
+        cluster.refuse_workers(config, "Use mirrored for the devices of one machine.")
+        records = readers.read(data, request.for_model(manifest) if manifest else request)
+        known = manifest.classes if manifest else []
+        y = typed_labels(records, known)
+        task = storage.digest(records.x, y)
+        cache = model / _UNFINISHED
+        if manifest and manifest.last_task == task:
+            _clear(cache, task)  # A kill may have come right after the save.
+            return f"{data} is the last task that {model} learned. Nothing was changed."
+        for a, b in lookalikes([*known, *y]):
+            console.say(f"Note that {a!r} and {b!r} are two classes.")
+        for label in sorted(set(y).intersection(_LOOK_MISSING)):
+            console.say(f"Note that {label!r} is a class. If such rows have no label, drop them.")
+        for _, values in records.columns.categories if records.columns else ():
+            for a, b in lookalikes(values):
+                console.say(f"Note that {a!r} and {b!r} are two categories.")
+
+        runtime.start_tensorflow()
+        from pgma_tf.learner import Learner
+
+        if manifest:
+            learner = Learner.load(model, cache, config.train.distribute, allow=allow)
+            learner.set_length(config)
+        else:
+            learner = Learner(config, cache=cache)
+        if known and isinstance(y[0], str) and not isinstance(known[0], str):
+            console.say("These labels are not all whole numbers, so all labels are now text.")
+            learner.use_text_labels()
+        with naming(data):
+            _learn_resumably(learner, records, y, task, cache / _CHECKPOINT)
+        learner.save(model)
+        every = len(y) // _SCORED + 1
+        predicted = learner.classes_[learner.logits(records.x[::every]).argmax(axis=1)]
+        _clear(cache)
+    return _report(model, learner, len(known), len(y), np.mean(predicted == y[::every]))
+
+
+def _report(model: Path, learner: "Learner", known: int, examples: int, accuracy: float) -> str:
+    classes = learner.classes_.tolist()
+    new = ", ".join(map(repr, classes[known : known + 20])) + ", ..." * (len(classes) > known + 20)
+    kept = learner.method.examples_kept()
+    return (
+        f"Learned task {learner.tasks_learned} from {examples:,} examples. {model} now knows "
+        f"{len(classes)} class{'es' * (len(classes) > 1)}, {len(classes) - known} of them new"
+        f"{': ' * bool(new)}{new}.\nAccuracy on the examples that it was just taught: "
+        f"{accuracy:.2%}. Use the evaluate command for held-out ones."
+    ) + f"\nThe model keeps {kept:,} of the examples that it was taught." * bool(kept)
+
+
+def _clear(cache: Path, only_of_task: str | None = None) -> None:
+    """Removes a task's checkpoint and cached features, unless they are of another task."""
+    checkpoint = cache / _CHECKPOINT
+    notes = storage.read_json(checkpoint) if only_of_task and checkpoint.exists() else {}
+    if notes.get("task", only_of_task) != only_of_task:
+        return
+    for bundle in (checkpoint, *cache.glob("*-checkpoint.json")):
+        storage.remove_bundle(bundle)
+    folders = [path for path in cache.glob("*") if path.is_dir()]
+    for folder in (*folders, cache):
+        # Cache entries are named by a hash of their content.
+        entries = [p for p in folder.glob("*") if re.fullmatch(r"[0-9a-f]{32}\.(npz|lock)", p.name)]
+        for path in (*entries, *ownership.abandoned(folder)):
+            path.unlink()
+    ownership.remove_if_empty([*folders, cache])
+
+
+@contextlib.contextmanager
+def naming(data: Path) -> Iterator[None]:
+    """Adds a file's name to an error about the examples that came from it."""
+    try:
+        yield
+    except UserError as error:
+        raise type(error)(f"{data}: {error}") from error
+
+
+@contextlib.contextmanager
+def _claimed(model: Path) -> Iterator[None]:
+    """Locks a model's folder. A new one in which nothing was saved is removed again."""
+    is_new = not model.exists()
+    require_model_or_nothing(model)
+    if model.is_dir() and not (model / MANIFEST).exists():
+        # Signed arrays with no manifest are left by a kill, but only while a task is unfinished.
+        is_unfinished = (model / _UNFINISHED).exists()
+        if not all(is_unfinished and ownership.is_signed(path) for path in model.glob("[!.]*")):
+            raise UserError(
+                f"{model} is not empty and has no {MANIFEST}. Give a saved model, such as a "
+                "workdir's model/, or a new folder."
+            )
+    with storage.locked(model, "model"):
+        try:
+            yield
+        finally:
+            ownership.remove_if_empty([model / _UNFINISHED])
+            if is_new and {path.name for path in model.iterdir()} <= {storage.LOCK}:
+                with contextlib.suppress(OSError):
+                    (model / storage.LOCK).unlink(missing_ok=True)
+                    model.rmdir()
+
+
+def _new_config(changes: Settings) -> Config:
+    if all(key.startswith(_READ_BY_IT) for key in changes):
+        console.say(f"Using {_NEW_METHOD}; for PGMA with our changes, give --config.method=plus.")
+        changes = {"method": _NEW_METHOD} | changes
+    if any(key.startswith("patches.") for key in changes):
+        changes = {"features.kind": "patches"} | changes
+    return apply_overrides(get_config("custom"), changes)
+
+
+def _require_same(model: Path, stored: Config, wanted: Config) -> None:
+    """Refuses a config that differs from a saved model's in more than the length of training."""
+    free = (*LENGTH_KEYS, *wanted.follow_data, "follow_data", "retired")
+    if fixed := [key for key in changed_keys(stored.to_dict(), wanted) if key not in free]:
+        lines = differences(fixed, flatten(stored), flatten(wanted))
+        raise UserError(
+            f"{model} was made with another config:{lines}\nLeave these settings out, or choose "
+            "a new --model. Only the length of training can change between tasks."
+        )
+
+
+def _learn_resumably(
+    learner: "Learner", records: readers.Records, y: np.ndarray, task: str, path: Path
+) -> None:
+    settings = identity(learner.config) | {"train.checkpoint_seconds": None}
+    key = storage.digest(task, learner.tasks_learned, settings)
+    checkpoint, snapshot = Checkpoint(path, learner.config.train.checkpoint_seconds), None
+    if path.exists():
+        with contextlib.suppress(UserError, KeyError):  # Without it, the task just starts again.
+            notes, saved = checkpoint.load()
+            snapshot = saved if notes["key"] == key else None
+        console.say(
+            f"Resuming at step {snapshot.step}."
+            if snapshot
+            else "Starting afresh: the unfinished task had other data or settings."
+        )
+    with contextlib.suppress(OSError):  # If this fails, so does the save, with a message.
+        path.parent.mkdir(0o700, exist_ok=True)
+
+    def on_progress(progress: "Progress") -> None:
+        if not bar.total:
+            bar.reset(progress.steps)
+        bar.update(progress.step - bar.n)
+        if checkpoint.is_due:
+            state = learner.method.state(mid_task=True)
+            checkpoint.save(
+                {"key": key, "task": task}, Snapshot(progress.step, progress.seconds, state)
+            )
+
+    with console.progress_bar(f"Task {learner.tasks_learned + 1}", 0) as bar:
+        learner.learn(
+            records.x,
+            y,
+            columns=records.columns,
+            on_progress=on_progress,
+            resume=snapshot,
+            fingerprint=task,
+        )

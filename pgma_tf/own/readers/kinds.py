@@ -1,0 +1,100 @@
+"""What each column of a table holds, and so which columns a new model reads and how.
+
+CSV files, workbooks and DataFrames all come here, with their first rows spelt as text.
+"""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+
+from pgma_tf.errors import UserError
+from pgma_tf.own.readers.cells import BOOLEANS, MISSING
+from pgma_tf.own.readers.sheet import key
+
+NUMBER, CATEGORY, TEXT, DATE, MEASURE = "numbers", "categories", "free text", "dates", "measures"
+ROW_NAMES = ("", "id", "index", "unnamed: 0")  # Columns that name rows and say nothing of them.
+
+_NUMBER = re.compile(r"[-+\u2212]?((\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?|inf)")
+_DAY = r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d){1,2}|\d{4}-\d\d"
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DAY_IN_WORDS = rf"(\d\d?[- ]{_MONTH}|{_MONTH} \d\d?),?[- ]\d{{2,4}}"
+_TIME = r"\d\d?:\d\d[-+:.\d]* ?(z|utc|am|pm)?"
+_DATE = re.compile(rf"({_DAY}|{_DAY_IN_WORDS})([t ]{_TIME})?|{_TIME}", re.IGNORECASE)
+# A number with a unit, a currency or thousands separators.
+_MEASURE = re.compile(r"(\W{0,3}|[A-Z]{3} )\d[\d\s.,'\u2019]{0,30}[^\d\s]{0,8}\d?")
+_FEW_VALUES = 10  # So few measures, such as "36 months" and "60 months", are categories.
+_MANY_ROWS = 20
+_REFUSALS = {
+    TEXT: "A model takes either text, or numbers and categories",
+    DATE: "A model cannot use them as they are",
+    MEASURE: "Write them as plain numbers, with no unit or thousands separator",
+}
+
+
+def filled(cells: Sequence[str]) -> list[str]:
+    """Returns the cells that have a value."""
+    return [cell for cell in map(str.strip, cells) if cell.lower() not in MISSING]
+
+
+def is_number(cell: str) -> bool:
+    """Tells whether a cell is a plain number or a boolean."""
+    return bool(_NUMBER.fullmatch(cell)) or cell.lower() in BOOLEANS
+
+
+def kind_of(cells: Sequence[str]) -> str:
+    """Returns what most of a column's cells are. An empty column counts as numbers."""
+    values = filled(cells)
+
+    def mostly(test: Callable[[str], object]) -> bool:
+        return 2 * sum(bool(test(value)) for value in values) > len(values)
+
+    if not values or mostly(is_number):
+        return NUMBER
+    if mostly(_DATE.fullmatch):
+        return DATE
+    distinct = len(set(values))
+    is_varied = 2 * distinct > len(values)
+    if mostly(_MEASURE.fullmatch) and (is_varied or distinct > _FEW_VALUES):
+        return MEASURE
+    return TEXT if is_varied and (len(values) >= _MANY_ROWS or mostly(_is_long)) else CATEGORY
+
+
+def choose_inputs(
+    header: Sequence[str],
+    samples: Mapping[int, Sequence[str]],
+    given: Mapping[int, str],
+    refuse: Callable[[str, str], UserError],
+    takes_all: bool = False,
+) -> tuple[list[int], list[int] | None]:
+    """Returns the columns to read, and those among them that hold categories; None for text.
+
+    Args:
+        header: The names of all columns.
+        samples: The first cells of each column that may be an input.
+        given: The kinds that the user or the source has stated.
+        refuse: Makes the error for a column's name and its problem.
+        takes_all: The user has chosen these columns, so none is left out.
+    """
+    names = {k: key(header[k]) for k in samples}
+    inputs = [k for k in samples if takes_all or k in given or names[k] not in ROW_NAMES]
+    named = [k for k in inputs if names[k] == "text" and k not in given]
+    if named and (len(inputs) == 1 or not (takes_all or kind_of(samples[named[0]]) == NUMBER)):
+        return named, None
+    kinds = {k: given.get(k) or kind_of(samples[k]) for k in inputs}
+    present = [k for k in inputs if filled(samples[k])]
+    if len(present) == 1 and kinds[present[0]] == CATEGORY and present[0] not in given:
+        values = filled(
+            samples[present[0]]
+        )  # Alone, only short and repeated values are categories.
+        if 2 * len(set(values)) > len(values) or any(map(_is_long, values)):
+            return present, None
+    if TEXT in kinds.values() and {kinds[k] for k in present} <= {TEXT, CATEGORY}:
+        return present, None
+    for k in inputs:
+        if kinds[k] in _REFUSALS:
+            example = filled(samples[k])[0][:40]
+            raise refuse(header[k], f"holds {kinds[k]}, such as {example!r}. {_REFUSALS[kinds[k]]}")
+    return inputs, [k for k in inputs if kinds[k] == CATEGORY]
+
+
+def _is_long(value: str) -> bool:
+    return len(value) > 24 or len(value.split()) >= 3

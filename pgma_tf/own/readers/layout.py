@@ -1,0 +1,224 @@
+"""Decides where a table's rows begin, and which of its columns are the label and the inputs."""
+
+import collections
+import dataclasses
+import shlex
+from collections.abc import Sequence
+
+from pgma_tf import console
+from pgma_tf.data.dataset import Columns
+from pgma_tf.errors import UserError
+from pgma_tf.own.readers import kinds
+from pgma_tf.own.readers.records import Request
+from pgma_tf.own.readers.sheet import Header, Row, RowSource, key
+
+_TITLE_ROWS = 200  # The most that may stand above a header.
+
+
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    """Where things are in one table."""
+
+    first_line: int  # Of the data.
+    header: list[str]  # Positions from "1", if the file has none.
+    label: int | None
+    inputs: list[int]
+    is_text: bool
+    columns: Columns
+
+
+def label_name(request: Request) -> str:
+    """Returns the label's column: the one asked for, or the one the model was taught with."""
+    known = request.known_columns
+    return request.label_column or (known and not known.width and known.label) or "label"
+
+
+def expected_names(request: Request) -> set[str]:
+    """Returns the names by which a header is recognised."""
+    known = request.known_columns
+    inputs = request.columns or (known.names if known and not known.width else ())
+    usual = [] if label_name(request).isdecimal() else ["text"]
+    names = {key(name) for name in (label_name(request), *(inputs or usual))}
+    return {name for name in names if not name.isdecimal()}
+
+
+def find_layout(sheet: RowSource, request: Request) -> Layout:
+    """Returns the layout, or says what the user must add to settle it."""
+    known, start = request.known_columns, _header_row(sheet, request)
+    width = collections.Counter(len(cells) for _, cells in sheet.sample).most_common(1)[0][0]
+    has_header = start is not None
+    if start is not None:
+        (_, header), *rows = sheet.sample[start:]
+        names = _Names(sheet, [cell.strip() for cell in header])
+        label = names.find(label_name(request), request.labelled)
+    else:
+        start = next(i for i, (_, cells) in enumerate(sheet.sample) if len(cells) == width)
+        rows, names = sheet.sample[start:], _Names(sheet, [str(k + 1) for k in range(width)])
+        label = _unnamed_label(sheet, rows, request)
+    if start:
+        console.say(f"Taking {sheet.path} to have a title above row {sheet.sample[start][0]}.")
+    if not rows:
+        raise UserError(f"{sheet.path} has a header and no rows.")
+
+    header, ignored = names.header, set(names.all_of(request.ignore))
+    others = [k for k in range(len(header)) if k != label and k not in ignored]
+    if request.columns:
+        inputs = names.all_of(request.columns)
+    elif known and (known.width or not has_header):
+        inputs = _by_position(sheet, len(header), others, label, known)
+    else:
+        inputs = names.all_of(known.names) if known else others
+    categories, is_text = known.categories if known else (), request.known_shape == ()
+    if not known and label not in inputs:
+        inputs, categorical = _new_inputs(names, rows, inputs, request)
+        is_text = categorical is None
+        chosen = set(categorical or ())
+        categories = tuple((i, ()) for i, k in enumerate(inputs) if k in chosen)
+    if label in inputs or not inputs:
+        raise UserError(f"{sheet.path} needs at least one column of inputs beside the label's.")
+    if known and not is_text and len(inputs) != len(known.names):
+        raise _other_width(sheet, inputs, known)
+    if unused := [header[k] for k in sorted(set(others).difference(inputs)) if header[k]]:
+        console.say(f"Not using column(s) {_listed(unused)} of {sheet.path}.")
+
+    columns = Columns(
+        tuple(header[k] for k in inputs),
+        None if label is None else header[label],
+        None if has_header else width,
+        categories,
+    )
+    return Layout(rows[0][0], header, label, inputs, is_text, columns)
+
+
+class _Names:
+    """A table's header, with errors for names that it lacks or has twice."""
+
+    def __init__(self, sheet: RowSource, header: list[str]) -> None:
+        self.sheet, self.header, self._index = sheet, header, Header(header)
+
+    def find(self, name: str, required: bool = True) -> int | None:
+        places, path = self._index.places_of(name), self.sheet.path
+        if len(places) > 1:
+            raise UserError(f"{path} has {len(places)} columns named '{name}'. Rename some.")
+        if required and not places:
+            raise UserError(
+                f"{path} has no column '{name}'. It has {_listed(self.header)}. Rename one, or "
+                "give --label_column or --columns."
+            )
+        return places[0] if places else None
+
+    def all_of(self, names: Sequence[str]) -> list[int]:
+        return [place for name in names if (place := self.find(name)) is not None]
+
+
+def _new_inputs(
+    names: _Names, rows: list[Row], candidates: list[int], request: Request
+) -> tuple[list[int], list[int] | None]:
+    """Chooses among the columns for a model that has read no table before."""
+
+    def refuse(name: str, problem: str) -> UserError:
+        flag = shlex.quote(f"--ignore={','.join([*request.ignore, name])}")
+        return UserError(
+            f"{names.sheet.path}: column '{name}' {problem}. Leave it out with {flag}, or choose "
+            "the inputs with --columns."
+        )
+
+    header = names.header
+    samples = {k: _column(rows, k) for k in candidates}
+    given = dict.fromkeys(names.all_of(request.categories), kinds.CATEGORY)
+    if request.known_shape is not None:  # The model was taught from arrays.
+        given = dict.fromkeys(samples, kinds.NUMBER if request.known_shape else kinds.TEXT)
+        given = {k: kind for k, kind in given.items() if key(header[k]) not in kinds.ROW_NAMES}
+        if not request.known_shape and not request.columns:
+            texts = [k for k in given if kinds.kind_of(samples[k]) != kinds.NUMBER]
+            return [k for k in given if key(header[k]) == "text"] or texts or list(given), None
+    inputs, categorical = kinds.choose_inputs(header, samples, given, refuse, bool(request.columns))
+    names.all_of([header[k] for k in inputs])  # Refuses a name that two of them have.
+    return inputs, categorical
+
+
+def _header_row(sheet: RowSource, request: Request) -> int | None:
+    """Returns the header's place in the sample, if there is one."""
+    known, names, first = request.known_columns, expected_names(request), sheet.sample[0][1]
+    matches = [len(names.intersection(map(key, cells))) for _, cells in sheet.sample[:_TITLE_ROWS]]
+    if max(matches):
+        return matches.index(max(matches))
+    if known and not known.width:  # Its names may all be numbers.
+        return 0 if set(known.names) <= set(first) else None
+    if request.known_shape and not request.labelled:  # It takes numbers, and knows no names.
+        has_numbers = any(kinds.is_number(cell.strip()) for cell in first)
+        is_example = has_numbers or (known is not None and bool(known.categories))
+        return 0 if _counts_up(first) or not is_example else None
+    return None
+
+
+def _counts_up(cells: list[str]) -> bool:
+    """Recognises the header 0, 1, 2, ... that pandas gives unnamed columns."""
+    return len(cells) > 2 and cells == [str(k) for k in range(len(cells))]
+
+
+def _unnamed_label(sheet: RowSource, rows: list[Row], request: Request) -> int | None:
+    """Returns the label's position in a table where no header was recognised."""
+    known, first, width = request.known_columns, rows[0][1], len(rows[0][1])
+    has_texts = any(kinds.kind_of(_column(rows, k)) != kinds.NUMBER for k in range(width))
+    label = None
+    if request.label_column and request.label_column.isdecimal():
+        label = int(request.label_column) - 1
+        if not 0 <= label < width:
+            raise UserError(f"{sheet.path} has columns 1 to {width}, and no column {label + 1}.")
+    elif request.label_column or (known and not known.width):
+        pass
+    elif known and known.label and width == known.width:
+        label = int(known.label) - 1
+    elif not request.labelled:
+        return None
+    elif has_texts:  # Texts beside one column of few values, as in the public text data sets.
+        few = [k for k in range(width) if 0 < len(set(_filled(rows, k))) <= len(rows) / 2]
+        if len(few) == 1 and _filled(rows, few[0]).count(first[few[0]].strip()) > 1:
+            label = few[0]
+            console.say(f"{sheet.path} has no header. Taking column {label + 1} for the label.")
+    if label is None:
+        wanted = label_name(request) if request.labelled or not known else known.names[0]
+        raise UserError(
+            f"{sheet.path} has no column '{wanted}'. Its first row is {_listed(first)}. Name the "
+            "label's column with --label_column=NAME or, if there is no header, --label_column=N, "
+            "counting from 1."
+        )
+    is_word = not kinds.is_number(first[label].strip())
+    is_alone = len(rows) > 10 and _filled(rows, label).count(first[label].strip()) == 1
+    if request.labelled and (_counts_up(first) or (is_word and is_alone)):
+        problem = "it looks like a header. Give --label_column a name, or remove the row."
+        raise sheet.error(rows[0][0], problem)
+    return label
+
+
+def _by_position(
+    sheet: RowSource, width: int, others: list[int], label: int | None, known: Columns
+) -> list[int]:
+    """Returns the inputs where the model's first table or this one has no header."""
+    if known.width == width and label is not None and known.label == str(label + 1):
+        return [int(name) - 1 for name in known.names]
+    if known.width == width + 1 and label is None and known.label:
+        return [int(name) - 1 - (int(name) > int(known.label)) for name in known.names]
+    if len(others) != len(known.names):
+        raise _other_width(sheet, others, known)
+    return others
+
+
+def _other_width(sheet: RowSource, inputs: list[int], known: Columns) -> UserError:
+    return UserError(
+        f"{sheet.path} has {len(inputs)} column(s) of inputs, but the model takes "
+        f"{len(known.names)}. Choose them with --columns."
+    )
+
+
+def _column(rows: list[Row], column: int) -> list[str]:
+    return [cells[column] for _, cells in rows if column < len(cells)]
+
+
+def _filled(rows: list[Row], column: int) -> list[str]:
+    return [cell for cell in map(str.strip, _column(rows, column)) if cell]
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(repr(name[:30]) for name in names[:8]) + ", ..." * (len(names) > 8)

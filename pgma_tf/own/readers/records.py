@@ -1,0 +1,75 @@
+"""What the readers of users' files take and return."""
+
+import dataclasses
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from pgma_tf.data.dataset import Columns
+from pgma_tf.manifest import Manifest
+
+TABLE_OPTIONS = ("label_column", "columns", "ignore", "categories", "sheet", "encoding", "decimal")
+
+
+@dataclasses.dataclass(frozen=True)
+class Request:
+    """How to read a file: what the user said, and what a model already expects."""
+
+    labelled: bool = True
+    label_column: str | None = None
+    columns: Sequence[str] = ()
+    encoding: str | None = None
+    decimal: str | None = None
+    split: str = "train"  # Which part to take of a source that has a train and a test part.
+    known_columns: Columns | None = None
+    known_shape: tuple[int, ...] | None = None  # Of one example; () for a text.
+    streamed: bool = False  # The caller keeps only one block at a time.
+    ignore: Sequence[str] = ()  # Columns to leave out.
+    categories: Sequence[str] = ()  # Columns that hold categories, whatever they look like.
+    sheet: str | None = None
+    known_type: str | None = None  # NumPy's name for the type of the model's first inputs.
+
+    @classmethod
+    def of(cls, given: Any, labelled: bool = True, split: str = "train") -> "Request":
+        """Takes the `TABLE_OPTIONS` from `config.data`, or from flags of the same names."""
+        options: dict[str, Any] = {name: getattr(given, name) for name in TABLE_OPTIONS}
+        return cls(labelled, split=split, **options)
+
+    def for_model(self, model: Manifest) -> "Request":
+        """Adds the columns, the shape and the type that a saved model takes."""
+        shape = tuple(model.features["example_shape"])
+        known_type = model.features.get("inputs", {}).get("type")
+        return dataclasses.replace(
+            self, known_columns=model.columns, known_shape=shape, known_type=known_type
+        )
+
+    @property
+    def learns(self) -> bool:
+        """Whether the examples are to be learned, so that their new categories count."""
+        return self.labelled and not self.streamed and self.split == "train"
+
+
+@dataclasses.dataclass(frozen=True)
+class Records:
+    """Some examples from a user's file."""
+
+    x: np.ndarray
+    y: np.ndarray  # Ints, or strings as the file spells them; empty if none were asked for.
+    places: np.ndarray  # Where each is in the source: a row's number, or a file's name.
+    columns: Columns | None = None
+    has_typed_labels: bool = False  # The source tells the number 1 from the text "1".
+    ids: np.ndarray | None = None  # A table's column `id`.
+
+    @staticmethod
+    def join(blocks: Iterable["Records"]) -> "Records":
+        """Returns the blocks of one file as one."""
+        first, *rest = blocks
+        if not rest:
+            return first
+        x, y, places = (
+            np.concatenate([getattr(block, name) for block in (first, *rest)])
+            for name in ("x", "y", "places")
+        )
+        # The last block's columns have every category.
+        return Records(x, y, places, rest[-1].columns, first.has_typed_labels)

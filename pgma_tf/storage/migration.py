@@ -1,0 +1,86 @@
+"""Brings what earlier releases stored to the present format, in memory. No file is rewritten.
+
+All knowledge of old formats is here. Format 2 differs from format 1 in its configs, and in the
+models whose extractor was `columns`.
+"""
+
+from typing import Any
+
+import numpy as np
+
+FORMAT_VERSION = 2
+
+# Format 1 gained keys over time. A config that lacks one ran with this value.
+_IMPLIED: dict[str, dict[str, Any]] = {
+    "data": {
+        **dict.fromkeys(("path", "tfds", "label_column", "sheet", "encoding", "decimal")),
+        **dict.fromkeys(("columns", "ignore", "categories", "classes_per_task"), ()),
+        **{"order_seed": None, "sort_rows": False},
+    },
+    "features": {
+        **{"model": None, "max_side": None, "image_size": 224, "categorical": ()},
+        **{"recipe": "plain", "precision": "float32"},
+    },
+    "solver": {"init_scale": None, "fresh_codes": False},
+    "hypernetwork": {"scale": 1.0, "init_scale": None, "output_dropout": True},
+    "wae": {
+        **dict.fromkeys(("batch_norm", "winograd", "shared_prior"), False),
+        "pretrain_target": "exact",
+    },
+    "replay": {"with_replacement": True},
+    "plus": {
+        **dict.fromkeys(("code_noise", "reconstructed", "feature_noise", "smoothing"), 0.0),
+        **{"gaussians": 0, "temperature": 1.0, "same_dropout": False},
+    },
+    "train": {
+        **{"min_steps": 1, "max_steps": None, "batches": "epochs", "warp": 0.0, "xla": False},
+        **{"shared_adam_count": False, "precision": "float32", "distribute": "none"},
+    },
+}
+
+
+def upgrade(content: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
+    """Changes a JSON file's content, and the arrays that belong to it, in place."""
+    if content["format_version"] == FORMAT_VERSION:
+        return
+    content["format_version"] = FORMAT_VERSION
+    config = content.get("config", content)  # A workdir's config.json is a config itself.
+    if "method" in config:
+        _upgrade_config(config)
+    if "classes" in content and content["features"]["kind"] == "columns":
+        content["features"]["kind"] = "table"
+        if (scale := arrays.pop("features/extractor/scale", None)) is not None:
+            arrays["features/extractor/unit"] = 3 * scale
+            arrays["features/extractor/numeric"] = np.arange(len(scale))
+            arrays["features/extractor/is_constant"] = np.zeros(len(scale), bool)
+
+
+def _upgrade_config(config: dict[str, Any]) -> None:
+    for section, values in _IMPLIED.items():
+        config[section] = values | config.get(section, {})
+    features, hypernetwork, wae, plus = (
+        config[section] for section in ("features", "hypernetwork", "wae", "plus")
+    )
+    if config["method"] == "pgma" and any(v for k, v in plus.items() if k != "temperature"):
+        config["method"] = "plus"
+    del config["data"]["copy"]  # Results name their copy, with its checksums.
+    config["replay"]["dropout"] = plus.pop("same_dropout")
+
+    # A key that has gone is noted if it had an effect, so that such a run is never taken for a
+    # present one. Each entry is the value that is now built in, and whether the key counted.
+    gone = {
+        "features.recipe": ("rotations", features["kind"] == "cnn" and not features["model"]),
+        "hypernetwork.output_dropout": (False, hypernetwork["keep"] < 1),
+        "wae.pretrain_target": ("sample", wae["pretrain_steps"] > 0),
+        "plus.code_noise": (0.0, config["method"] == "plus"),
+        "plus.reconstructed": (0.0, config["method"] == "plus"),
+    }
+    config["retired"] = []
+    for key, (built_in, counted) in gone.items():
+        section, name = key.split(".")
+        if (value := config[section].pop(name)) != built_in and counted:
+            config["retired"].append(f"{key}={value}")
+    if features["kind"] == "columns":
+        features["kind"] = "table"
+        config["retired"].append("features.kind=columns")
+    config["follow_data"] = [key for key in config.get("follow_data", ()) if key not in gone]

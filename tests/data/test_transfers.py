@@ -1,0 +1,144 @@
+"""Downloads from a loopback server that breaks off, stalls, crawls or lies."""
+
+import hashlib
+import http.server
+import signal
+import subprocess
+import sys
+import threading
+import time
+
+import numpy as np
+import pytest
+from helpers import ROOT
+
+from pgma_tf import UserError, console
+from pgma_tf.data import transfer
+from pgma_tf.data.download import Download, fetch_first
+
+CONTENT = np.random.default_rng(0).bytes(100 * 2**14)
+SHA256 = hashlib.sha256(CONTENT).hexdigest()
+NINE_TENTHS = len(CONTENT) * 9 // 10
+
+
+class Handler(http.server.BaseHTTPRequestHandler):
+    """Answers each GET as the next entry of the server's `script` says, and then plainly."""
+
+    def do_HEAD(self):
+        time.sleep(self.server.delay)
+        self.send_error(405)
+
+    def do_GET(self):
+        how = self.server.script.pop(0) if self.server.script else {}
+        asked = int(self.headers.get("Range", "bytes=0-")[6:-1])
+        self.server.starts.append(asked)
+        time.sleep(self.server.delay)
+        if "status" in how or asked >= len(CONTENT):
+            return self.send_error(how.get("status", 416))
+        start = 0 if how.get("ignores_range") else asked
+        self.send_response(206 if start else 200)
+        self.send_header("Content-Length", str(len(CONTENT) - start))
+        self.end_headers()
+        body = how.get("content", CONTENT)[start : how.get("stop")]
+        for first in range(0, len(body), 2**16):
+            time.sleep(how.get("pause", 0))
+            self.wfile.write(body[first : first + 2**16])
+        if how.get("stalls"):
+            self.server.stalled.set()
+            self.server.done.wait()
+
+    def log_message(self, *arguments):
+        pass
+
+
+@pytest.fixture
+def host(monkeypatch):
+    monkeypatch.setattr(transfer, "_PAUSES", (0, 0))
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.script, server.starts, server.delay = [], [], 0
+        server.stalled, server.done = threading.Event(), threading.Event()
+        server.download = Download(f"http://127.0.0.1:{server.server_port}/file", SHA256)
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.done.set()
+        server.shutdown()
+
+
+def fetched(host, folder):
+    fetch_first([([host.download], folder)], "Advice.")
+    assert not list(folder.glob(".*.partial"))
+    return (folder / "file").read_bytes()
+
+
+def test_a_transfer_cut_at_nine_tenths_resumes_from_there(host, tmp_path, capsys):
+    host.script = [{"stop": NINE_TENTHS}]
+    assert fetched(host, tmp_path) == CONTENT
+    assert host.starts == [0, NINE_TENTHS]
+    assert "(1.6 MB, resuming at 1.5 MB)" in capsys.readouterr().err
+
+
+def test_retries_last_as_long_as_they_get_further(host, tmp_path):
+    host.script = [how for k in range(1, 9) for how in ({"stop": k * 2**16}, {"status": 503})]
+    assert fetched(host, tmp_path) == CONTENT
+
+
+def test_a_server_without_ranges_starts_afresh(host, tmp_path):
+    host.script = [{"stop": NINE_TENTHS}, {"ignores_range": True}]
+    assert fetched(host, tmp_path) == CONTENT
+
+
+def test_a_later_run_continues_what_a_failed_one_left(host, tmp_path):
+    host.script = [{"stop": NINE_TENTHS}, {"status": 503}, {"status": 503}]
+    with pytest.raises(UserError, match=r"(?s)failed: 503.*Advice"):
+        fetched(host, tmp_path)
+    assert fetched(host, tmp_path) == CONTENT
+    assert host.starts == [0, *[NINE_TENTHS] * 3]
+
+
+def test_silence_times_out_and_slowness_does_not(host, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(transfer, "_SILENCE_SECONDS", 2.0)
+    monkeypatch.setattr(console, "_LOG_SECONDS", 0.5)
+    host.script = [{"stop": 2**16, "stalls": True}, {"pause": 0.1}]
+    assert fetched(host, tmp_path) == CONTENT
+    assert host.starts == [0, 2**16]
+    log = capsys.readouterr().err
+    assert "\r" not in log and len({line[:4] for line in log.splitlines() if "%" in line}) > 3
+
+
+def test_a_server_that_takes_five_seconds_to_answer_works(host, tmp_path):
+    host.delay = 5
+    assert fetched(host, tmp_path) == CONTENT
+
+
+def test_wrong_bytes_are_refused_and_not_continued(host, tmp_path):
+    host.script = [{"content": CONTENT[::-1]}]
+    with pytest.raises(UserError, match=r"(?s)wrong checksum.*Advice"):
+        fetched(host, tmp_path)
+    assert not (tmp_path / "file").exists()
+    assert fetched(host, tmp_path) == CONTENT and host.starts == [0, 0]
+
+
+def test_a_dead_source_and_a_refusal_fall_to_the_next_source(host, tmp_path):
+    dead = Download(host.download.url.replace("http:", "https:"), SHA256)  # It speaks no TLS.
+    host.script = [{"status": 404}]
+    sources = [([dead], tmp_path / "a"), *(([host.download], tmp_path / name) for name in "bc")]
+    fetch_first(sources, "Advice.")
+    assert list(tmp_path.glob("*/file")) == [tmp_path / "c" / "file"] and host.starts == [0, 0]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
+def test_ctrl_c_stops_a_stalled_download_and_keeps_what_came(host, tmp_path):
+    host.script = [{"stop": NINE_TENTHS, "stalls": True}]
+    code = (
+        "import pathlib, signal, sys; from pgma_tf.data.download import *\n"
+        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        f"fetch_first([([{host.download!r}], pathlib.Path(sys.argv[1]))], '')"
+    )
+    command = [sys.executable, "-c", code, tmp_path]
+    with subprocess.Popen(command, cwd=ROOT, stderr=subprocess.PIPE, text=True) as process:
+        assert host.stalled.wait(30)
+        while sum(path.stat().st_size for path in tmp_path.glob(".*.partial")) < NINE_TENTHS:
+            time.sleep(0.05)
+        process.send_signal(signal.SIGINT)
+        assert "KeyboardInterrupt" in process.communicate(timeout=30)[1]  # Silence takes 60 s.
+    assert fetched(host, tmp_path) == CONTENT and host.starts == [0, NINE_TENTHS]

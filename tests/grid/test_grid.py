@@ -1,0 +1,211 @@
+"""The `tables` and `search` commands."""
+
+import csv
+import json
+import multiprocessing
+import shlex
+import shutil
+import subprocess
+import threading
+import time
+
+import psutil
+import pytest
+from helpers import launch_command, short_digits
+from PIL import Image
+
+from pgma_tf import cli
+from pgma_tf.grid import reproduction
+from pgma_tf.grid.jobs import Job, run_jobs, shard
+from pgma_tf.grid.search import Search, combinations, parse_grid
+from pgma_tf.reporting.tables import Entry, Table, latex, markdown
+from pgma_tf.storage import write_json
+
+TINY_BUDGET = [
+    "--config.train.steps_per_task=3",
+    "--config.solver.hidden=10,10",
+    "--config.hypernetwork.hidden=4",
+    "--config.wae.hidden=8",
+    "--config.replay.bank_size=64",
+    "--config.fisher.examples=16",
+    "--config.lda.frequencies=20",
+    "--config.features.filters=2,2",
+    "--config.features.steps=2",
+]
+EMPTY = {part: {} for part in ("data", "curves", "seconds", "validation")}  # Of results.json.
+
+
+def cells(path):
+    with path.open(newline="") as file:
+        return {(row["row"], row["column"]): row for row in csv.DictReader(file)}
+
+
+def test_tables_end_to_end_on_a_tiny_budget(real_data, tmp_path, capsys):
+    for name in ("mnist", "cifar10", "dbpedia_csv", "cnews", "vectors"):
+        real_data(name)
+    # Every method, every data set and every table, but not their whole product.
+    only = "mnist-2/[aegijl]*,table4,mnist-2/*first*,*-[23]/pgma,mnist-5/plus,cifar10-5/ridge"
+    only += ",mnist-5/pgma-bfloat16"
+    command = ["tables", f"--workdir={tmp_path / 'a'}", f"--only={only}", "--seeds=1", *TINY_BUDGET]
+    command.append("--jobs=1")  # The other tests have the other cores.
+    assert cli.main(command) == 0
+    assert "19 runs, 0 finished, 19 to go, roughly" in capsys.readouterr().out
+    assert cli.main([*command, "--only=mnist-2/[aegl]*,mnist-2/pgma", "--plan"]) == 0
+    assert "5 runs, 5 finished, 0 to go" in capsys.readouterr().out
+    assert cli.main([*command[:2], "--only=mnist-2/adam", "--seeds=2", *TINY_BUDGET[:2]]) == 0
+    assert "2 runs, 1 finished, 1 to go" in capsys.readouterr().out
+
+    made = tmp_path / "a" / "tables"
+    expected = {f"{t}.{suffix}" for t in reproduction.TABLES for suffix in ("md", "tex", "csv")}
+    assert {path.name for path in made.iterdir()} == expected | {"figure3.png"}
+    assert Image.open(made / "figure3.png").width > 2000
+    table = cells(made / "table1.csv")
+    adam = table["Adam", "MNIST, 2 tasks"]
+    runs = [json.loads(p.read_text()) for p in tmp_path.glob("a/mnist-2/adam/*/results.json")]
+    a, b = (100 * run["test"]["average_accuracy"] for run in runs)
+    assert float(adam["mean"]) == pytest.approx((a + b) / 2, abs=1e-3)
+    assert float(adam["interval"]) == pytest.approx(12.706 * abs(a - b) / 2, abs=1e-2)
+    assert (adam["published"], adam["data_differs"]) == ("48.64", "False")
+    text = (made / "table1.md").read_text("utf-8")
+    assert "† (94.70)" in text and "not run (41.99)" in text and "train.steps_per_task" in text
+
+    # A cell's command gives the cell, and the results files alone give the tables.
+    cell = table["PGMA", "DBPedia, 3 tasks"]
+    assert cli.main([*shlex.split(cell["command"])[1:], f"--workdir={tmp_path / 'cell'}"]) == 0
+    assert f"Average accuracy  {float(cell['mean']):.2f}%" in capsys.readouterr().out
+    shutil.copytree(tmp_path / "a", tmp_path / "b", ignore=shutil.ignore_patterns("tables", ".*"))
+    assert {p.name for p in (tmp_path / "b").rglob("*") if p.is_file()} == {"results.json"}
+    assert cli.main(["tables", f"--workdir={tmp_path / 'b'}", "--report"]) == 0
+    assert (tmp_path / "b" / "tables" / "table1.md").read_text("utf-8") == text
+
+
+def test_failed_runs_are_listed(tmp_path, capsys):
+    assert cli.main(["tables", f"--workdir={tmp_path}", "--only=thucnews-2/lda", "--seeds=2"]) == 1
+    output = capsys.readouterr().out
+    assert "2 failed" in output and "thucnews-2/lda/seed1: The thucnews data is not" in output
+
+
+def test_the_grid_goes_on_after_a_process_dies(tmp_path):
+    def kill_first_worker():
+        while not (children := multiprocessing.active_children()):
+            time.sleep(0.01)
+        children[0].kill()
+
+    threading.Thread(target=kill_first_worker, daemon=True).start()
+    jobs = [Job(name, short_digits(method="lda"), tmp_path / name) for name in "ab"]
+    assert list(run_jobs(jobs)) == ["a"]
+    assert jobs[1].is_finished
+    assert Job("b", short_digits(method="lda", train__eval_every=5), tmp_path / "b").is_finished
+    assert not Job("b", short_digits(method="lda", seed=1), tmp_path / "b").is_finished
+
+
+def test_the_plan_has_every_cell_once_and_shards_divide_it(tmp_path):
+    jobs = reproduction.plan(reproduction.select([]), 1, {}, tmp_path)
+    names = [job.name for job in jobs]
+    assert len(set(names)) == len(names) == 11 * 8 + 8
+    assert sorted(name for i in range(4) for name in shard(names, f"{i}/4")) == sorted(names)
+    assert sum(job.config.train.eval_every == 40 for job in jobs) == 6 * 4
+
+
+def test_special_characters_stay_text():
+    entry = Entry(1.0, 0.5, (0, 1), 2.0, "csv", True, "")
+    table = Table("T: 5% a_b", ["x|y"], {"a & b": [entry]}, [])
+    assert r"a \& b & 1.00 $\pm$ 0.50$^\dagger$ (2.00) \\" in latex(table)
+    assert r"5\% a\_b" in latex(table)
+    assert r"| x\|y |" in markdown(table)
+
+
+def test_grids_parse_and_sample():
+    grid = parse_grid(["solver.hidden=(8,8), (4,4)", "imm.merge=mean,mode", "loss.mmd=1,2,3e1"])
+    assert grid["solver.hidden"] == [(8, 8), (4, 4)] and grid["loss.mmd"] == [1, 2, 30]
+    assert len({str(trial) for trial in combinations(grid)}) == 12
+    assert combinations(grid, 6)[:3] == combinations(grid, 3)
+    assert len({str(trial) for trial in combinations(grid, 11)}) == 11
+
+
+def test_search_ranks_trials(tmp_path, capsys):
+    flags = ["--config=digits", "--config.method=lda", f"--workdir={tmp_path}", "--seeds=2"]
+    assert cli.main(["search", *flags, "--jobs=1", "--grid=lda.frequencies=1,200"]) == 0
+    assert "Best of 2: --config.lda.frequencies=200" in capsys.readouterr().out
+    trials = json.loads((tmp_path / "search.json").read_text())["trials"]
+    assert [len(trial["by_seed"]) for trial in trials] == [2, 2]
+
+
+def test_seeds_run_side_by_side_and_finished_ones_are_kept(tmp_path, capsys):
+    flags = ["--config=digits", "--config.method=lda", "--config.data.classes_per_task=6,3,1"]
+    command = [*flags, "--config.seed=4", f"--workdir={tmp_path}", "--seeds=2", "--jobs=2"]
+    assert cli.main(command) == 0
+    first = capsys.readouterr()
+    assert "seed5: Task 3 of 3" in first.err and (tmp_path / "seed4" / "tensorboard").is_dir()
+    runs = [json.loads(path.read_text()) for path in sorted(tmp_path.glob("*/results.json"))]
+    assert [(run["config"]["seed"], run["tasks"][1]) for run in runs] == [
+        (4, [6, 7, 8]),
+        (5, [6, 7, 8]),
+    ]
+    assert f"{50 * sum(run['test']['average_accuracy'] for run in runs):.2f} ±" in first.out
+    assert cli.main(command) == 0
+    again = capsys.readouterr()
+    assert again.out == first.out and "Task" not in again.err
+
+    assert cli.main([*command, "--config.lda.shrinkage=0.5"]) == 2
+    assert cli.main([*flags, f"--workdir={tmp_path / 'seed4'}", "--seeds=2"]) == 2
+    assert "holds a single run" in capsys.readouterr().err
+
+
+def test_search_picks_on_validation_not_on_test(tmp_path):
+    search = Search(short_digits(), [{"loss.mmd": 1.0}, {"loss.mmd": 2.0}], 1, tmp_path)
+    for job, score in zip(search.jobs, (0.4, 0.6), strict=True):
+        scores = {
+            "validation": {"average_accuracy": score},
+            "test": {"average_accuracy": 1 - score},
+        }
+        job.workdir.mkdir()
+        content = {"format_version": 2, "config": job.config.to_dict(), **EMPTY, **scores}
+        (job.workdir / "results.json").write_text(json.dumps(content))
+    assert [entry["settings"]["loss.mmd"] for entry in search.ranking()] == [2.0, 1.0]
+
+
+def store(job, accuracy, checksums):
+    data = {"copy": "csv", "same_as_paper": False, "sha256": checksums}
+    test = {"average_accuracy": accuracy, "last_task_accuracy": accuracy}
+    write_json(
+        job.workdir / "results.json",
+        EMPTY | {"config": job.config.to_dict(), "data": data, "test": test},
+    )
+
+
+def test_a_cell_pools_only_seeds_with_the_same_settings_and_data(tmp_path, capsys):
+    runs = reproduction.select(["dbpedia-5/gr"])
+    jobs = reproduction.plan(runs, 4, {}, tmp_path)
+    jobs[2] = reproduction.plan(runs, 4, {"loss.mmd": 0.5}, tmp_path)[2]
+    for job, accuracy, copy in zip(jobs, (0.6, 0.8, 0.1, 0.1), "aaab", strict=True):
+        store(job, accuracy, {"train.csv": copy})
+    reproduction.write_reports(tmp_path)
+    cell = cells(tmp_path / "tables" / "table2.csv")["GR", "DBPedia, 5 tasks"]
+    assert (cell["mean"], cell["seeds"]) == ("70.0", "0 1")
+    assert capsys.readouterr().err.count("Leaving out") == 2
+
+
+def test_a_run_on_another_copy_of_the_data_is_not_finished(tmp_path, monkeypatch):
+    (job,) = reproduction.plan(reproduction.select(["dbpedia-5/gr"]), 1, {}, tmp_path)
+    store(job, 0.5, {"train.csv": "a", "test.csv": "b"})
+    assert job.is_finished
+    (tmp_path / "dbpedia_csv").mkdir()
+    for name in ("train.csv", "test.csv"):
+        (tmp_path / "dbpedia_csv" / name).touch()
+    monkeypatch.setenv("PGMA_DATA_DIR", str(tmp_path))
+    assert not job.is_finished
+
+
+@pytest.mark.parametrize("how", ["terminate", "kill"])
+def test_no_worker_outlives_a_stopped_search(tmp_path, how):
+    flags = ["--config=digits", "--grid=train.steps_per_task=999999", f"--workdir={tmp_path}"]
+    flags += ["--seeds=2", "--jobs=2"]
+    with subprocess.Popen(launch_command("search", *flags)) as process:
+        while len(list(tmp_path.glob("*/config.json"))) < 2:
+            assert process.poll() is None
+            time.sleep(0.05)
+        children = psutil.Process(process.pid).children()
+        getattr(process, how)()
+    _, alive = psutil.wait_procs(children, timeout=3)
+    assert children and all(child.status() == psutil.STATUS_ZOMBIE for child in alive)

@@ -1,0 +1,95 @@
+"""The look inside PGMA: `encode`, `sample`, `generated_weights` and TensorBoard's measures."""
+
+import io
+
+import nbclient
+import nbformat
+import numpy as np
+import pytest
+from helpers import ROOT, blobs, tiny
+
+from pgma_tf import Learner, UserError, console
+from pgma_tf.data.dataset import Examples
+from pgma_tf.reporting import diagnostics, figures
+
+
+@pytest.fixture(scope="module")
+def learner():
+    return Learner(tiny(), classes=range(4)).learn(*blobs([0, 1])).learn(*blobs([2, 3]))
+
+
+def logits_in_numpy(learner, x, generated):
+    h = learner.extract(x)
+    *hidden, last = learner.method.solver.basic_units
+    for unit in hidden:
+        h = np.maximum(h @ unit.kernel.numpy() + unit.bias.numpy(), 0)
+    shared = h[:, : last.shared_rows] @ last.kernel.numpy() + last.bias.numpy()
+    return shared, np.einsum("nr,nru->nu", h[:, last.shared_rows :], generated)
+
+
+def test_the_generated_weights_are_those_that_predict(learner):
+    x, _ = blobs([0, 3], rows=300)
+    (generated,) = learner.generated_weights(x).values()
+    assert generated.shape == (600, 5, 4) and learner.encode(x).shape == (600, 3)
+    expected = sum(logits_in_numpy(learner, x, generated))
+    np.testing.assert_allclose(learner.decision_function(x), expected, atol=1e-4)
+
+
+def test_the_weights_effects_match_numpy(learner):
+    x, y = (part[np.random.default_rng(0).permutation(240)] for part in blobs([0, 1, 2, 3]))
+    generated = learner.generated_weights(x)["layer_2"]
+    shared, added = logits_in_numpy(learner, x, generated)
+    swapped = sum(logits_in_numpy(learner, x, np.roll(generated, 1, axis=0)))
+    sizes = [np.linalg.norm(p - p.mean(axis=1, keepdims=True)) for p in (added, shared)]
+    expected = {
+        "spread": np.sqrt(np.mean((generated - generated.mean(axis=0)) ** 2)),
+        "share_of_logits": sizes[0] / sum(sizes),
+        "accuracy_with_own": np.mean(learner.predict(x) == y),
+        "accuracy_with_others": np.mean(swapped.argmax(axis=1) == y),
+    }
+    found = diagnostics.effect_of_weights(learner.method, Examples(learner.extract(x), y))
+    assert found == pytest.approx(expected, abs=1e-4)
+
+
+def test_replay_is_shared_out_by_class_or_by_the_nearest_task():
+    tasks = [Examples(np.full((2, 1), k), np.array([2 * k, 2 * k + 1])) for k in (0, 1)]
+    samples, predicted = np.array([[0.1], [0.9], [0.8], [2.0]]), np.array([0, 1, 3, 4])
+    assert diagnostics.replay_shares(samples, predicted, tasks, True).tolist() == [0.5, 0.25]
+    assert diagnostics.replay_shares(samples, predicted, tasks, False).tolist() == [0.25, 0.75]
+
+
+def test_samples_follow_their_seed(learner):
+    first, again, other = learner.sample(5), learner.sample(5), learner.sample(5, seed=1)
+    assert first.shape == (5, 6) and (first == again).all() and (first != other).all()
+    with pytest.raises(UserError, match="positive integer"):
+        learner.sample(0)
+
+
+def test_a_method_with_no_such_part_says_so_and_a_terminal_gets_a_bar(capsys, monkeypatch):
+    x, y = blobs([0, 1])
+    plain = Learner(tiny(method="adam")).learn(x, y)
+    assert not capsys.readouterr().err
+    monkeypatch.setattr(console, "is_terminal", lambda: True)
+    plain.learn(x, y)
+    assert "Task 2" in capsys.readouterr().err
+    for call in (plain.encode, plain.generated_weights):
+        with pytest.raises(UserError, match="'pgma'"):
+            call(x)
+
+
+@pytest.mark.parametrize("classes", [1, 3, 77, 1000])
+def test_any_number_of_classes_can_be_drawn(classes):
+    figure = figures.confusion(np.eye(classes, dtype=int), [f"类{k}" for k in range(classes)], "")
+    figure.savefig(io.BytesIO())
+    np.testing.assert_array_equal(figure.axes[0].images[0].get_array(), 100 * np.eye(classes))
+    assert len(figure.axes[0].get_xticks()) <= 26
+
+
+def test_the_notebook_runs(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    notebook = nbformat.read(ROOT / "examples" / "digits.ipynb", as_version=4)
+    nbclient.execute(notebook, cwd=str(tmp_path), timeout=600)
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
+    assert sum("image/png" in output.get("data", ()) for output in outputs) == 3
+    assert any("| gr |" in output.get("data", {}).get("text/markdown", "") for output in outputs)
+    assert any("Task 1" in output.get("text", "") for output in outputs)

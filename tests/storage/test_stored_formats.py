@@ -1,0 +1,125 @@
+"""What format 1 stored must open in every later release. Never make these fixtures again."""
+
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import ROOT, blobs
+from numpy.testing import assert_allclose
+
+from pgma_tf import Learner, UserError, cli, experiment, storage
+from pgma_tf.config import apply_overrides, build_config, flatten, freeze
+from pgma_tf.config.comparing import changed_keys
+from pgma_tf.config.schema import SCHEMA
+
+FORMAT_1 = ROOT / "tests" / "format1"
+LOGITS = {
+    "model": [[11.877, -8.893, -9.862], [-10.775, 9.077, -9.777], [-8.836, -10.632, 2.068]],
+    "ridge": [[9.367, -0.144, -0.341], [0.041, 8.557, 0.298], [-0.166, 0.057, 8.994]],
+    "categories": [[9.255, -4.972, -0.222], [-12.498, 5.288, -8.594], [-3.096, -2.863, 0.749]],
+    "cnn": [[4.474, -6.921, 0.02], [-3.337, 4.561, -5.485], [-3.62, -4.96, 4.734]],
+}
+
+
+def table(classes):
+    x, y = blobs(classes)
+    return pd.DataFrame(x, columns=list("abcdef")).assign(label=np.array(["007", "b", "c", "d"])[y])
+
+
+def mixed(classes):
+    frame = table(classes)
+    colours = {"007": "red", "b": "green", "c": "red", "d": "blue"}
+    return frame.assign(colour=frame.label.map(colours))
+
+
+def images(classes):
+    y = np.repeat(classes, 20)
+    patterns = np.random.default_rng(0).integers(0, 200, (4, 8, 8, 3))
+    noise = np.random.default_rng(classes).integers(0, 56, (len(y), 8, 8, 3))
+    return (patterns[y] + noise).astype(np.uint8), y
+
+
+@pytest.mark.parametrize(
+    ("name", "method", "make"),
+    [("model", "plus", table), ("ridge", "ridge", table), ("categories", "plus", mixed)],
+)
+def test_a_format_1_model_predicts_learns_on_and_exports(tmp_path, name, method, make):
+    learner = Learner.load(FORMAT_1 / name)
+    assert (learner.tasks_learned, learner.classes_.tolist()) == (2, ["007", "b", "c"])
+    assert learner.config.method == method
+    logits = learner.decision_function(make([0, 1, 2]).iloc[::60, ::-1])
+    assert_allclose(logits, LOGITS[name], atol=2e-3)
+    learner.learn(make([3])).export(tmp_path / "export")
+    learner.save(tmp_path / "model")
+    everything = make([0, 1, 2, 3])
+    assert (Learner.load(tmp_path / "model").predict(everything) == everything.label).mean() > 0.95
+
+
+def test_a_format_1_cnn_model_predicts_and_learns_on():
+    learner = Learner.load(FORMAT_1 / "cnn")
+    assert_allclose(learner.decision_function(images([0, 1, 2])[0][::20]), LOGITS["cnn"], atol=2e-3)
+    x, y = images([0, 1, 2, 3])
+    assert (learner.learn(*images([3])).predict(x) == y).mean() > 0.8
+
+
+def test_a_format_1_workdir_resumes_from_mid_task(tmp_path, capsys):
+    workdir = shutil.copytree(FORMAT_1 / "workdir", tmp_path / "workdir")
+    config = storage.read_json(workdir / "config.json")
+    del config["format_version"]
+    results = experiment.run(config, workdir, lean=True)
+    assert "Resuming at step 40 of task 2." in capsys.readouterr().err
+    # The unbroken run's matrix. Another processor rounds otherwise, and so trains otherwise.
+    assert_allclose(results["test"]["accuracy_matrix"], [[0.968, 0], [0.853, 0.873]], atol=0.04)
+
+
+def test_a_workdir_outlives_a_change_of_its_preset(tmp_path, capsys):
+    stored = storage.read_json(FORMAT_1 / "workdir" / "config.json")
+    del stored["format_version"]
+    changes = {"loss.mmd": 123.0, "solver.fresh_codes": True, "wae.latent_size": 5}
+
+    def retuned(**flags):
+        recipe = {stored["preset"]: lambda method, num_tasks: changes}
+        return apply_overrides(build_config(stored["preset"], flatten(stored), recipe), flags)
+
+    workdir = shutil.copytree(FORMAT_1 / "workdir", tmp_path / "workdir")
+    for key, value in {"loss.mmd": 123.0, "seed": 9}.items():  # What the user sets must match.
+        with pytest.raises(
+            UserError, match=rf"another config:\n  {key}: \S+ there, {value} now\nGo"
+        ):
+            experiment.run(retuned(**{key: value}), workdir)
+    results = experiment.run(retuned(), workdir, lean=True)
+    said = capsys.readouterr().err
+    assert "keeps the values that it began with" in said and "Resuming at step 40" in said
+    assert all(f"\n  {key}: " in said for key in changes)
+    assert freeze(results["config"]) == freeze(stored)
+    assert experiment.run(retuned(), workdir) == results
+
+
+@pytest.mark.parametrize(
+    ("name", "trials"),
+    [("digits:plus", {"plus": (0.1, 1)}), ("digits", {"pgma": (3, 10), "gr": (3,)})],
+)
+def test_a_format_1_search_runs_no_finished_trial_again(tmp_path, capsys, name, trials):
+    workdir = shutil.copytree(FORMAT_1 / "search", tmp_path / "search")
+    flags = ["--config.train.steps_per_task=20", "--config.replay.bank_size=200"]
+    for method, values in trials.items():
+        grid = f"--grid=loss.mmd={','.join(map(str, values))}"
+        command = ["search", f"--config={name}", f"--config.method={method}", grid, *flags]
+        assert cli.main([*command, f"--workdir={workdir}"]) == 0
+        assert f"{len(values)} finished, 0 to go" in capsys.readouterr().out
+    assert len(list(workdir.glob("*/results.json"))) == 5
+
+
+def test_a_run_with_a_retired_setting_is_never_taken_for_a_present_one():
+    stored = storage.read_json(FORMAT_1 / "workdir" / "config.json")
+    del stored["format_version"]
+    assert stored["method"] == "plus"
+    assert stored["retired"] == ["plus.code_noise=0.2", "plus.reconstructed=0.3"]
+    assert changed_keys(stored, freeze(stored | {"retired": ()})) == ["retired"]
+
+
+def test_the_migration_fills_every_key_so_that_no_default_reaches_an_old_file():
+    paths = [*FORMAT_1.glob("*/model.json"), *ROOT.glob("results/runs/*/*/*/results.json")]
+    for path in paths:
+        assert flatten(storage.read_json(path)["config"]).keys() >= SCHEMA.keys(), path
