@@ -66,7 +66,6 @@ def _features() -> Layout:
         "PGMA plus, on the CNN": _plus(_CIFAR),
         "Ridge, on the CNN": Run(_CIFAR, "ridge"),
         "Ridge, on patches": Run(_CIFAR, "ridge", is_costly=True, preset="patches"),
-        "PGMA plus, on DINOv2-small": Run(_CIFAR, "plus", "dinov2", _DINO, True, "pretrained"),
         "Ridge, on DINOv2-small": Run(_CIFAR, "ridge", "dinov2", _DINO, True, "pretrained"),
     }
     rows = {name: [Cell(run, None)] for name, run in runs.items()}
