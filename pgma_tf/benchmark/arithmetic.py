@@ -12,7 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from pgma_tf.training.loop import TaskLoop
-from pgma_tf.training.method import Method, Rows
+from pgma_tf.training.method import Method, Rows, TaskData
 
 
 def count(function: Callable[..., Any], *arguments: Any) -> int:
@@ -36,7 +36,9 @@ def of_step(method: Method, bank: Rows) -> int:
 def of_run(method: Any, steps_per_task: list[int]) -> int:
     """Returns the operations of all tasks' steps and banks, for a method that replays."""
     replay, rng = method.config.replay, np.random.default_rng(0)
-    bank = replay.bank_size * count(lambda: method.draw_samples(1, rng))
+    z, x = tf.zeros((1, method.config.wae.latent_size)), rng.random((8, method.inputs.width), "f4")
+    bank = replay.bank_size * count(lambda: method.logits(method.wae.decode(z)))
+    method.end_task(TaskData(0, x, np.zeros(8, np.int32)))  # So that there is something to replay.
     first, *later = steps_per_task
     with_replay = of_step(method, method.draw_samples(replay.batch_size, rng))
     return first * of_step(method, {}) + sum(bank + steps * with_replay for steps in later)

@@ -52,7 +52,8 @@ def test_tables_end_to_end_on_a_tiny_budget(real_data, tmp_path, capsys):
     assert "19 runs, 0 finished, 19 to go, roughly" in capsys.readouterr().out
     assert cli.main([*command, "--only=mnist-2/[aegl]*,mnist-2/pgma", "--plan"]) == 0
     assert "5 runs, 5 finished, 0 to go" in capsys.readouterr().out
-    assert cli.main([*command[:2], "--only=mnist-2/adam", "--seeds=2", *TINY_BUDGET[:2]]) == 0
+    of_adam = TINY_BUDGET[:2] + TINY_BUDGET[-2:]
+    assert cli.main([*command[:2], "--only=mnist-2/adam", "--seeds=2", *of_adam]) == 0
     assert "2 runs, 1 finished, 1 to go" in capsys.readouterr().out
 
     made = tmp_path / "a" / "tables"

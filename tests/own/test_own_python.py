@@ -11,7 +11,7 @@ from helpers import blobs, tiny
 from numpy.testing import assert_allclose, assert_array_equal
 
 from pgma_tf import Learner, UserError, cli, experiment, get_config
-from pgma_tf.config import apply_overrides, freeze
+from pgma_tf.config import apply_overrides, freeze, presets
 from pgma_tf.datasets import load_dataset
 from pgma_tf.features import choose, hub
 from pgma_tf.own import frames
@@ -129,9 +129,9 @@ def test_columns_in_any_unit_give_the_same_features():
     [
         (RNG.random((9, 100)), "kind", "table"),
         (np.zeros((2, 28, 28), np.uint8), "model", None),
-        (np.zeros((2, 32, 32, 3), np.uint8), "model", choose.IMAGE_MODEL),
-        (np.array(["plain words"], object), "model", choose.ENGLISH_MODEL),
-        (np.array(["中文"], object), "model", choose.MULTILINGUAL_MODEL),
+        (np.zeros((2, 32, 32, 3), np.uint8), "model", presets.IMAGE_MODEL),
+        (np.array(["plain words"], object), "model", presets.ENGLISH_MODEL),
+        (np.array(["中文"], object), "model", presets.MULTILINGUAL_MODEL),
     ],
 )
 def test_features_follow_the_kind_of_data(monkeypatch, x, key, value):

@@ -12,8 +12,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from pgma_tf import UserError
+from pgma_tf.data.dataset import Columns
 from pgma_tf.own import frames, limits, readers
-from pgma_tf.own.readers import Columns, Request
+from pgma_tf.own.readers import Request
 from pgma_tf.own.readers.labels import lookalikes, typed_labels
 
 CLEAN = "größe,mass,label\n1.5,1200,007\n-2.25,3e-4,café crème\n0.5,7,007\n"
