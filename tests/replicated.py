@@ -18,10 +18,8 @@ from pgma_tf.storage import with_prefix
 # direction from rounding, and on some processors that differs with the size of the batch.
 CASES = {
     "plus": {
+        "method": "plus",
         "plus__gaussians": 1,
-        "plus__code_noise": 0.2,
-        "plus__reconstructed": 0.3,
-        "plus__feature_noise": 0.7,
         "plus__smoothing": 0.1,
         "train__warp": 1.0,
     },
@@ -34,7 +32,6 @@ CASES = {
         "wae__clip_norm": 3.0,
         "wae__updates": 2,
         "wae__pretrain_steps": 2,
-        "wae__pretrain_target": "sample",
         "wae__shared_prior": True,
         "solver__fresh_codes": True,
         "train__shared_adam_count": True,

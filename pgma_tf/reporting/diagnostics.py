@@ -20,7 +20,8 @@ def effect_of_weights(method: PGMA, examples: Examples) -> dict[str, float]:
     x = tf.constant(examples.x)
     own = method.hypernetwork(method.wae.encode(x))
     others = {name: tf.roll(weights, 1, axis=0) for name, weights in own.items()}
-    full, swapped, shared = (method.solver(x, generated=g)[-1].numpy() for g in (own, others, None))
+    none = {name: 0 * weights for name, weights in own.items()}
+    full, swapped, shared = (method.solver(x, generated=g)[-1].numpy() for g in (own, others, none))
     added, shared = (_size(part) for part in (full - shared, shared))
     variances = np.concatenate([np.var(weights, axis=0).ravel() for weights in own.values()])
     return {

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from pgma_tf.data.dataset import Examples
 from pgma_tf.methods.baselines import lda
 from pgma_tf.methods.baselines.fisher import diagonal_fisher, task_fisher
+from pgma_tf.models.common import named_variables
 from pgma_tf.training.method import TaskData
 
 KERNEL = "solver/layer_1/kernel"
@@ -130,7 +131,7 @@ def test_imm_drop_transfer_drops_the_change_alone():
 
 
 def test_lda_task_by_task_equals_lda_on_all_data(monkeypatch):
-    monkeypatch.setattr(lda, "_BLOCK", 25)
+    monkeypatch.setattr(lda, "BLOCK", 25)
     method = build_method(tiny(method="lda", lda__shrinkage=0.1))
     tasks = [task(0, [0, 1]), task(1, [1, 2])]
     for data in tasks:
@@ -148,7 +149,7 @@ def test_lda_task_by_task_equals_lda_on_all_data(monkeypatch):
 def test_baselines_have_the_solver_of_pgma_with_nothing_generated(name):
     plain = build_method(tiny(solver__generated=(0, 0, 0)))
     baseline = build_method(tiny(method=name))
-    assert_same_arrays(baseline.solver_weights, plain.solver_weights)
+    assert_same_arrays(baseline.solver_weights, named_variables(plain.solver))
 
 
 def test_joint_gets_the_steps_of_all_tasks():

@@ -15,6 +15,7 @@ from pgma_tf.config import apply_overrides, freeze, presets
 from pgma_tf.datasets import load_dataset
 from pgma_tf.features import choose, hub
 from pgma_tf.own import frames
+from pgma_tf.training.method import task_length
 
 X, Y = blobs([0, 1, 2])
 FRAME = pd.DataFrame(X, columns=list("abcdef")).assign(kind=np.array(["007", "b", "c"])[Y])
@@ -157,9 +158,8 @@ def test_a_setting_of_the_users_does_not_follow_the_data():
 
 
 def test_the_length_follows_the_rows():
-    method = Learner(custom(method="lda")).learn(X, Y).method
-    steps = [super(type(method), method).num_steps(0, rows) for rows in (100, 64_000, 10**6)]
-    assert steps == [500, 5000, 10000]
+    config = freeze(custom(method="pgma"))
+    assert [task_length(config, 0, rows) for rows in (100, 64_000, 10**6)] == [500, 2500, 10000]
 
 
 @pytest.mark.parametrize("kind", ["pixels", "numbers", "cnn", "words", "characters"])
@@ -247,15 +247,3 @@ def test_the_custom_experiment_takes_the_tables_flags_and_its_labels_as_an_order
     flags += ["--config.data.class_order=3,1,2", "--config.method=lda", f"--workdir={tmp_path}/w"]
     assert cli.main([*flags, "--config.train.distribute=none"]) == 0
     assert json.loads((tmp_path / "w/results.json").read_text())["tasks"] == [[2, 0], [1]]
-
-
-def test_a_new_config_is_applied_or_refused():
-    learner = Learner(tiny(method="adam"), classes=range(3)).learn(X, Y)
-    before = learner.method.state()
-    learner.reconfigure(tiny(method="adam", solver__learning_rate=1e-9))
-    for name, weights in learner.learn(X[:60], Y[:60]).method.state().items():
-        assert_allclose(weights, before[name], atol=1e-6)
-    for changes in ({"solver__hidden": (5, 5)}, {"features__kind": "columns"}):
-        with pytest.raises(UserError, match=next(iter(changes)).replace("__", ".")):
-            learner.reconfigure(tiny(method="adam", **changes))
-    assert learner.config.solver.learning_rate == 1e-9

@@ -104,7 +104,7 @@ def test_columns_are_matched_by_name(read):
         ("a,label\n", "a header and no rows"),
         ("label\nx\n", "at least one column of inputs"),
         ("", "no rows"),
-        (bytes(range(256)) * 9, "not text"),
+        (bytes(range(256)) * 9, "not UTF-8 text"),
     ],
 )
 def test_a_fault_is_named(read, content, message):

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import tensorflow as tf
-from helpers import a_step, blobs, build_method, tiny
+from helpers import a_step, bank_of, blobs, build_method, tiny
 from numpy.testing import assert_allclose
 
 from pgma_tf import Learner, runtime
@@ -23,7 +23,7 @@ def product_types(function):
 def test_only_the_step_computes_in_bfloat16():
     method = build_method(tiny(train__precision="bfloat16"))
     x, y = tf.ones((32, 6)), tf.zeros(32, tf.int32)
-    bank, losses = method.replay(tf.ones((50, 3))), {}
+    bank, losses = bank_of(method, tf.ones((50, 3))), {}
     with precision.as_configured(method):
         types = product_types(lambda: losses.update(method.step(x, y, bank, a_step())))
     assert types == {tf.bfloat16}
@@ -36,7 +36,7 @@ def test_only_the_step_computes_in_bfloat16():
     "changes",
     [
         {},
-        {"plus__gaussians": 1, "plus__reconstructed": 0.3, "hypernetwork__keep": 0.8},
+        {"method": "plus", "plus__gaussians": 1, "hypernetwork__keep": 0.8},
         {"method": "gr"},
         {"method": "lwf"},
         {"method": "imm", "imm__drop_transfer": True},
