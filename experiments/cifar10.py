@@ -65,27 +65,20 @@ FIVE_TASK_BASELINES: dict[str, Settings] = BASELINES | {
     "gr": {"gr.soft_labels": True, "wae.latent_size": 16, "solver.learning_rate": 2.5e-05},
 }
 
-PLUS_TWO_TASKS: Settings = {
-    "train.steps_per_task": 2000,
-    "solver.learning_rate": 0.0005,
-    "solver.keep": 0.85,
-    "replay.dropout": True,
-    "plus.smoothing": 0.1,
-}
-PLUS_FIVE_TASKS: Settings = {"train.steps_per_task": 700}
 
-PRETRAINED: Settings = {"features.model": presets.IMAGE_MODEL, "features.image_size": 128}
-PLUS_RESNET: Settings = presets.PLUS_PRETRAINED | {
-    "loss.mmd": 40.0,
+PLUS: Settings = presets.PLUS | {
+    "wae.latent_size": 64,
     "replay.batch_size": 128,
-    "train.batch_size": 128,
+    "train.batch_size": 64,
+    "train.steps_per_task": 700,
 }
+PRETRAINED: Settings = {"features.model": presets.IMAGE_MODEL, "features.image_size": 128}
 
 
 def tuned(method: str, num_tasks: int) -> Settings:
     """Each method's settings, as chosen on validation data."""
     if method == "plus":
-        return presets.PLUS_FEATURES | (PLUS_TWO_TASKS if num_tasks <= 2 else PLUS_FIVE_TASKS)
+        return PLUS
     if num_tasks <= 2:
         return TWO_TASKS | BASELINES.get(method, {})
     return FIVE_TASKS | FIVE_TASK_BASELINES.get(method, {})
@@ -105,7 +98,7 @@ def paper(method: str, num_tasks: int) -> Settings:
 
 def pretrained(method: str, num_tasks: int) -> Settings:
     """Any method on the features of ResNet-18."""
-    return PRETRAINED | (PLUS_RESNET if method == "plus" else tuned(method, num_tasks))
+    return PRETRAINED | tuned(method, num_tasks)
 
 
 def get_config(preset: str = "compact") -> Config:

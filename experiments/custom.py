@@ -7,7 +7,6 @@ The benchmark on your own .npz file, CSV, TSV or folder of images; or, with
 
 from pgma_tf.config import Config, Settings, build_config, presets
 
-SIZES = ("solver.hidden", "wae.hidden", "wae.latent_size")
 FEATURES = ("features.kind", "features.model", "features.image_size", "features.max_side")
 
 COMMON: Settings = {
@@ -17,23 +16,17 @@ COMMON: Settings = {
     "train.epochs": 5,
     "train.min_steps": 500,
     "train.max_steps": 10000,
+    "gr.soft_labels": True,
 }
 
 
 def tuned(method: str, num_tasks: int) -> Settings:
-    """These values hold only until the first task shows what kind of inputs it has."""
-    if method == "pgma":  # It has MNIST's loss weights. Expect to tune them.
-        return {"follow_data": (*FEATURES, *SIZES)}
-    weights = (*presets.PLUS_PIXELS, *presets.PLUS_FEATURES, "loss.labels")
-    following = tuple(dict.fromkeys((*FEATURES, *SIZES, *weights)))
-    return presets.PLUS_FEATURES | {"replay.dropout": True, "follow_data": following}
-
-
-def compact(method: str, num_tasks: int) -> Settings:
-    """The baselines start from the settings of `pgma`, and not from those of `plus`."""
-    return tuned(method if method == "plus" else "pgma", num_tasks)
+    """The first task decides the features, and all that `presets.for_data` sets for the method."""
+    kinds = [(1, False), (1000, False), (1000, True)]
+    keys = [key for kind in kinds for key in presets.for_data(method, *kind, classes=0)[0]]
+    return {"follow_data": tuple(dict.fromkeys((*FEATURES, "solver.generated", *keys)))}
 
 
 def get_config(preset: str = "plus") -> Config:
-    """Returns the config of a preset."""
-    return build_config(preset, COMMON, {"plus": tuned, "compact": compact})
+    """Returns the config of a preset. The two differ only in their method."""
+    return build_config(preset, COMMON, {"plus": tuned, "compact": tuned})

@@ -40,9 +40,11 @@ BASELINES: dict[str, Settings] = {
 }
 FIVE_TASK_BASELINES = BASELINES | {"imm": {"imm.merge": "mode", "imm.l2_transfer": 0.001}}
 
-PLUS: Settings = presets.PLUS_FEATURES | {
-    "wae.latent_size": 16,
-    "loss.mmd": 4.0,
+PLUS: Settings = presets.PLUS | {
+    "wae.latent_size": 50,
+    "replay.batch_size": 128,
+    "train.batch_size": 64,
+    "train.steps_per_task": 700,
 }
 PRETRAINED: Settings = {"features.model": presets.ENGLISH_MODEL}
 
@@ -64,7 +66,7 @@ def paper(method: str, num_tasks: int) -> Settings:
 
 def pretrained(method: str, num_tasks: int) -> Settings:
     """Any method on the features of a sentence encoder."""
-    return PRETRAINED | (presets.PLUS_SENTENCES if method == "plus" else tuned(method, num_tasks))
+    return PRETRAINED | tuned(method, num_tasks)
 
 
 def get_config(preset: str = "compact") -> Config:

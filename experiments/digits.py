@@ -35,7 +35,7 @@ TUNED: Settings = {
 
 PLUS: Settings = presets.PLUS_PIXELS | {
     "solver.generated": (0.0, 0.3125),
-    "hypernetwork.hidden": (64,),
+    "solver.hidden": (128,),
     "wae.hidden": (128,),
     "wae.latent_size": 12,
     "loss.mmd": 0.1,
@@ -55,13 +55,8 @@ def fast(method: str, num_tasks: int) -> Settings:
     return tuned(method, num_tasks) | {"train.steps_per_task": 300, "replay.bank_size": 5000}
 
 
-def patches(method: str, num_tasks: int) -> Settings:
-    """The shared preset, for a solver with one hidden layer."""
-    return presets.patches(method, num_tasks) | {"solver.generated": COMMON["solver.generated"]}
-
-
 def get_config(preset: str = "compact") -> Config:
     """Returns the config of a preset."""
     return build_config(
-        preset, COMMON, {"compact": tuned, "plus": tuned, "fast": fast, "patches": patches}
+        preset, COMMON, {"compact": tuned, "plus": tuned, "fast": fast, "patches": presets.patches}
     )

@@ -49,7 +49,6 @@ PLUS: Settings = presets.PLUS_PIXELS | {
     "wae.learning_rate": 0.0018,
     "loss.hidden": 0.05,
     "loss.logits": 0.035,
-    "loss.growth": 0.75,
     "replay.batch_size": 48,
     "train.steps_per_task": 1400,
 }

@@ -50,24 +50,13 @@ FIVE_TASK_BASELINES: dict[str, Settings] = BASELINES | {
     "gr": {"gr.soft_labels": True, "wae.latent_size": 16, "solver.learning_rate": 0.00011},
 }
 
-PLUS: Settings = presets.PLUS_FEATURES | {"wae.latent_size": 32, "loss.mmd": 15.0}
-PRETRAINED: Settings = {"features.model": presets.MULTILINGUAL_MODEL}
-# The classes overlap, so replay needs a finer picture of each: a linear WAE with a large code.
-PLUS_SENTENCES: Settings = presets.PLUS_SENTENCES | {
-    "plus.gaussians": 16,
-    "plus.temperature": 1.02,
-    "plus.smoothing": 0.0,
-    "solver.keep": 0.9,
-    "solver.learning_rate": 0.0006,
-    "wae.hidden": (),
-    "wae.latent_size": 112,
-    "wae.learning_rate": 0.003,
-    "loss.mmd": 1.0,
-    "loss.hidden": 0.001,
-    "loss.logits": 0.018,
-    "replay.bank_size": 40000,
-    "train.steps_per_task": 900,
+PLUS: Settings = presets.PLUS | {
+    "wae.latent_size": 64,
+    "replay.batch_size": 128,
+    "train.batch_size": 64,
+    "train.steps_per_task": 700,
 }
+PRETRAINED: Settings = {"features.model": presets.MULTILINGUAL_MODEL}
 
 
 def tuned(method: str, num_tasks: int) -> Settings:
@@ -86,7 +75,7 @@ def paper(method: str, num_tasks: int) -> Settings:
 
 def pretrained(method: str, num_tasks: int) -> Settings:
     """Any method on the features of a sentence encoder."""
-    return PRETRAINED | (PLUS_SENTENCES if method == "plus" else tuned(method, num_tasks))
+    return PRETRAINED | tuned(method, num_tasks)
 
 
 def get_config(preset: str = "compact") -> Config:

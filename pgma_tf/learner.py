@@ -129,7 +129,7 @@ class Learner:
             self._take_columns(columns)
             if self.features is None:
                 self.fit_features(inputs, labels)
-            features = self._fitted_features()
+            self.features = features = self._fitted_features().extended(inputs)
             rows = features(inputs)
             self._add_classes(labels)
             held_out = None
@@ -157,8 +157,7 @@ class Learner:
         targets = np.unique(labels, return_inverse=True)[1]
         config = choose.with_features_for(self.config, inputs, self.columns or columns)
         self.features = Features.fit(config, inputs, targets, self._cache, self._backbone)
-        spec, per_class = self.features.spec, len(labels) / len(set(labels))
-        self.config = choose.with_networks_for(config, spec.width, spec.is_pixels, per_class)
+        self.config = choose.with_networks_for(config, self.features.spec, len(self._classes))
         self.columns = self.columns or columns
 
     @property
@@ -216,7 +215,9 @@ class Learner:
         method = self._generative()
         if not isinstance(n, int | np.integer) or n < 1:
             raise UserError(f"The number of samples must be a positive integer, not {n!r}.")
-        samples = in_chunks(method.wae.decode, method.draw_codes(n, stream(seed, "samples")))
+        rng, counts = stream(seed, "samples"), [min(CHUNK, n - i) for i in range(0, n, CHUNK)]
+        samples = np.concatenate([method.draw_samples(count, rng)["x"] for count in counts])
+        samples = samples.clip(0, 1) if method.inputs.is_pixels else samples
         return samples.reshape(n, *method.inputs.shape)
 
     def generated_weights(self, x: Data) -> dict[str, np.ndarray]:
@@ -282,7 +283,8 @@ class Learner:
 
     def set_length(self, config: Config) -> None:
         """Takes from `config` how long the tasks to come are trained, and how they checkpoint."""
-        changes = {key: config[key] for key in (*LENGTH_KEYS, "train.checkpoint_seconds")}
+        keys = {*LENGTH_KEYS, "train.checkpoint_seconds"} - set(config.follow_data)
+        changes = {key: config[key] for key in keys}
         self.config = self.method.config = freeze(flatten(self.config) | changes)
 
     def __getstate__(self) -> dict[str, Any]:

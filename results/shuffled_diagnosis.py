@@ -41,7 +41,7 @@ def main() -> None:
     rng = np.random.default_rng(0)
     codes = [method.wae.encode(x).numpy() for x in inputs]
     # A sample belongs to the task whose mean image it overlaps most.
-    samples = method.wae.decode(method.draw_codes(5000, rng)).numpy()
+    samples = method.draw_samples(5000, rng)["x"].numpy()
     nearest = (samples @ np.stack([x.mean(axis=0) for x in inputs], axis=1)).argmax(axis=1)
 
     def with_codes(given: list[np.ndarray]) -> list[float]:

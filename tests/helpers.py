@@ -5,7 +5,7 @@ import shlex
 import subprocess
 import sys
 from pathlib import Path
-from unittest import mock
+from types import SimpleNamespace
 
 import numpy as np
 import tensorflow as tf
@@ -54,8 +54,7 @@ def build_method(config, width=6, outputs=4):
 
 def bank_of(method, z):
     """The replayed samples of given codes."""
-    with mock.patch.object(method, "draw_codes", lambda count, rng: np.float32(z)):
-        return method.draw_samples(len(z), np.random.default_rng(0))
+    return method.draw_samples(len(z), SimpleNamespace(standard_normal=lambda *_: np.float32(z)))
 
 
 def on_mnist(preset, outputs=10, **changes):

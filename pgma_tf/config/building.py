@@ -1,6 +1,6 @@
 """Builds a config from a preset's recipe, and checks and freezes it before use."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, TypeAlias
 
 from ml_collections import ConfigDict, FrozenConfigDict
@@ -118,7 +118,13 @@ def portable(config: Config) -> dict[str, Any]:
 def identity(config: Config) -> Settings:
     """Returns the portable settings that a run reads. Two configs that agree in them are one."""
     settings = flatten(portable(config))
-    return {key: settings[key] for key in plugins.keys_read(settings)}
+    return restricted(settings, plugins.keys_read(settings))
+
+
+def restricted(settings: Settings, keys: Collection[str]) -> Settings:
+    """Returns the settings among some keys, also in the list of those that follow the data."""
+    following = tuple(key for key in settings["follow_data"] if key in keys)
+    return {key: settings[key] for key in keys if key in settings} | {"follow_data": following}
 
 
 def left_to_preset(config: Config | Mapping[str, Any]) -> set[str]:

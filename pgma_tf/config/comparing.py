@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pgma_tf.config.building import Config, as_stored, flatten, identity
+from pgma_tf.config.building import Config, as_stored, flatten, identity, restricted
 from pgma_tf.config.schema import Settings
 
 # These change no result; the data is known by its checksums.
@@ -15,7 +15,8 @@ def changed_keys(stored: dict[str, Any], config: Config) -> list[str]:
 
     Keys that the present run does not read, or that the stored one lacks, do not count.
     """
-    old, new = flatten(as_stored(stored)), identity(config)
+    new = identity(config)
+    old = restricted(flatten(as_stored(stored)), new)
     free = {*FREE_KEYS, *set(old["follow_data"]).intersection(new["follow_data"])}
     if not new["features.categorical"]:  # The table decides.
         free.add("features.categorical")

@@ -35,56 +35,67 @@ PAPER: Settings = {
 PAPER_FEATURES: Settings = PAPER | {"solver.keep": 0.5, "hypernetwork.scale": 0.03}
 PAPER_TEXT: Settings = PAPER_FEATURES | {"solver.hidden": (1000,), "solver.generated": (0.1, 0.25)}
 
-# Our changes to replay, with the weights that go with them. docs/plus.md explains each.
-PLUS_PIXELS: Settings = {
+# `plus` on features. docs/plus.md says how these and the next were chosen.
+PLUS: Settings = {
+    "solver.hidden": (512,),
+    "solver.generated": (0.0, 0.02),
+    "solver.keep": 0.8,
+    "solver.learning_rate": 1e-3,
+    "hypernetwork.hidden": (64,),
+    "wae.hidden": (),
+    "wae.latent_size": 128,
+    "wae.learning_rate": 5e-3,
+    "loss.mmd": 1.0,
+    "loss.eq8": 0.1,
+    "loss.eq9": 3.0,
+    "loss.encoder": 0.0,
+    "loss.hidden": 0.0,
+    "loss.logits": 0.0,
+    "replay.batch_size": 96,
+    "train.batch_size": 32,
+    "train.decay_floor": 0.02,
+}
+# A linear decoder gives poor images, so pixels get a hidden layer in the WAE, and Eq. 5.
+PLUS_PIXELS: Settings = PLUS | {
     "plus.gaussians": 10,
     "plus.temperature": 1.2,
-    "plus.feature_noise": 0.7,
-    "plus.smoothing": 0.06,
-    "solver.generated": (0.0, 0.0, 0.1),
-    "solver.learning_rate": 1.5e-3,
+    "plus.smoothing": 0.03,
+    "solver.hidden": (600, 600),
+    "solver.generated": (0.0, 0.0, 0.02),
     "solver.keep": 0.9,
-    "hypernetwork.hidden": (128, 128),
+    "solver.learning_rate": 1.5e-3,
     "wae.hidden": (512,),
     "wae.latent_size": 32,
     "wae.learning_rate": 3e-3,
-    "loss.mmd": 1.0,
     "loss.eq8": 0.01,
     "loss.eq9": 0.4,
-    "loss.encoder": 0.0,
     "loss.hidden": 0.03,
     "loss.logits": 0.06,
-    "loss.growth": 1.0,
     "replay.batch_size": 128,
     "train.batch_size": 128,
-    "train.decay_floor": 0.03,
 }
-PLUS_FEATURES: Settings = PLUS_PIXELS | {
-    "plus.gaussians": 3,
-    "plus.temperature": 1.1,
-    "plus.feature_noise": 1.0,
-    "plus.smoothing": 0.0,
-    "solver.learning_rate": 3e-4,
-    "wae.hidden": (256,),
-    "wae.latent_size": 64,
-    "wae.learning_rate": 2e-3,
-    "loss.mmd": 75.0,
-    "loss.eq8": 0.1,
-    "loss.eq9": 0.3,
-    "loss.hidden": 0.005,
-    "loss.growth": 0.9,
-    "replay.batch_size": 64,
-    "train.batch_size": 64,
-    "train.decay_floor": 0.015,
-}
-PLUS_PRETRAINED: Settings = PLUS_FEATURES | {"plus.temperature": 1.0}
-PLUS_SENTENCES: Settings = PLUS_PRETRAINED | {
-    "plus.gaussians": 1,
-    "plus.smoothing": 0.1,
+_PLUS_NARROW: Settings = PLUS | {
+    "plus.gaussians": 10,
+    "solver.hidden": (256, 256),
     "solver.keep": 0.7,
-    "loss.mmd": 30.0,
-    "loss.logits": 0.2,
+    "solver.learning_rate": 3e-3,
+    "replay.batch_size": 128,
+    "train.batch_size": 64,
+    "train.epochs": 25,
+    "train.min_steps": 100,
 }
+_NARROW = 32
+# The paper's method and the baselines on a user's features. The MMD's weight follows their width.
+_ON_FEATURES: Settings = {
+    "wae.hidden": (256,),
+    "loss.eq8": 2.0,
+    "loss.eq9": 1.0,
+    "loss.encoder": 4.0,
+    "loss.hidden": 0.03,
+    "loss.growth": 0.9,
+}
+_MOST_GENERATED = 2000  # Values for each example, in the paper's method.
+_ASSUMED_CLASSES = 100  # If none are declared, as in `learn`.
 
 # `plus`, smaller: for trying ideas.
 FAST: Settings = {
@@ -100,9 +111,23 @@ FAST: Settings = {
 }
 
 
+def for_data(method: str, width: int, is_pixels: bool, classes: int) -> tuple[Settings, int]:
+    """Returns a method's settings for a user's data, and the rows that it should generate."""
+    if method == "plus":
+        if is_pixels:
+            return PLUS_PIXELS, 10
+        settings = _PLUS_NARROW if width <= _NARROW else PLUS
+        return settings | {"wae.latent_size": min(width, settings["wae.latent_size"])}, 10
+    size = min(width, max(width // 6, 16), 32)
+    settings = (
+        {} if is_pixels else _ON_FEATURES | {"wae.latent_size": size, "loss.mmd": 0.3 * width}
+    )
+    return settings, max(_MOST_GENERATED // (classes or _ASSUMED_CLASSES), 1)
+
+
 def patches(method: str, num_tasks: int) -> Settings:
-    """Label-free features of an image's patches, meant for `ridge`. `plus` is untuned on them."""
-    return {"features.kind": "patches"} | (PLUS_FEATURES if method == "plus" else {})
+    """Label-free features of an image's patches, for `plus` or `ridge`."""
+    return {"features.kind": "patches"} | (PLUS if method == "plus" else {})
 
 
 def fast(tuned: Recipe) -> Recipe:

@@ -167,9 +167,8 @@ _TABLE: dict[str, tuple[Any, Rule, str]] = {
     "replay.codes": ("encoded", one_of("encoded", "released"),
                      "`released`: the hypernetwork gets z for a target, and then the old code."),
 
-    "plus.gaussians": (3, INDEX, "Most Gaussians kept of a class's codes; 0: replay N(0, I)."),
+    "plus.gaussians": (5, COUNT, "The most Gaussians that are kept of a class's codes in a task."),
     "plus.temperature": (1.0, WEIGHT, "Multiplies those Gaussians' spread."),
-    "plus.feature_noise": (1.0, WEIGHT, "Noise on replay, in units of the WAE's error."),
     "plus.smoothing": (0.0, BELOW_ONE, "Label smoothing."),
 
     "train.steps_per_task": (500, optional(COUNT), "Steps a task; None: `train.epochs`."),

@@ -20,6 +20,7 @@ Records = Iterator[tuple[Any, dict[str, Any]]]
 
 Mnist = tfds.image_classification.MNIST
 Cifar10 = tfds.image_classification.Cifar10
+Cifar100 = tfds.image_classification.Cifar100
 
 _IMAGE = "image", tfds.features.Tensor(shape=(32, 32, 3), dtype=np.uint8, encoding="bytes")
 
@@ -107,6 +108,23 @@ class Cifar10Parquet(_FromFiles):
         for row, record in enumerate(table.to_pylist()):
             image = Image.open(io.BytesIO(record["img"]["bytes"])).convert("RGB")
             yield f"{path.name}:{row}", np.asarray(image), record["label"]
+
+
+class Cifar100Folders(_FromFiles):
+    """The images as `<split>/<class>/*.png`."""
+
+    FILES: ClassVar = {"train": ("train",), "test": ("test",)}
+    LABELS, INPUT = catalog.CIFAR100, _IMAGE
+
+    def _read(self, path: Path) -> Iterator[tuple[str, np.ndarray, int]]:
+        for label, name in enumerate(self.LABELS):
+            if not (found := sorted((path / name).glob("[!.]*.png"))):
+                raise files.damaged(path, f"it has no image of the class {name}")
+            for file in found:
+                with files.reading(file), Image.open(file) as image:
+                    if image.size != (32, 32):
+                        raise files.damaged(file, "it is not 32 by 32 pixels")
+                    yield f"{name}/{file.name}", np.asarray(image.convert("RGB")), label
 
 
 class _TextBuilder(_FromFiles):

@@ -38,9 +38,9 @@ def data_roots(data: Config) -> list[Path]:
 
 
 def find(folder: Path, name: str) -> Path | None:
-    """Returns the file `name` in `folder`, or its compressed twin."""
+    """Returns the file or folder `name` in `folder`, or its compressed twin."""
     paths = (folder / f"{name}{suffix}" for suffix in ("", *_OPENERS))
-    return next((path for path in paths if path.is_file()), None)
+    return next((path for path in paths if path.exists()), None)
 
 
 def is_compressed(path: Path) -> bool:
@@ -49,7 +49,10 @@ def is_compressed(path: Path) -> bool:
 
 
 def sha256(path: Path) -> str:
-    """Returns a file's checksum."""
+    """Returns a file's checksum, or that of the names and contents of a folder's files."""
+    if path.is_dir():
+        parts = (f"{part.name}:{sha256(part)}" for part in sorted(path.glob("[!.]*")))
+        return hashlib.sha256(os.fsencode("/".join(parts))).hexdigest()
     with reading(path), path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 

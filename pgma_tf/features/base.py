@@ -55,6 +55,10 @@ class Extractor(abc.ABC):
         """Does what `fit` does. A long fit keeps a `Checkpoint` at the given path."""
         return self.fit(x, y)
 
+    def extend(self, x: np.ndarray) -> Arrays:
+        """Returns new arrays for what a later task is the first to show. Old features must stay."""
+        return {}
+
     def restore(self, arrays: Arrays) -> None:  # noqa: B027 (optional)
         """Takes on what `fit` returned, now or in an earlier process."""
 

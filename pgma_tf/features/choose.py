@@ -7,29 +7,13 @@ import numpy as np
 
 from pgma_tf import console
 from pgma_tf.config import Config, Settings, flatten, freeze, plugins, presets
-from pgma_tf.data.dataset import Columns
+from pgma_tf.config.building import identity
+from pgma_tf.data.dataset import Columns, InputSpec
 from pgma_tf.errors import UserError
 from pgma_tf.features import hub
 
 _SMALL_SIDE = 40  # Up to this, plain pixels are few enough to learn from.
 _SMALLEST_SIDE = 12  # For patches.
-_NARROW = 64
-_FEW_ROWS = 2000
-_AGAINST_OVERFITTING = {
-    "plus.smoothing": 0.1,
-    "plus.temperature": 1.0,
-    "solver.keep": 0.7,
-    "loss.logits": 0.2,
-}
-_FOR_TABLES = {
-    "plus.gaussians": 10,
-    "solver.learning_rate": 2e-3,
-    "solver.keep": 1.0,
-    "loss.labels": 1.0,
-    "loss.logits": 0.0,
-    "loss.hidden": 0.0,
-    "loss.growth": 1.0,
-}
 
 
 def kind_for(features: Config, x: np.ndarray) -> str:
@@ -92,19 +76,19 @@ def with_features_for(config: Config, x: np.ndarray, columns: Columns | None = N
     return _following(config, settings)
 
 
-def with_networks_for(config: Config, width: int, is_pixels: bool, per_class: float) -> Config:
-    """Chooses the networks and loss weights, for `per_class` rows of `width` features a class."""
-    settings = dict(presets.PLUS_PIXELS if is_pixels else presets.PLUS_FEATURES)
-    if not is_pixels:
-        settings["wae.latent_size"] = min(width, max(width // 6, 16), 64)
-        settings["loss.mmd"] = round(0.075 * width, 3)  # The reconstruction error is a sum.
-        if per_class < _FEW_ROWS:
-            settings |= _AGAINST_OVERFITTING
-    if config.features.kind == "table":
-        settings |= _FOR_TABLES
-    if width <= _NARROW:
-        settings |= {"solver.hidden": (256, 256), "wae.hidden": (128,)}
-    return _following(config, settings)
+def with_networks_for(config: Config, inputs: InputSpec, classes: int) -> Config:
+    """Chooses the networks and loss weights for some features, and the classes declared so far."""
+    method = plugins.tuned_as(config.method)
+    settings, rows = presets.for_data(method, inputs.width, inputs.is_pixels, classes)
+    if "solver.generated" not in config.follow_data:  # The user's shares fix the layers.
+        settings = {key: value for key, value in settings.items() if key != "solver.hidden"}
+    hidden = _following(config, settings).solver.hidden
+    share = round(min(rows / (inputs.width, *hidden)[-1], 1 / 3), 4)
+    chosen = _following(config, settings | {"solver.generated": (*[0.0] * len(hidden), share)})
+    if taken := [key for key in identity(chosen) if key in chosen.follow_data]:
+        listed = ", ".join(f"{key}={chosen[key]}" for key in taken if chosen[key] is not None)
+        console.say(f"Taken from the data, unless you set them: {listed}")
+    return chosen
 
 
 def _following(config: Config, settings: Settings) -> Config:

@@ -71,6 +71,15 @@ class Features:
             features.arrays |= _moments(features(x))
         return features
 
+    def extended(self, x: np.ndarray) -> "Features":
+        """Returns these features, with the scale of any column that `x` is the first to fill."""
+        if not (changed := self.extractor.extend(self._in_shape(x, watches=False))):
+            return self
+        arrays = self.arrays | storage.with_prefix("extractor", changed)
+        return Features(
+            self.extractor.config, self.description | {"inputs": scale.describe(x)}, arrays
+        )
+
     @property
     def spec(self) -> InputSpec:
         """What the rows are."""
@@ -103,7 +112,7 @@ class Features:
                 rows[np.isnan(rows)] = 0
         return rows
 
-    def _in_shape(self, x: np.ndarray) -> np.ndarray:
+    def _in_shape(self, x: np.ndarray, watches: bool = True) -> np.ndarray:
         """Checks `x` against the first task. A grey image may come with or without its channel."""
         _check_sort(self.extractor, x)
         if self._shape not in (x.shape[1:], (*x.shape[1:], 1)) and x.shape[1:] != (*self._shape, 1):
@@ -111,7 +120,7 @@ class Features:
                 f"The examples have shape {x.shape[1:]}, but this model takes {self._shape}. "
                 "Give them in the shape of its first task, one example a row."
             )
-        if self._watched and len(x) and (notice := scale.difference(self._watched, x)):
+        if watches and self._watched and len(x) and (notice := scale.difference(self._watched, x)):
             console.say(notice)
             self._watched = None  # Once is enough.
         return x.reshape(len(x), *self._shape)

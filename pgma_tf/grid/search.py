@@ -11,7 +11,7 @@ import numpy as np
 
 from pgma_tf import experiment, storage
 from pgma_tf.config import Config, Settings, apply_overrides, flatten
-from pgma_tf.config.building import as_stored, identity, portable
+from pgma_tf.config.building import as_stored, identity, portable, restricted
 from pgma_tf.config.loading import parse_value, share_settings
 from pgma_tf.config.schema import SCHEMA
 from pgma_tf.errors import UserError
@@ -82,7 +82,9 @@ class Search:
         name = " ".join(f"{key}={value}" for key, value in (trial | {"seed": seed}).items())
         settings = identity(config)
         if (keys := tuple(settings)) not in self._folders:
-            self._folders[keys] = {tuple(map(s.get, keys)): p for p, s in self._stored.items()}
+            self._folders[keys] = {
+                tuple(restricted(s, keys).values()): p for p, s in self._stored.items()
+            }
         new = self._workdir / storage.digest(settings)[:12]
         return Job(name, config, self._folders[keys].get(tuple(settings.values()), new))
 

@@ -12,11 +12,14 @@ _KERNEL_SCALES = (0.1, 0.2, 0.5, 1.0, 2.0, 5.0, 10.0)
 _TINY = 1e-12  # Gives a plain norm a gradient at zero, where every constraint starts.
 
 
-def cross_entropy(logits: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
+def cross_entropy(
+    logits: tf.Tensor, labels: tf.Tensor, weights: tf.Tensor | None = None
+) -> tf.Tensor:
     """L_ce of Eq. 4. `labels` are class numbers or rows of probabilities."""
     if labels.dtype.is_integer:
         labels = tf.one_hot(labels, logits.shape[1])
-    return tf.reduce_mean(tf.nn.softmax_cross_entropy_with_logits(labels, logits))
+    each = tf.nn.softmax_cross_entropy_with_logits(labels, logits)
+    return tf.reduce_mean(each if weights is None else weights * each)
 
 
 def distance(a: tf.Tensor, b: tf.Tensor, squared: bool = True) -> tf.Tensor:

@@ -42,6 +42,7 @@ class PGMA(Method):
             "wae": self.adam(config.wae, self.wae),
             "solver": self.adam(config.solver, self.solver, self.hypernetwork),
         }
+        self.drops_replayed = config.replay.dropout
         self._targets = replay.compiled(self.targets, config.wae.latent_size, inputs.width)
 
     def build_solver(self) -> keras.Model:
@@ -72,13 +73,9 @@ class PGMA(Method):
         return replay.draw_bank(self.config, task, self.draw_samples)
 
     def draw_samples(self, count: int, rng: np.random.Generator) -> Rows:
-        """Eq. 7: decodes random codes into replayed samples x'."""
-        z = tf.constant(self.draw_codes(count, rng))
+        """Eq. 7: decodes draws from N(0, I) into replayed samples x'."""
+        z = tf.constant(rng.standard_normal((count, self.config.wae.latent_size), np.float32))
         return self._targets(z, self.wae.decode(z))
-
-    def draw_codes(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """Draws from N(0, I)."""
-        return rng.standard_normal((count, self.config.wae.latent_size), np.float32)
 
     def targets(self, z: tf.Tensor, x: tf.Tensor) -> Rows:
         """Returns samples `x` of the codes `z`, with the old model's side of each constraint."""
@@ -118,7 +115,7 @@ class PGMA(Method):
         total = replay.weighted_sum(terms, replay.wae_weights(self.config, old))
         if old:
             constraints = self.wae_constraints(replayed_codes, decoded_z, old)
-            total += self._replay_loss(constraints, step)
+            total += self.replay_loss(constraints, step)
             terms |= constraints
         return total, terms, codes
 
@@ -154,7 +151,7 @@ class PGMA(Method):
         The codes are constants, so no gradient reaches the encoder from here.
         """
         config, n = self.config, x.shape[0]
-        dropped = None if config.replay.dropout else n  # The targets were made without dropout.
+        dropped = None if self.drops_replayed else n  # The targets were made without dropout.
         generated = self.hypernetwork(
             codes, dropout=step.noise.dropout(config.hypernetwork.keep, dropped), training=True
         )
@@ -172,7 +169,7 @@ class PGMA(Method):
         total = sum(terms.values())
         if old:
             constraints = self.solver_constraints(replayed, old)
-            total += self._replay_loss(constraints, step)
+            total += self.replay_loss(constraints, step)
             terms |= constraints
         return total, terms
 
@@ -194,14 +191,10 @@ class PGMA(Method):
             terms["labels"] = losses.cross_entropy(logits, tf.argmax(old["logits"], axis=1))
         return terms
 
-    def past(self, step: Step) -> tf.Tensor:
-        """Returns how much the replayed samples stand for, in tasks like the present one."""
-        return step.finished_tasks
-
-    def _replay_loss(self, constraints: Losses, step: Step) -> tf.Tensor:
+    def replay_loss(self, constraints: Losses, step: Step) -> tf.Tensor:
         """Weights each term by its namesake in `config.loss`, and more as tasks accumulate."""
         loss = self.config.loss
-        return self.past(step) ** loss.growth * replay.weighted_sum(constraints, loss.to_dict())
+        return step.finished_tasks**loss.growth * replay.weighted_sum(constraints, loss.to_dict())
 
     def logits(self, x: tf.Tensor) -> tf.Tensor:
         """Section 2.1: encodes each example, generates its weights, and classifies it."""
@@ -225,7 +218,7 @@ class PGMA(Method):
     def check(cls, config: Config) -> None:
         """Refuses shares of generated rows that do not match the solver's layers."""
         shares, layers = config.solver.generated, len(config.solver.hidden) + 1
-        if len(shares) != layers:
+        if len(shares) != layers and "solver.generated" not in config.follow_data:
             raise UserError(
                 f"config.solver.generated is {shares}, but the solver has {layers} layers. Give "
                 "one share for each hidden layer and one for the output layer."

@@ -1,83 +1,149 @@
-"""Our changes to PGMA's replay. They are not the paper's method; docs/plus.md explains them."""
+"""PGMA with our changes to replay. It is not the paper's method; docs/plus.md explains it."""
+
+from collections.abc import Sequence
 
 import numpy as np
 import tensorflow as tf
 
 from pgma_tf.config import Config
-from pgma_tf.methods.mixture import CodeMixture
+from pgma_tf.methods import losses, replay
 from pgma_tf.methods.pgma import PGMA
-from pgma_tf.storage import with_prefix
+from pgma_tf.methods.summary import Summary
+from pgma_tf.storage import Arrays, under_prefix, with_prefix
 from pgma_tf.training.chunks import CHUNK, in_chunks, in_parallel
-from pgma_tf.training.method import InputSpec, Losses, Rows, Step, TaskData
+from pgma_tf.training.method import UNSEEN, InputSpec, Losses, Method, Rows, Step, TaskData
 from pgma_tf.training.randomness import Noise, stream
+
+_AS_GOOD_AS_STORED = 2  # So few examples can be worked out from their mean and covariance.
+_ADOPTED = 300  # Samples of each class of a model that kept no labels.
 
 
 class PGMAPlus(PGMA):
-    """PGMA with three changes, each of which has a key in `config.plus`."""
+    """Replays labelled samples that have the old classes' means and covariance.
 
-    reads = (*PGMA.reads, "plus")
+    Each class counts by its examples, as it would in training on everything at once.
+    """
+
+    reads = (
+        *(*Method.reads, "solver", "hypernetwork", "wae", "plus"),
+        *(
+            f"loss.{name}"
+            for name in ("reconstruction", "first_reconstruction", "mmd", "eq8", "eq9")
+        ),
+        *(f"loss.{name}" for name in ("encoder", "hidden", "logits", "after_relu")),
+        *("loss.squared_wae", "loss.squared_solver"),
+        *(f"replay.{name}" for name in ("bank_size", "batch_size", "with_replacement", "codes")),
+    )
+    takes_wide_features = True
 
     def __init__(self, config: Config, inputs: InputSpec, outputs: int) -> None:
-        """Adds what the changes keep between tasks."""
+        """Adds the summary of the old classes."""
         super().__init__(config, inputs, outputs)
-        self.mixture = CodeMixture(config.wae.latent_size)
-        self.squared_error = tf.Variable(tf.zeros(inputs.width))  # The mean over finished tasks.
-        self._past = tf.Variable(0.0)
+        self.drops_replayed = True  # Or the solver could take dropout to mean "new".
+        self.summary = Summary(inputs.width, config.wae.latent_size)
+        self.seen = tf.Variable(tf.zeros(outputs))  # 1 for each class that has come.
+        self._past = tf.Variable(0.0)  # The old examples, as a multiple of this task's.
 
     def variables(self) -> dict[str, tf.Variable]:
-        """Adds the Gaussians and the reconstruction error."""
-        kept = self.mixture.variables | {"squared_error": self.squared_error}
+        """Adds the summary."""
+        kept = self.summary.variables | {"seen": self.seen}
         return super().variables() | with_prefix("plus", kept)
 
+    def examples_kept(self) -> int:
+        """Counts the examples of classes that came with only one or two."""
+        counts = self.summary["counts"]
+        return int(counts[counts <= _AS_GOOD_AS_STORED].sum())
+
     def begin_task(self, task: TaskData) -> Rows:
-        """Draws the bank."""
-        self._past.assign(self.mixture.groups / len(np.unique(task.y)))
-        return super().begin_task(task)
-
-    def end_task(self, task: TaskData) -> None:
-        """Keeps Gaussians of each class's codes, and how far reconstructions miss."""
-        plus, codes = self.config.plus, in_chunks(self.wae.encode, task.x)
-        rng = stream(self.config.seed, "mixture", task.index)
-        if plus.gaussians:
-            by_class = [codes[task.y == label] for label in np.unique(task.y)]
-            self.mixture.add(by_class, plus.gaussians, rng)
-
-        def missed(i: int) -> np.ndarray:
-            miss = task.x[i : i + CHUNK] - self.wae.decode(codes[i : i + CHUNK]).numpy()
-            return np.square(miss).sum(axis=0)
-
-        if plus.feature_noise:
-            total = np.sum(in_parallel(missed, range(0, len(codes), CHUNK)), 0, np.float64)
-            change = total / len(codes) - self.squared_error.numpy()
-            self.squared_error.assign_add(change / (task.index + 1))
-
-    def draw_codes(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """Change 1: draws from the kept Gaussians, in place of N(0, I)."""
-        if not self.config.plus.gaussians:
-            return super().draw_codes(count, rng)
-        return self.mixture.draw(count, self.config.plus.temperature, rng)
+        """Draws the bank, and lets the task's classes take part."""
+        old, new, counts = self.summary["labels"], np.unique(task.y), self.summary["counts"]
+        counts = np.where(counts > 0, counts, max(len(task.y) / len(new), 3))  # See `restore`.
+        self._past.assign(
+            self.summary.variables["counts"].assign(counts).numpy().sum() / len(task.y)
+        )
+        rng = stream(self.config.seed, "bank", task.index)
+        self.seen.assign(np.isin(range(self.outputs), old))
+        bank = self.draw_samples(self.config.replay.bank_size, rng) if len(old) else {}
+        self.seen.assign(np.isin(range(self.outputs), [*old, *new]))
+        return bank
 
     def draw_samples(self, count: int, rng: np.random.Generator) -> Rows:
-        """Change 2: gives replayed rows back the variance that the WAE loses."""
-        z = tf.constant(self.draw_codes(count, rng))
-        decoded = self.wae.decode(z)
-        x = self.augmented(decoded, Noise(rng.integers(2**62), 0))
-        if scale := self.config.plus.feature_noise:
-            x += scale * rng.standard_normal(x.shape, np.float32) * tf.sqrt(self.squared_error)
-        return self._targets(z, x) | {"decoded": decoded}
+        """Eq. 7 on draws from the kept Gaussians, and corrected for what the decoder loses."""
+        z, groups, weights = self.summary.draw(count, self.config.plus.temperature, rng)
+        decoded = in_chunks(self.wae.decode, z)
+        x = self.summary.corrected(decoded, groups, weights, rng)[:count]
+        x = self.augmented(x, Noise(rng.integers(2**62), 0))
+        starts = range(0, count, CHUNK)
+        parts = in_parallel(
+            lambda i: self._targets(z[:count][i : i + CHUNK], x[i : i + CHUNK]), starts
+        )
+        more = {
+            "decoded": decoded,
+            "y": np.int32(self.summary["labels"])[groups],
+            "weights": weights,
+        }
+        return replay.joined(parts) | {name: tf.constant(v[:count]) for name, v in more.items()}
 
     def wae_constraints(self, encoded: tf.Tensor, decoded: tf.Tensor, old: Rows) -> Losses:
-        """Eq. 9's target is the sample without that noise."""
+        """Eq. 9's target is the sample before its correction."""
         return super().wae_constraints(encoded, decoded, old | {"x": old["decoded"]})
-
-    def past(self, step: Step) -> tf.Tensor:
-        """Counts classes where they are known, so that tasks may differ in size."""
-        return self._past.value() if self.config.plus.gaussians else super().past(step)
 
     def solver_loss(
         self, x: tf.Tensor, y: tf.Tensor, codes: tf.Tensor, old: Rows, step: Step
     ) -> tuple[tf.Tensor, Losses]:
-        """Change 3: smooths the labels."""
-        smoothing = self.config.plus.smoothing
-        labels = (1 - smoothing) * tf.one_hot(y, self.outputs) + smoothing / self.outputs
-        return super().solver_loss(x, labels, codes, old, step)
+        """Smooths the labels, if the config says so."""
+        return super().solver_loss(x, self._smoothed(y), codes, old, step)
+
+    def constrained(self, layers: list[tf.Tensor]) -> Rows:
+        """Classes that have not come have no part in any loss."""
+        return super().constrained([*layers[:-1], tf.where(self.seen > 0, layers[-1], UNSEEN)])
+
+    def solver_constraints(self, outputs: Sequence[tf.Tensor], old: Rows) -> Losses:
+        """The cross entropy of the samples' true classes, and Eq. 5 on the old classes alone."""
+        *hidden, logits = outputs
+        of_old = tf.where(old["logits"] > UNSEEN, logits, UNSEEN)
+        labels = losses.cross_entropy(logits, self._smoothed(old["y"]), old["weights"])
+        return super().solver_constraints([*hidden, of_old], old) | {"labels": labels}
+
+    def replay_loss(self, constraints: Losses, step: Step) -> tf.Tensor:
+        """Replay weighs as the old examples do against this task's."""
+        weights = self.config.loss.to_dict() | {"labels": 1.0}
+        return self._past * replay.weighted_sum(constraints, weights)
+
+    def end_task(self, task: TaskData) -> None:
+        """Adds the task's classes to the summary."""
+        codes, rng = (
+            in_chunks(self.wae.encode, task.x),
+            stream(self.config.seed, "summary", task.index),
+        )
+        self.summary.add(task.x, task.y, codes, self.config.plus.gaussians, rng)
+
+    def logits(self, x: tf.Tensor) -> tf.Tensor:
+        """Never predicts a class that has not come."""
+        return tf.where(self.seen > 0, super().logits(x), UNSEEN)
+
+    def restore(self, arrays: Arrays) -> None:
+        """Also takes a model that kept Gaussians with no labels or counts, as format 1 did.
+
+        Its summary is made from its own samples, as it classifies them. The counts stay 0 until the
+        next task, and then become that task's mean count.
+        """
+        if not (old := under_prefix("unlabelled", arrays)):
+            return super().restore(arrays)
+        empty = Summary(self.inputs.width, self.config.wae.latent_size).variables
+        super().restore(arrays | with_prefix("plus", empty | {"seen": np.ones(self.outputs)}))
+        rng, weights = stream(self.config.seed, "adoption"), old["weights"].astype(np.float64)
+        draws = rng.multinomial(round(_ADOPTED * weights.sum()), weights / weights.sum())
+        gaussians = zip(old["means"], old["factors"], draws, strict=True)
+        z = np.vstack(
+            [m + rng.standard_normal((n, len(m)), np.float32) @ f.T for m, f, n in gaussians]
+        )
+        x = in_chunks(self.wae.decode, z)
+        y = self.predict(x).argmax(axis=1)
+        x += rng.standard_normal(x.shape, np.float32) * np.sqrt(old["squared_error"])
+        self.summary.add(x, y, z, self.config.plus.gaussians, rng)
+        self.summary.variables["counts"].assign(0 * self.summary["counts"])
+
+    def _smoothed(self, y: tf.Tensor) -> tf.Tensor:
+        smoothing, even = self.config.plus.smoothing, self.seen / tf.reduce_sum(self.seen)
+        return (1 - smoothing) * tf.one_hot(y, self.outputs) + smoothing * even

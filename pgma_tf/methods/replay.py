@@ -49,7 +49,11 @@ def draw_bank(
     size = config.replay.bank_size
     counts = [min(CHUNK, size - start) for start in range(0, size, CHUNK)]
     rngs = stream(config.seed, "bank", task.index).spawn(len(counts))
-    chunks = in_parallel(lambda k: draw(counts[k], rngs[k]), range(len(counts)))
+    return joined(in_parallel(lambda k: draw(counts[k], rngs[k]), range(len(counts))))
+
+
+def joined(chunks: list[Rows]) -> Rows:
+    """Returns some chunks of samples as one."""
     return {name: tf.concat([chunk[name] for chunk in chunks], axis=0) for name in chunks[0]}
 
 

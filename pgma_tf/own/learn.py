@@ -26,9 +26,6 @@ if TYPE_CHECKING:
 
 # Holds a checkpoint and cached features, which derive from the examples, until the task ends.
 _UNFINISHED = ".unfinished"
-# A new model gets this method, unless the user names one or sets a key that it does not read.
-_NEW_METHOD = "ridge"
-_READ_BY_IT = ("name", "seed", "data.", "features.", "patches.", "ridge.", "train.checkpoint")
 _CHECKPOINT = "checkpoint.json"
 _LOOK_MISSING = ("NA", "N/A", "null", "?")
 _SCORED = 10000  # The most examples on which the new task's accuracy is taken.
@@ -102,13 +99,13 @@ def teach(
 def _report(model: Path, learner: "Learner", known: int, examples: int, accuracy: float) -> str:
     classes = learner.classes_.tolist()
     new = ", ".join(map(repr, classes[known : known + 20])) + ", ..." * (len(classes) > known + 20)
-    kept = learner.method.examples_kept()
+    kept = learner.method.keeps()
     return (
         f"Learned task {learner.tasks_learned} from {examples:,} examples. {model} now knows "
         f"{len(classes)} class{'es' * (len(classes) > 1)}, {len(classes) - known} of them new"
         f"{': ' * bool(new)}{new}.\nAccuracy on the examples that it was just taught: "
         f"{accuracy:.2%}. Use the evaluate command for held-out ones."
-    ) + f"\nThe model keeps {kept:,} of the examples that it was taught." * bool(kept)
+    ) + f"\nThe model keeps {kept}." * bool(kept)
 
 
 def _clear(cache: Path, only_of_task: str | None = None) -> None:
@@ -162,9 +159,6 @@ def _claimed(model: Path) -> Iterator[None]:
 
 
 def _new_config(changes: Settings) -> Config:
-    if all(key.startswith(_READ_BY_IT) for key in changes):
-        console.say(f"Using {_NEW_METHOD}; for PGMA with our changes, give --config.method=plus.")
-        changes = {"method": _NEW_METHOD} | changes
     if any(key.startswith("patches.") for key in changes):
         changes = {"features.kind": "patches"} | changes
     return apply_overrides(get_config("custom"), changes)

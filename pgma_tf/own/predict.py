@@ -86,8 +86,8 @@ def _probabilities(
     from pgma_tf.learner import Learner
 
     learner, incomplete = Learner.load(model, allow=allow), 0
-    if kept := learner.method.examples_kept():
-        console.say(f"This model keeps {kept:,} of the examples that it was taught.")
+    if kept := learner.method.keeps():
+        console.say(f"This model keeps {kept}.")
     for records in itertools.chain([first], blocks):
         with naming(data):
             yield records, scipy.special.softmax(learner.logits(records.x), axis=1)

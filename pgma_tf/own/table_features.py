@@ -24,7 +24,8 @@ class TableFeatures(Numbers):
     Far-out values grow only logarithmically, since later classes may lie far from the first. A
     column that was constant has shown no scale. So its values are squashed twice, and it gets
     further features, each of which responds to changes of one smaller size alone. A missing number
-    counts as the first task's mean, and a missing category as none.
+    counts as the first task's mean, and a missing category as none. A column of numbers that was
+    empty has an infinite unit, until a task fills it.
     """
 
     def fit(self, x: np.ndarray, y: np.ndarray) -> Arrays:
@@ -44,8 +45,17 @@ class TableFeatures(Numbers):
         unit = np.where(is_constant, np.abs(mean) + (mean == 0), _LINEAR_RANGE * np.sqrt(variance))
         if _share_a_unit((high.astype(np.float64) - low)[~is_constant]):
             unit = np.full_like(unit, _LINEAR_RANGE * np.sqrt(variance[~is_constant].mean()))
+        unit[np.isnan(high)], is_constant[np.isnan(high)] = np.inf, False
         arrays = {"numeric": numeric, "mean": mean, "unit": unit, "is_constant": is_constant}
         return arrays | {f"categories/{k}": _directions(rows[:, k], k) for k in categorical}
+
+    def extend(self, x: np.ndarray) -> Arrays:
+        """Takes the mean and unit of each column that was empty until now, and so gave zeros."""
+        if not (is_open := np.isinf(self._unit)).any():
+            return {}
+        found = self.fit(x, x)
+        mean = np.where(is_open, found["mean"], self._mean)
+        return {"mean": mean, "unit": np.where(is_open, found["unit"], self._unit)}
 
     def restore(self, arrays: Arrays) -> None:
         """Keeps the statistics."""

@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from pgma_tf.data.dataset import Examples
 from pgma_tf.methods.pgma import PGMA
+from pgma_tf.training.method import UNSEEN
 
 
 def generated_weights(method: PGMA, x: np.ndarray) -> np.ndarray:
@@ -20,15 +21,17 @@ def effect_of_weights(method: PGMA, examples: Examples) -> dict[str, float]:
     x = tf.constant(examples.x)
     own = method.hypernetwork(method.wae.encode(x))
     others = {name: tf.roll(weights, 1, axis=0) for name, weights in own.items()}
+    known = np.flatnonzero(method.logits(x[:1])[0] > UNSEEN)
     none = {name: 0 * weights for name, weights in own.items()}
-    full, swapped, shared = (method.solver(x, generated=g)[-1].numpy() for g in (own, others, none))
+    logits = (method.solver(x, generated=g)[-1].numpy() for g in (own, others, none))
+    full, swapped, shared = (each[:, known] for each in logits)
     added, shared = (_size(part) for part in (full - shared, shared))
     variances = np.concatenate([np.var(weights, axis=0).ravel() for weights in own.values()])
     return {
         "spread": float(np.sqrt(variances.mean())),
         "share_of_logits": added / ((added + shared) or 1),
-        "accuracy_with_own": float(np.mean(full.argmax(axis=1) == examples.y)),
-        "accuracy_with_others": float(np.mean(swapped.argmax(axis=1) == examples.y)),
+        "accuracy_with_own": float(np.mean(known[full.argmax(axis=1)] == examples.y)),
+        "accuracy_with_others": float(np.mean(known[swapped.argmax(axis=1)] == examples.y)),
     }
 
 

@@ -29,9 +29,9 @@ def task_name(results: Results, index: int) -> str:
 
 
 def method_name(results: Results) -> str:
-    """Returns the method's name, with the examples that it keeps."""
-    name, kept = results["config"]["method"], results.get("examples_kept")
-    return f"{name} keeping {kept:,} examples" if kept else name
+    """Returns the method's name, with what it keeps of the examples."""
+    name, kept = results["config"]["method"], results.get("keeps")
+    return f"{name} keeping {kept}" if kept else name
 
 
 def title(results: Results) -> str:

@@ -63,7 +63,7 @@ class Board:
             return
         rows, columns = _GRID
         rng = stream(method.config.seed, "pictures")
-        replayed = in_chunks(method.wae.decode, method.draw_codes(_INSPECTED, rng))
+        replayed = method.draw_samples(_INSPECTED, rng)["x"].numpy()
         predicted = method.predict(replayed).argmax(axis=1)
         by_class = method.config.data.scenario == "disjoint"
         shares = diagnostics.replay_shares(replayed, predicted, tasks, by_class)

@@ -66,6 +66,7 @@ def assemble(
         "parameters": parameters | {"total": sum(parameters.values())},
         "bytes_kept_between_tasks": sum(a.nbytes for a in learner.method.state().values()),
         "examples_kept": learner.method.examples_kept(),
+        "keeps": learner.method.keeps(),
         "tasks": [list(task.classes) for task in tasks],
         "class_names": list(dataset.class_names),
         "data": history.data | {"examples": sizes, "train_bytes": _train_bytes(tasks)},

@@ -10,6 +10,7 @@ from pgma_tf.config import Config, flatten, plugins
 from pgma_tf.config.comparing import FREE_KEYS
 from pgma_tf.data.dataset import Dataset, Examples
 from pgma_tf.data.tasks import Task
+from pgma_tf.features.pipeline import Features
 from pgma_tf.learner import Learner
 from pgma_tf.own import checks
 from pgma_tf.reporting.results import SPLITS
@@ -33,7 +34,7 @@ class TaskSequence:
         started: float,
         lean: bool,
     ) -> None:
-        """Opens or creates the learner, and extracts the features of the held-out data."""
+        """Opens or creates the learner."""
         self._config, self._dataset, self._tasks = config, dataset, tasks
         self._workdir = workdir
         self._labels = np.array(dataset.labels or range(len(dataset.class_names)), dtype=object)
@@ -55,9 +56,7 @@ class TaskSequence:
         step = self._snapshot and self._snapshot.step
         check_workers_agree(config, data, len(self._history.stages), step)
         self._started = started - self._history.seconds
-        self._held_out = {
-            split: [self._extracted(getattr(task, split)) for task in tasks] for split in SPLITS
-        }
+        self._extracted: tuple[Features | None, dict[str, list[Examples]]] = None, {}
         self._board = None if lean or not workdir.is_writer else Board(workdir.tensorboard)
         self._method_class = plugins.class_for("method", config.method)
 
@@ -154,9 +153,21 @@ class TaskSequence:
         self._history.seconds = time.perf_counter() - self._started
         self._workdir.save_checkpoint(self._history, snapshot)
 
-    def _extracted(self, examples: Examples) -> Examples:
-        assert self._learner.features is not None
-        return Examples(self._learner.features(checks.as_inputs(examples.x)), examples.y)
+    @property
+    def _held_out(self) -> dict[str, list[Examples]]:
+        """Each task's held-out features. They change only if a task fills an empty column."""
+        if (features := self._learner.features) and features is not self._extracted[0]:
+            parts = {split: [getattr(task, split) for task in self._tasks] for split in SPLITS}
+            self._extracted = (
+                features,
+                {
+                    split: [
+                        Examples(features(checks.as_inputs(part.x)), part.y) for part in of_split
+                    ]
+                    for split, of_split in parts.items()
+                },
+            )
+        return self._extracted[1]
 
     def _logits(self, split: str, count: int) -> list[np.ndarray]:
         return [self._learner.method.predict(part.x) for part in self._held_out[split][:count]]

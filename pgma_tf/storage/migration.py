@@ -1,7 +1,7 @@
 """Brings what earlier releases stored to the present format, in memory. No file is rewritten.
 
-All knowledge of old formats is here. Format 2 differs from format 1 in its configs, and in the
-models whose extractor was `columns`.
+All knowledge of old formats is here. Format 2 differs from format 1 in its configs, in the
+models whose extractor was `columns`, and in what `plus` and `ridge` keep.
 """
 
 from typing import Any
@@ -47,12 +47,28 @@ def upgrade(content: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
     config = content.get("config", content)  # A workdir's config.json is a config itself.
     if "method" in config:
         _upgrade_config(config)
+    if "examples_kept" in content and (kept := content["examples_kept"]):
+        content["keeps"] = f"{kept:,} examples"
+    _upgrade_method(arrays, "method/" if "classes" in content else "")  # Else it is a checkpoint.
     if "classes" in content and content["features"]["kind"] == "columns":
         content["features"]["kind"] = "table"
         if (scale := arrays.pop("features/extractor/scale", None)) is not None:
             arrays["features/extractor/unit"] = 3 * scale
             arrays["features/extractor/numeric"] = np.arange(len(scale))
             arrays["features/extractor/is_constant"] = np.zeros(len(scale), bool)
+
+
+def _upgrade_method(arrays: dict[str, np.ndarray], prefix: str) -> None:
+    if f"{prefix}plus/squared_error" in arrays:  # `PGMAPlus.restore` finishes this.
+        names = ("means", "factors", "weights", "squared_error")
+        old = {name: arrays.pop(f"{prefix}plus/{name}") for name in names}
+        if not len(old["weights"]):  # It replayed from N(0, I).
+            unit = np.eye(old["means"].shape[1], dtype=np.float32)
+            old |= {"means": 0 * unit[:1], "factors": unit[None], "weights": np.full(1, 20.0)}
+        arrays |= {f"{prefix}unlabelled/{name}": array for name, array in old.items()}
+    if f"{prefix}ridge/counts" in arrays:
+        arrays[f"{prefix}ridge/hashes"] = np.zeros(0)
+        arrays[f"{prefix}ridge/unhashed"] = arrays[f"{prefix}ridge/counts"].sum()
 
 
 def _upgrade_config(config: dict[str, Any]) -> None:
@@ -63,6 +79,7 @@ def _upgrade_config(config: dict[str, Any]) -> None:
     )
     if config["method"] == "pgma" and any(v for k, v in plus.items() if k != "temperature"):
         config["method"] = "plus"
+    is_plus, plus["gaussians"] = config["method"] == "plus", max(plus["gaussians"], 1)
     del config["data"]["copy"]  # Results name their copy, with its checksums.
     config["replay"]["dropout"] = plus.pop("same_dropout")
 
@@ -72,8 +89,10 @@ def _upgrade_config(config: dict[str, Any]) -> None:
         "features.recipe": ("rotations", features["kind"] == "cnn" and not features["model"]),
         "hypernetwork.output_dropout": (False, hypernetwork["keep"] < 1),
         "wae.pretrain_target": ("sample", wae["pretrain_steps"] > 0),
-        "plus.code_noise": (0.0, config["method"] == "plus"),
-        "plus.reconstructed": (0.0, config["method"] == "plus"),
+        **{
+            f"plus.{name}": (None, is_plus)
+            for name in ("code_noise", "reconstructed", "feature_noise")
+        },
     }
     config["retired"] = []
     for key, (built_in, counted) in gone.items():

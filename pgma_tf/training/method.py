@@ -21,6 +21,8 @@ from pgma_tf.training.chunks import in_chunks
 from pgma_tf.training.randomness import Noise, stream
 from pgma_tf.training.warping import warp
 
+UNSEEN = -1e30  # The logit of a class with no example yet.
+
 Losses = dict[str, tf.Tensor]
 Rows = dict[str, tf.Tensor]  # Tensors with one row for each replayed sample.
 
@@ -108,8 +110,12 @@ class Method(abc.ABC):
         """Returns the scores of all classes. A row's scores depend on that row alone."""
 
     def examples_kept(self) -> int:
-        """Returns how many examples `variables` holds. If any, every report says so."""
+        """Returns how many examples `variables` holds. If any, `keeps` says so."""
         return 0
+
+    def keeps(self) -> str:
+        """Returns what it keeps that gives examples away, in words that every report repeats."""
+        return f"{count:,} example{'s' * (count > 1)}" if (count := self.examples_kept()) else ""
 
     def num_steps(self, task_index: int, examples: int) -> int:
         """Returns the length of a task."""

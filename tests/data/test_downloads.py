@@ -18,6 +18,7 @@ from pgma_tf import UserError, get_config
 from pgma_tf.data import builders, files, vectors
 from pgma_tf.data.catalog import CATALOG, CIFAR10
 from pgma_tf.data.sources import locate
+from pgma_tf.data.tasks import task_classes
 from pgma_tf.datasets import load_dataset
 
 pytestmark = pytest.mark.usefixtures("empty_cache")
@@ -58,7 +59,9 @@ def write_parquet(folder, splits):
 
 def test_our_addresses_and_checksums_are_those_of_tfds():
     known = tfds.download.checksums.get_all_url_infos()
-    for download in CATALOG["mnist"][0].downloads + ARCHIVE.downloads:
+    for download in (
+        CATALOG["mnist"][0].downloads + ARCHIVE.downloads + CATALOG["cifar100"][0].downloads
+    ):
         assert known[download.url].checksum == download.sha256
 
 
@@ -187,3 +190,36 @@ def test_full_dbpedia_and_glove_fit_in_4_gb(tmp_path):
     output = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True)
     assert "560,000 examples" in output and "(Hu et al., 2019)" in output
     assert int(output.partition("VmHWM:")[2].split()[0]) * 1024 < 4e9
+
+
+def test_cifar100_is_the_same_from_its_archive_and_from_folders(server, monkeypatch, tmp_path):
+    archive = CATALOG["cifar100"][0]
+    x, y = (
+        np.random.default_rng(0).integers(0, 256, (500, 32, 32, 3), np.uint8),
+        np.arange(500) % 100,
+    )
+    records = np.column_stack([0 * y, y, x.transpose(0, 3, 1, 2).reshape(500, -1)]).astype(np.uint8)
+    members = {
+        "train.bin": records[:100].tobytes(),
+        "test.bin": records[100:].tobytes(),
+        "fine_label_names.txt": "\n".join(archive.class_names).encode(),
+        "coarse_label_names.txt": "\n".join(map(str, range(20))).encode(),
+    }
+    path = server[0] / archive.files[0]
+    write_tar(path, {f"cifar-100-binary/{name}": data for name, data in members.items()})
+    info = tfds.download.checksums.compute_url_info(path)
+    monkeypatch.setattr(builders.Cifar100, "url_infos", {archive.downloads[0].url: info})
+    serve(monkeypatch, server, "cifar100")
+    config = get_config("cifar100")
+    downloaded = load_dataset(config.data)
+
+    for row, (image, label) in enumerate(zip(x, y, strict=True)):
+        folder = tmp_path / "cifar100" / ("test", "train")[row < 100] / archive.class_names[label]
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / f"{row}.png").write_bytes(tf.io.encode_png(image).numpy())
+    config.data.dir = str(tmp_path)
+    unpacked = load_dataset(config.data)
+    assert tuple(unpacked.origin["sha256"]) == ("train", "test")
+    for split in ("train", "validation", "test"):
+        assert_same_arrays(vars(getattr(downloaded, split)), vars(getattr(unpacked, split)))
+    assert task_classes(100, config.data)[0] == (68, 56, 78, 8, 23, 84, 90, 65, 74, 76)

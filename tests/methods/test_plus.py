@@ -1,4 +1,4 @@
-"""Each change of `plus`, and the warping of images."""
+"""What `plus` keeps and replays, its losses against NumPy, and the warping of images."""
 
 import numpy as np
 import pytest
@@ -11,18 +11,13 @@ from pgma_tf import Learner, UserError, experiment, get_config
 from pgma_tf.config import apply_overrides, freeze
 from pgma_tf.config.building import identity
 from pgma_tf.config.loading import shipped_experiments
-from pgma_tf.methods.mixture import CodeMixture
 from pgma_tf.methods.pgma import PGMA
+from pgma_tf.methods.summary import Summary
 from pgma_tf.reporting.terminal import summary
 from pgma_tf.training.method import TaskData
 from pgma_tf.training.warping import warp
 
 X, Y = blobs([0, 1])
-ALL = {
-    "plus__gaussians": 2,
-    "plus__feature_noise": 1.0,
-    "plus__smoothing": 0.05,
-}
 
 
 @pytest.mark.parametrize("name", shipped_experiments())
@@ -45,63 +40,94 @@ def test_a_plus_run_is_never_shown_as_the_papers(tmp_path):
     assert ": plus (" in summary(results) and "Published" not in summary(results)
 
 
-def test_codes_are_drawn_equally_from_each_classes_gaussian():
-    method = build_method(tiny(method="plus", plus__gaussians=1, plus__temperature=6.0))
-    method.end_task(TaskData(0, X[:80], Y[:80]))
-    z = method.draw_codes(80000, np.random.default_rng(0))
-    codes = method.wae.encode(X[:80]).numpy()
-    classes = codes[:60], codes[60:]
-    means = np.array([own.mean(axis=0) for own in classes])
-    within = np.mean([np.cov(own.T, bias=True) for own in classes], axis=0) + 1e-3 * np.eye(3)
-    expected = 36 * within + np.cov(means.T, bias=True)
-    assert_allclose(z.mean(axis=0), means.mean(axis=0), atol=0.02)
-    assert_allclose(np.cov(z.T), expected, atol=0.02 * expected.max())
+def correlated(labels, counts, width, seed):
+    """Classes with their own means and one shared, full covariance."""
+    mixing, rng = np.random.default_rng(0).normal(size=(width, width)), np.random.default_rng(seed)
+    y = np.repeat(labels, counts)
+    return np.float32(3 * y[:, None] + rng.normal(size=(len(y), width)) @ mixing), y
+
+
+def pooled(*tasks):
+    parts = [(x[y == k] - x[y == k].mean(axis=0)) for x, y in tasks for k in np.unique(y)]
+    return np.vstack(parts).T @ np.vstack(parts) / sum(map(len, parts))
+
+
+def summarised(*tasks, size=2):
+    summary = Summary(tasks[0][0].shape[1], size)
+    for x, y in tasks:
+        summary.add(x, y, x[:, :size], 1, np.random.default_rng(0))
+    return summary
+
+
+def covariance_of(summary):
+    return summary["directions"].T @ summary["directions"] + np.diag(summary["rest"])
+
+
+def test_the_summary_has_the_exact_means_and_the_pooled_covariance():
+    tasks = correlated([0, 1], [300, 100], 5, 1), correlated([1, 2], [50, 700], 5, 2)
+    summary = summarised(*tasks)
+    assert summary["labels"].tolist() == [0, 1, 1, 2]
+    assert summary["counts"].tolist() == [300, 100, 50, 700]
+    means = [x[y == k].mean(axis=0) for x, y in tasks for k in np.unique(y)]
+    assert_allclose(summary["centres"], means, atol=1e-4)
+    assert_allclose(covariance_of(summary), pooled(*tasks), atol=0.01)
+
+
+def test_the_covariance_never_spans_the_examples_and_keeps_each_variance():
+    x, y = correlated([0], [41], 60, 1)
+    summary = summarised((x, y))
+    assert len(summary["directions"]) == 10
+    assert_allclose(np.diag(covariance_of(summary)), x.var(axis=0), rtol=1e-3)
+    wide = [correlated([k], [400], 150, k) for k in range(3)]
+    assert summarised(*wide)["directions"].shape == (128, 150)
+
+
+def test_corrected_samples_have_the_means_covariance_and_weight_of_the_examples():
+    task, rng = correlated([0, 1], [900, 100], 5, 1), np.random.default_rng(0)
+    summary = summarised(task)
+    z, groups, weights = summary.draw(80000, 1.0, rng)
+    assert np.mean(groups == 1) == pytest.approx(0.25, abs=0.001)  # By the roots of 900 and 100.
+    assert weights[groups == 1].sum() / len(z) == pytest.approx(0.1, abs=1e-4)
+    assert_allclose(np.cov(z[groups == 0].T), np.cov(task[0][:900, :2].T), rtol=0.05, atol=0.05)
+    poor = np.pad(0.3 * z, ((0, 0), (0, 3))) + 7  # A decoder that loses most, and is biased.
+    x = summary.corrected(poor, groups, weights, rng)
+    assert_allclose([x[groups == k].mean(axis=0) for k in (0, 1)], summary["centres"], atol=0.06)
+    assert_allclose(pooled((x, groups)), pooled(task), atol=0.03 * pooled(task).max())
 
 
 def test_several_gaussians_find_a_classes_modes_but_none_sits_on_one_example():
-    rng, mixture = np.random.default_rng(0), CodeMixture(2)
-    codes = np.repeat([[-9, 0], [9, 0], [0, 99]], [300, 100, 1], axis=0)
-    mixture.add([codes + rng.standard_normal(codes.shape)], 3, rng)
-    z = mixture.draw(9000, 1.0, rng)
+    rng, summary = np.random.default_rng(0), Summary(2, 2)
+    codes = np.repeat([[-9, 0], [9, 0], [0, 99]], [300, 100, 1], axis=0) + rng.normal(size=(401, 2))
+    summary.add(np.float32(codes), np.zeros(401), codes, 3, rng)
+    z, _, _ = summary.draw(9000, 1.0, rng)
     assert np.mean(z[:, 0] < 0) == pytest.approx(0.75, abs=0.02)
     assert abs(z[:, 0]).min() > 3 and z[:, 1].max() < 9
 
 
-def test_replay_weighs_as_the_old_classes_do_against_the_new():
-    method = build_method(tiny(method="plus", plus__gaussians=1))
-    method.end_task(TaskData(0, *blobs([0, 1, 2])))
-    method.begin_task(TaskData(1, *blobs([2, 3])))
-    assert float(method.past(a_step())) == 1.5
+def test_the_solvers_loss_is_that_of_all_examples_among_the_classes_so_far():
+    changes = {"loss.hidden": 0.0, "loss.logits": 0.5, "plus.smoothing": 0.3, "solver.keep": 1.0}
+    method = build_method(tiny(method="plus", **changes), outputs=5)
+    first, (x, y) = TaskData(0, X[:90], Y[:90]), blobs([3], rows=30)
+    method.begin_task(first)
+    method.end_task(first)
+    bank = method.begin_task(TaskData(1, x, y))
+    method.solver.basic_units[-1].bias.assign_add([1.0, 0, 50, 4, 50])
+    rows = np.vstack([x, bank["x"]])
+    codes = method.wae.encode(rows)
+    total, terms = method.solver_loss(tf.constant(x), tf.constant(y), codes, bank, a_step())
 
-
-def test_the_solver_gets_smoothed_labels():
-    method = build_method(tiny(method="plus", plus__smoothing=0.2, solver__keep=1.0))
-    codes = method.wae.encode(X)
-    total, _ = method.solver_loss(tf.constant(X), tf.constant(Y), codes, {}, a_step())
-    logits = method.solver(X, generated=method.hypernetwork(codes))[-1].numpy()
+    logits = method.solver(rows, generated=method.hypernetwork(codes))[-1].numpy()[:, [0, 1, 3]]
     log_p = logits - np.log(np.exp(logits).sum(1, keepdims=True))
-    assert float(total) == pytest.approx(-((0.8 * np.eye(4)[Y] + 0.05) * log_p).sum(1).mean(), 1e-5)
-
-
-def test_replayed_rows_get_the_reconstruction_error_and_eq_9_stays_clean():
-    method, errors = (
-        build_method(tiny(method="plus", plus__gaussians=0, plus__feature_noise=0.5)),
-        [],
-    )
-    for index, classes in enumerate(([0, 1], [2, 3])):
-        x, y = blobs(classes)
-        errors.append(np.mean((method.wae(x).numpy() - x) ** 2, axis=0))
-        method.end_task(TaskData(index, x, y))
-    bank = method.draw_samples(20000, np.random.default_rng(0))
-    noise = np.std(bank["x"] - method.wae.decode(bank["z"]), axis=0)
-    assert_allclose(noise, 0.5 * np.sqrt(np.mean(errors, axis=0)), rtol=0.03)
-    _, terms, _ = method.wae_loss(tf.constant(X), bank, a_step())
-    assert float(terms["eq9"]) == pytest.approx(0, abs=1e-8)
+    each = -((0.7 * np.eye(3)[np.r_[[2] * 30, bank["y"]]] + 0.1) * log_p).sum(axis=1)
+    replayed = np.mean(bank["weights"] * each[30:])
+    assert float(terms["logits"]) == pytest.approx(1, rel=1e-3)  # Class 0's bias alone.
+    assert float(total) == pytest.approx(each[:30].mean() + 3 * (replayed + 0.5), rel=1e-4)
+    assert set(method.predict(rows).argmax(axis=1)) <= {0, 1, 3}
+    assert float(method.wae_loss(tf.constant(x), bank, a_step())[1]["eq9"]) < 1e-8
 
 
 def test_one_class_tasks_and_a_returning_class_survive_saving(tmp_path):
-    config = tiny(method="plus", **ALL, train__steps_per_task=100, loss__eq8=0.01, loss__mmd=1.0)
-    learner = Learner(config).learn(*blobs([3]))
+    learner = Learner(tiny(method="plus", train__steps_per_task=100), range(4)).learn(*blobs([3]))
     for label in (1, 3):
         learner.learn(*blobs([label]))
     learner.save(tmp_path)
@@ -109,6 +135,20 @@ def test_one_class_tasks_and_a_returning_class_survive_saving(tmp_path):
     assert_same_arrays(*(each.learn(*blobs([0])).method.state() for each in (learner, loaded)))
     x, y = blobs([0, 1, 3], seed=1)
     assert (loaded.predict(x) == y).mean() > 0.95
+
+
+def test_a_model_grows_by_its_gaussians_and_means_alone():
+    method, sizes = build_method(tiny(method="plus", plus__gaussians=1)), []
+    for index, rows in enumerate((60, 60, 6000)):
+        method.end_task(TaskData(index, *blobs([index], rows)))
+        sizes.append(sum(array.size for array in method.state().values()))
+    assert np.diff(sizes).tolist() == [2 + 6 + 2 + 3 + 9] * 2
+
+
+def test_a_class_of_one_or_two_examples_counts_as_kept():
+    method = build_method(tiny(method="plus"))
+    method.end_task(TaskData(0, X[:6], np.array([0, 1, 1, 2, 2, 2])))
+    assert method.keeps() == "3 examples"
 
 
 def test_warping_is_an_affine_map_about_the_middle():

@@ -62,9 +62,9 @@ def test_the_penalty_minimises_generalised_cross_validation():
         hat = h @ np.linalg.solve(h.T @ h + penalty * np.eye(100), h.T)
         return np.square(targets - hat @ targets).sum() / 400 / (1 - 1.2 * np.trace(hat) / 400) ** 2
 
-    fit = gram.solve(sums, h.T @ targets, 400, None)
+    fit = gram.solve(sums, h.T @ targets, 400, 400, None)
     assert fit.penalty == pytest.approx(min(10 ** (np.arange(-10, 9) / 2), key=error))
-    assert fit.error == pytest.approx(error(fit.penalty), rel=0.01)
+    assert fit.error(400) == pytest.approx(error(fit.penalty), rel=0.01)
 
 
 def two_blobs(labels, rng):
@@ -135,15 +135,14 @@ def test_a_stride_takes_every_other_patch():
     assert_allclose(extractor.transform(images)[0] / arrays["gain"], expected, atol=2e-3)
 
 
-def test_learn_takes_ridge_and_patches_unless_it_is_told_otherwise(tmp_path, capsys):
+def test_learn_takes_plus_and_patches_unless_it_is_told_otherwise(tmp_path):
     images = (DIGITS.images[:300].repeat(2, 1).repeat(2, 2) * 15).astype(np.uint8)
     np.savez(tmp_path / "a.npz", x=images, y=DIGITS.target[:300])
-    small = ["--config.patches.filters=8", "--config.features.kind=patches"]
+    short = "--config.train.steps_per_task=2"
     cases = {
-        "plain": ([], "ridge", "patches"),
-        "small": (small, "ridge", "patches"),
-        "keyed": (["--config.train.steps_per_task=2"], "plus", "pixels"),
-        "paper": (["--config.method=pgma", "--config.train.steps_per_task=2"], "pgma", "pixels"),
+        "plain": ([short], "plus", "patches"),
+        "small": (["--config.method=ridge", "--config.patches.filters=8"], "ridge", "patches"),
+        "paper": (["--config.method=pgma", short], "pgma", "pixels"),
         "named": (["--config.method=lda", "--config.lda.frequencies=9"], "lda", "pixels"),
     }
     for name, (flags, method, kind) in cases.items():
@@ -151,7 +150,6 @@ def test_learn_takes_ridge_and_patches_unless_it_is_told_otherwise(tmp_path, cap
         assert cli.main(["learn", *given, *flags]) == 0
         config = Manifest.read(tmp_path / name).config
         assert (config.method, config.features.kind) == (method, kind)
-        assert ("Using ridge" in capsys.readouterr().err) == (method == "ridge")
     learner = Learner.load(tmp_path / "small")
     learner.export(tmp_path / "out")
     out = tf.saved_model.load(str(tmp_path / "out"))(images.astype(np.float32))
@@ -174,7 +172,7 @@ def test_the_estimator_passes_scikit_learns_checks():
     reason = "It wants 7 equal digits, and some processors round float32 by a row's place."
     rounding = ("check_methods_sample_order_invariance", "check_methods_subset_invariance")
     check_estimator(
-        ContinualClassifier(settings={"ridge.width": 64}),
+        ContinualClassifier("ridge", settings={"ridge.width": 64}),
         on_skip=None,
         expected_failed_checks=dict.fromkeys(rounding, reason),
     )
@@ -182,7 +180,7 @@ def test_the_estimator_passes_scikit_learns_checks():
 
 def test_the_estimator_sorts_its_classes_and_works_in_a_pipeline():
     x, y = load_wine(return_X_y=True)
-    names, estimator = np.array(["c", "a", "b"])[y], ContinualClassifier()
+    names, estimator = np.array(["c", "a", "b"])[y], ContinualClassifier("ridge")
     for label in range(3):
         estimator.partial_fit(x[y == label], names[y == label])
     assert estimator.classes_.tolist() == ["a", "b", "c"]

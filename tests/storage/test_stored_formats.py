@@ -8,10 +8,11 @@ import pytest
 from helpers import ROOT, blobs
 from numpy.testing import assert_allclose
 
-from pgma_tf import Learner, UserError, cli, experiment, storage
+from pgma_tf import Learner, UserError, cli, experiment, get_config, storage
 from pgma_tf.config import apply_overrides, build_config, flatten, freeze
 from pgma_tf.config.comparing import changed_keys
 from pgma_tf.config.schema import SCHEMA
+from pgma_tf.grid.search import Search
 
 FORMAT_1 = ROOT / "tests" / "format1"
 LOGITS = {
@@ -69,8 +70,9 @@ def test_a_format_1_workdir_resumes_from_mid_task(tmp_path, capsys):
     del config["format_version"]
     results = experiment.run(config, workdir, lean=True)
     assert "Resuming at step 40 of task 2." in capsys.readouterr().err
-    # The unbroken run's matrix. Another processor rounds otherwise, and so trains otherwise.
-    assert_allclose(results["test"]["accuracy_matrix"], [[0.968, 0], [0.853, 0.873]], atol=0.04)
+    first, last = results["test"]["accuracy_matrix"]
+    assert_allclose(first, [0.968, 0], atol=0.001)
+    assert np.mean(last) > 0.863 - 0.04  # The unbroken run's, which had the replay of its time.
 
 
 def test_a_workdir_outlives_a_change_of_its_preset(tmp_path, capsys):
@@ -96,26 +98,24 @@ def test_a_workdir_outlives_a_change_of_its_preset(tmp_path, capsys):
     assert experiment.run(retuned(), workdir) == results
 
 
-@pytest.mark.parametrize(
-    ("name", "trials"),
-    [("digits:plus", {"plus": (0.1, 1)}), ("digits", {"pgma": (3, 10), "gr": (3,)})],
-)
-def test_a_format_1_search_runs_no_finished_trial_again(tmp_path, capsys, name, trials):
+def test_a_format_1_search_runs_no_finished_trial_again(tmp_path, capsys):
     workdir = shutil.copytree(FORMAT_1 / "search", tmp_path / "search")
-    flags = ["--config.train.steps_per_task=20", "--config.replay.bank_size=200"]
-    for method, values in trials.items():
-        grid = f"--grid=loss.mmd={','.join(map(str, values))}"
-        command = ["search", f"--config={name}", f"--config.method={method}", grid, *flags]
-        assert cli.main([*command, f"--workdir={workdir}"]) == 0
-        assert f"{len(values)} finished, 0 to go" in capsys.readouterr().out
+    short = {"train.steps_per_task": 20, "replay.bank_size": 200}
+    flags = ["--config=digits", f"--workdir={workdir}", *(f"--config.{k}={v}" for k, v in short.items())]
+    for method, values in {"pgma": "3,10", "gr": "3"}.items():
+        assert cli.main(["search", f"--config.method={method}", f"--grid=loss.mmd={values}", *flags]) == 0
+        assert " finished, 0 to go" in capsys.readouterr().out
     assert len(list(workdir.glob("*/results.json"))) == 5
+    # Its other two trials are of a replay that `plus` no longer has.
+    search = Search(apply_overrides(get_config("digits:plus"), short), [{"loss.mmd": 1.0}], 1, workdir)
+    assert not search.jobs[0].is_finished
 
 
 def test_a_run_with_a_retired_setting_is_never_taken_for_a_present_one():
     stored = storage.read_json(FORMAT_1 / "workdir" / "config.json")
     del stored["format_version"]
     assert stored["method"] == "plus"
-    assert stored["retired"] == ["plus.code_noise=0.2", "plus.reconstructed=0.3"]
+    assert stored["retired"] == ["plus.code_noise=0.2", "plus.reconstructed=0.3", "plus.feature_noise=0.7"]
     assert changed_keys(stored, freeze(stored | {"retired": ()})) == ["retired"]
 
 

@@ -7,7 +7,6 @@ from pgma_tf.errors import UserError
 from pgma_tf.training.method import Method
 
 BLOCK = 2048  # Examples expanded at a time.
-UNSEEN = -1e30  # The logit of a class with no example yet.
 
 
 class ClosedForm(Method):

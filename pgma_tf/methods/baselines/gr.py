@@ -35,15 +35,13 @@ class GenerativeReplay(SolverMethod):
 
     def draw_samples(self, count: int, rng: np.random.Generator) -> Rows:
         """Returns samples and the old solver's labels, as rows of probabilities."""
-        x = self.wae.decode(tf.constant(self.draw_codes(count, rng)))
+        x = self.wae.decode(
+            tf.constant(rng.standard_normal((count, self.config.wae.latent_size), np.float32))
+        )
         logits = self._compiled_logits(x)
         if self.config.gr.soft_labels:
             return {"x": x, "y": tf.nn.softmax(logits)}
         return {"x": x, "y": tf.one_hot(tf.argmax(logits, axis=1), self.outputs)}
-
-    def draw_codes(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """Draws from N(0, I)."""
-        return rng.standard_normal((count, self.config.wae.latent_size), np.float32)
 
     def step(self, x: tf.Tensor, y: tf.Tensor, bank: Rows, step: Step) -> Losses:
         """Updates the WAE and then the solver, on the mixture of real and replayed examples."""

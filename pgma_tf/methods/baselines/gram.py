@@ -20,11 +20,18 @@ _START = -2
 
 
 class Fit(NamedTuple):
-    """A solution, with the estimate of its squared error on a new example."""
+    """A solution, with its mean squared residual and its degrees of freedom."""
 
     weights: np.ndarray
     penalty: float
-    error: float
+    residual: float
+    freedom: float
+
+    def error(self, rows: float) -> float:
+        """Returns the estimate of its squared error on a new example, from so many examples."""
+        left = 1 - _CAUTION * self.freedom / rows
+        # Where no freedom is left, the error is huge, and still falls as the penalty rises.
+        return self.residual / left**2 if left > 1e-3 else 1e9 / self.penalty**0.1
 
 
 def size(width: int) -> int:
@@ -38,40 +45,43 @@ def added(gram: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return lapack.dsfrk(width, count, 1.0, rows.T, 1.0, gram, overwrite_c=True)
 
 
-def solve(gram: np.ndarray, targets: np.ndarray, rows: float, penalty: float | None) -> Fit:
+def solve(
+    gram: np.ndarray, targets: np.ndarray, rows: float, distinct: float, penalty: float | None
+) -> Fit:
     """Returns W of (G + r I) W = B, for one-hot targets and rows whose last value is 1.
 
     With no `penalty`, r is that of generalised cross-validation: from a fixed start, it moves
-    by half a decade at a time for as long as the estimated error falls.
+    by half a decade at a time for as long as the estimated error falls. A repeated row would
+    vouch for itself there, so r then rises further if the `distinct` rows alone call for that. It
+    stops at the mean number of repeats, since some tables do repeat by nature.
     """
-    if penalty:
-        best = _fit(gram, targets, rows, penalty)
-    else:
-        at = functools.cache(lambda exponent: _fit(gram, targets, rows, 10 ** (exponent / 2)))
-        exponent = _START
-        for move in (1, -1):
-            while exponent + move in _EXPONENTS and at(exponent + move).error < at(exponent).error:
-                exponent += move
-        best = at(exponent)
-    if not np.isfinite(best.weights).all():
+    at = functools.cache(lambda exponent: _fit(gram, targets, penalty or 10 ** (exponent / 2)))
+    exponent, highest = _START, min(2 * math.log10(rows / distinct), _EXPONENTS[-1])
+    for move in () if penalty else (1, -1):
+        while exponent + move in _EXPONENTS and at(exponent + move).error(rows) < at(
+            exponent
+        ).error(rows):
+            exponent += move
+    while not penalty and distinct < rows and exponent + 1 <= highest:
+        if at(exponent + 1).error(distinct) >= at(exponent).error(distinct):
+            break
+        exponent += 1
+    if not np.isfinite(at(exponent).weights).all():
         raise UserError("The sums of ridge are singular. Raise config.ridge.penalty.")
-    return best
+    return at(exponent)
 
 
-def _fit(gram: np.ndarray, targets: np.ndarray, rows: float, penalty: float) -> Fit:
+def _fit(gram: np.ndarray, targets: np.ndarray, penalty: float) -> Fit:
     width, half = len(targets), len(targets) // 2
     shifted, diagonal = gram.copy(), half + np.arange(half) * (width + 2)
     shifted[np.concatenate([diagonal, diagonal + 1])] += penalty
     factor, failed = lapack.dpftrf(width, shifted, overwrite_a=True)
     if failed:
-        return Fit(targets * np.nan, penalty, math.inf)
+        return Fit(targets * np.nan, penalty, math.inf, 0)
     probes = np.random.default_rng(0).choice([-1.0, 1.0], (width, _PROBES))
     solved, _ = lapack.dpftrs(width, factor, np.hstack([targets, probes]))
     weights = solved[:, :-_PROBES]
     freedom = width - penalty * np.sum(probes * solved[:, -_PROBES:]) / _PROBES
     total = targets[-1].sum()  # Of the rows' weights.
     residual = total - np.sum(weights * targets) - penalty * np.sum(weights**2)
-    left = 1 - _CAUTION * freedom / rows
-    # Where no freedom is left, the error is huge, and still falls as the penalty rises.
-    error = max(residual, 0) / total / left**2 if left > 1e-3 else 1e9 / penalty**0.1
-    return Fit(weights, penalty, error)
+    return Fit(weights, penalty, max(residual, 0) / total, freedom)

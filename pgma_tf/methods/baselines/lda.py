@@ -6,9 +6,9 @@ import tensorflow as tf
 
 from pgma_tf.config import Config
 from pgma_tf.errors import UserError
-from pgma_tf.methods.baselines.closed_form import BLOCK, UNSEEN, ClosedForm
+from pgma_tf.methods.baselines.closed_form import BLOCK, ClosedForm
 from pgma_tf.training.chunks import in_chunks
-from pgma_tf.training.method import InputSpec, TaskData
+from pgma_tf.training.method import UNSEEN, InputSpec, TaskData
 from pgma_tf.training.randomness import stream
 
 

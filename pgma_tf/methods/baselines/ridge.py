@@ -8,6 +8,7 @@ once. The idea is that of ACIL (Zhuang et al., 2022), RanPAC (McDonnell et al., 
 """
 
 import math
+import zlib
 
 import numpy as np
 import psutil
@@ -18,9 +19,9 @@ from pgma_tf.config import Config, Setting, rules
 from pgma_tf.data.dataset import InputSpec
 from pgma_tf.errors import UserError
 from pgma_tf.methods.baselines import gram
-from pgma_tf.methods.baselines.closed_form import BLOCK, UNSEEN, ClosedForm
+from pgma_tf.methods.baselines.closed_form import BLOCK, ClosedForm
 from pgma_tf.training.chunks import in_chunks
-from pgma_tf.training.method import TaskData
+from pgma_tf.training.method import UNSEEN, TaskData
 from pgma_tf.training.randomness import stream
 
 _LINEAR_SHARE = 0.3
@@ -28,9 +29,10 @@ _NARROW = 128  # Up to this many inputs, classes tend to part only at a fine sca
 _WIDE = 2048  # From this many on, features need no random units.
 _WIDEST = 12288  # With more inputs than this, only the random units are used.
 _COPIES = 3  # Of the sums that are in memory at a time.
-# Scores run from about 0 to 1. Times a + b ln(classes - 1), they make calibrated logits. The two
-# numbers were chosen on validation data, and need no example to be kept.
-_SHARPNESS = (7.5, 2.0)
+# Scores run from about 0 to 1. Times a + b ln(classes - 1), they make calibrated logits of classes
+# that lie apart. For classes that overlap, the factor is c sqrt(classes / unexplained variance).
+_SHARPNESS = (7.5, 2.0, 1.55)
+_HASHES = 1024
 _BALANCED_ROWS = 100  # What each class weighs, if classes are balanced.
 
 
@@ -67,12 +69,28 @@ class Ridge(ClosedForm):
         self.targets = tf.Variable(tf.zeros((self.width, outputs), tf.float64))
         self.counts = tf.Variable(tf.zeros(outputs, tf.float64))
         self.kernel = tf.Variable(tf.zeros((self.width, outputs)))
+        # The lowest hashes of the examples, from which the number of distinct ones follows.
+        self.hashes = tf.Variable(tf.zeros(0, tf.float64), shape=(None,))
+        self.unhashed = tf.Variable(0.0, dtype=tf.float64)  # Examples from before there were any.
         self.penalty, self.sharpness = tf.Variable(0.0, dtype=tf.float64), tf.Variable(1.0)
 
     def variables(self) -> dict[str, tf.Variable]:
         """Returns the random units, the sums, and the classifier solved from them."""
-        names = ("frequencies", "centre", "radius", "gram", "targets", "counts")
+        names = (
+            "frequencies",
+            "centre",
+            "radius",
+            "gram",
+            "targets",
+            "counts",
+            "hashes",
+            "unhashed",
+        )
         return {f"ridge/{n}": getattr(self, n) for n in (*names, "kernel", "penalty", "sharpness")}
+
+    def keeps(self) -> str:
+        """Up to as many examples as there are units can be worked out from G."""
+        return "sums that can give back its examples"
 
     def parameter_counts(self) -> dict[str, int]:
         """Counts what prediction uses."""
@@ -114,11 +132,22 @@ class Ridge(ClosedForm):
         self.gram.assign(sums)
         self.targets.assign(targets)
         rows = self.counts.assign_add(counts).numpy().sum()
-        fit = gram.solve(sums, targets, rows, self.config.ridge.penalty)
+        distinct = self._count_distinct(task.x)
+        distinct = distinct if distinct < 0.9 * rows else rows  # The count is good to about 3%.
+        fit = gram.solve(sums, targets, rows, distinct, self.config.ridge.penalty)
         self.kernel.assign(fit.weights.astype(np.float32))
         self.penalty.assign(fit.penalty)
-        others = max(int(np.count_nonzero(self.counts)) - 1, 1)
-        self.sharpness.assign(_SHARPNESS[0] + _SHARPNESS[1] * math.log(others))
+        classes, shares = max(np.count_nonzero(self.counts), 2), targets[-1] / targets[-1].sum()
+        unexplained = np.clip(fit.error(distinct) / max(1 - shares @ shares, 1e-9), 1e-9, 1)
+        apart = _SHARPNESS[0] + _SHARPNESS[1] * math.log(classes - 1)
+        self.sharpness.assign(min(apart, _SHARPNESS[2] * math.sqrt(classes / unexplained)))
+
+    def _count_distinct(self, x: np.ndarray) -> float:
+        """Adds a task to the hashes, and returns the number of distinct examples so far."""
+        new = np.fromiter((zlib.crc32(row.tobytes()) for row in x), np.float64, len(x))
+        lowest = self.hashes.assign(np.union1d(self.hashes, new)[:_HASHES]).numpy()
+        count = len(lowest) if len(lowest) < _HASHES else (_HASHES - 1) * 2**32 / lowest[-1]
+        return count + float(self.unhashed)
 
     def _measure(self, x: np.ndarray) -> None:
         """Sets the first task's mean, and its rows' root mean square distance from it."""
