@@ -50,7 +50,7 @@ class _WAETraining(_Wrapped):
         """It has one optimizer, which counts the WAE's and the solver's updates together."""
         super().__init__(config, inputs, outputs)
         if config.train.shared_adam_count:
-            self.optimizers["solver"].count_with(self.optimizers["wae"])
+            self.optimizers["solver"].state["updates"] = self.optimizers["wae"].state["updates"]
 
     def begin_task(self, task: TaskData) -> Rows:
         """Before the first task, it pre-trains the encoder."""

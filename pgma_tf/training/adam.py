@@ -50,10 +50,6 @@ class Adam:
         """What it trains."""
         return list(self._variables.values())
 
-    def count_with(self, other: "Adam") -> None:
-        """Shares the count of updates, and so the correction of the moments' bias, with `other`."""
-        self.state["updates"] = other.state["updates"]
-
     def reset(self) -> None:
         """Forgets the moments."""
         for variable in self.state.values():
