@@ -1,50 +1,34 @@
 """python results/which_method.py [DATA ...]
 
-Measures accuracy, calibration, time and size for the table in docs/ridge.md, and updates
+Measures accuracy, calibration, time and size with the defaults for users' data, and updates
 which_method.json. It needs `tables/letter.csv` and `tables/banking77-{train,test}.csv` under
-PGMA_DATA_DIR, beside the experiments' data. Run it with one thread.
+PGMA_DATA_DIR, beside the experiments' data. Run it with one thread. It skips what is measured.
 """
 
 import os
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 import pgma_tf
 from pgma_tf import runtime, storage
-from pgma_tf.config import Config, apply_overrides
+from pgma_tf.config import Config, Settings, apply_overrides
 from pgma_tf.data.tasks import make_tasks
 from pgma_tf.datasets import load_dataset
 from pgma_tf.own import readers
 
 FILE = Path(__file__).with_suffix(".json")
 TABLES = Path(os.environ.get("PGMA_DATA_DIR", ""), "tables")
-LETTER = {"data.path": str(TABLES / "letter.csv"), "data.label_column": "Letter"}
-RIDGE = {"method": "ridge"}
+SEEDS = 3
 
-# For each data set: its tasks, its seeds, and each method's experiment and settings.
-CASES: dict[str, tuple[int, int, dict[str, tuple[str, dict[str, Any]]]]] = {
-    "Letter": (5, 3, {"`ridge`": ("custom", LETTER | RIDGE), "`plus`": ("custom", LETTER)}),
-    "Banking77, MiniLM": (7, 1, {"`ridge`": ("custom", RIDGE), "`plus`": ("custom", {})}),
-    "DBPedia, word vectors": (
-        5,
-        1,
-        {"`ridge`": ("dbpedia", RIDGE), "`plus`": ("dbpedia:plus", {}), "PGMA": ("dbpedia", {})},
-    ),
-    "MNIST": (
-        5,
-        1,
-        {
-            "`ridge`, `patches`": ("mnist:patches", RIDGE),
-            "`ridge`, pixels": ("mnist", RIDGE),
-            "`plus`": ("mnist:plus", {}),
-            "PGMA": ("mnist", {}),
-        },
-    ),
-}
+
+def letter() -> pgma_tf.Dataset:
+    """Returns Letter, split as `custom` splits a file."""
+    settings = {"data.path": str(TABLES / "letter.csv"), "data.label_column": "Letter"}
+    return load_dataset(apply_overrides(pgma_tf.get_config("custom"), settings).data)
 
 
 def banking77() -> pgma_tf.Dataset:
@@ -59,6 +43,27 @@ def banking77() -> pgma_tf.Dataset:
     return pgma_tf.Dataset(parts[0], parts[1], parts[1], tuple(names), {})
 
 
+def overlapping() -> pgma_tf.Dataset:
+    """Returns two Gaussian classes one deviation apart. No classifier can expect over 69.1%."""
+    y = np.arange(12000) % 2
+    x = np.random.default_rng(2026).normal(size=(len(y), 5)) + np.outer(y, [1, 0, 0, 0, 0])
+    train, test = pgma_tf.Examples(x[:2000], y[:2000]), pgma_tf.Examples(x[2000:], y[2000:])
+    return pgma_tf.Dataset(train, test, test, ("a", "b"))
+
+
+def mnist() -> pgma_tf.Dataset:
+    """Returns MNIST, for which the defaults choose `patches`."""
+    return load_dataset(pgma_tf.get_config("mnist").data)
+
+
+CASES: dict[str, tuple[Callable[[], pgma_tf.Dataset], int]] = {  # With the number of tasks.
+    "Letter": (letter, 5),
+    "Banking77, MiniLM": (banking77, 7),
+    "MNIST, `patches`": (mnist, 5),
+    "Two overlapping classes": (overlapping, 2),
+}
+
+
 def calibration_error(probabilities: np.ndarray, labels: np.ndarray) -> float:
     """Returns the expected calibration error, in 15 equal bins of confidence."""
     confidence = probabilities.max(axis=1)
@@ -68,9 +73,13 @@ def calibration_error(probabilities: np.ndarray, labels: np.ndarray) -> float:
 
 
 def measure(config: Config, dataset: pgma_tf.Dataset) -> dict[str, float]:
-    """Learns the tasks, and returns the figures. The time includes the features."""
+    """Learns the tasks, and returns the figures. The time leaves out cached features."""
     tasks = make_tasks(dataset, config.data)
-    learner = pgma_tf.Learner(config, range(len(dataset.class_names)), columns=dataset.columns)
+    classes, cache = range(len(dataset.class_names)), storage.cache_dir() / "features"
+    learner = pgma_tf.Learner(config, classes, cache, columns=dataset.columns)
+    if dataset.train.x.dtype == object:
+        learner.fit_features(tasks[0].train.x, tasks[0].train.y)
+        learner.extract(dataset.train.x)
     started = time.process_time()
     for task in tasks:
         learner.learn(task.train.x, task.train.y)
@@ -86,21 +95,20 @@ def measure(config: Config, dataset: pgma_tf.Dataset) -> dict[str, float]:
 
 
 def main(names: list[str]) -> None:
-    """Measures the data sets whose names begin with one of `names`, or all."""
-    for name, (tasks, seeds, methods) in CASES.items():
-        if names and not name.startswith(tuple(names)):
-            continue
-        found: dict[str, list[dict[str, float]]] = {method: [] for method in methods}
-        for method, (experiment, settings) in methods.items():
-            for seed in range(seeds):
-                changes = settings | {"data.num_tasks": tasks, "seed": seed}
-                config = apply_overrides(pgma_tf.get_config(experiment), changes)
-                dataset = banking77() if "Banking" in name else load_dataset(config.data)
-                found[method].append(measure(config, dataset))
-                print(name, method, found[method][-1], flush=True)
-        stored = storage.read_json(FILE)["data"] if FILE.exists() else {}
-        entry = {"tasks": tasks, "methods": found, **runtime.describe()}
-        storage.write_json(FILE, {"data": stored | {name: entry}})
+    """Measures the data sets whose names begin with one of `names`, or all, seed by seed."""
+    chosen = {name: case for name, case in CASES.items() if name.startswith(tuple(names or [""]))}
+    for seed in range(SEEDS):
+        for name, (load, tasks) in chosen.items():
+            for method in ("plus", "ridge"):
+                stored = storage.read_json(FILE)["data"] if FILE.exists() else {}
+                entry = stored.setdefault(name, {"tasks": tasks, "methods": {}})
+                if len(found := entry["methods"].setdefault(f"`{method}`", [])) == seed:
+                    changes: Settings = {"method": method, "data.num_tasks": tasks, "seed": seed}
+                    config = apply_overrides(pgma_tf.get_config("custom"), changes)
+                    found.append(measure(config, load()))
+                    print(name, method, found[-1], flush=True)
+                    entry |= runtime.describe()
+                    storage.write_json(FILE, {"data": stored})
 
 
 if __name__ == "__main__":

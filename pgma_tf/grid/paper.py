@@ -22,6 +22,7 @@ _DATA_NAMES = {
     "mnist": "MNIST",
     "shuffled_mnist": "Shuffled MNIST",
     "cifar10": "CIFAR-10",
+    "cifar100": "CIFAR-100",
     "dbpedia": "DBPedia",
     "thucnews": "THUCNews",
 }

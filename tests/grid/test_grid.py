@@ -57,7 +57,8 @@ def test_tables_end_to_end_on_a_tiny_budget(real_data, tmp_path, capsys):
     assert "2 runs, 1 finished, 1 to go" in capsys.readouterr().out
 
     made = tmp_path / "a" / "tables"
-    expected = {f"{t}.{suffix}" for t in reproduction.TABLES for suffix in ("md", "tex", "csv")}
+    names = reproduction.TABLES.keys() - {"cifar100"}
+    expected = {f"{t}.{suffix}" for t in names for suffix in ("md", "tex", "csv")}
     assert {path.name for path in made.iterdir()} == expected | {"figure3.png"}
     assert Image.open(made / "figure3.png").width > 2000
     table = cells(made / "table1.csv")

@@ -101,13 +101,22 @@ def test_a_workdir_outlives_a_change_of_its_preset(tmp_path, capsys):
 def test_a_format_1_search_runs_no_finished_trial_again(tmp_path, capsys):
     workdir = shutil.copytree(FORMAT_1 / "search", tmp_path / "search")
     short = {"train.steps_per_task": 20, "replay.bank_size": 200}
-    flags = ["--config=digits", f"--workdir={workdir}", *(f"--config.{k}={v}" for k, v in short.items())]
+    flags = [
+        "--config=digits",
+        f"--workdir={workdir}",
+        *(f"--config.{k}={v}" for k, v in short.items()),
+    ]
     for method, values in {"pgma": "3,10", "gr": "3"}.items():
-        assert cli.main(["search", f"--config.method={method}", f"--grid=loss.mmd={values}", *flags]) == 0
+        assert (
+            cli.main(["search", f"--config.method={method}", f"--grid=loss.mmd={values}", *flags])
+            == 0
+        )
         assert " finished, 0 to go" in capsys.readouterr().out
     assert len(list(workdir.glob("*/results.json"))) == 5
     # Its other two trials are of a replay that `plus` no longer has.
-    search = Search(apply_overrides(get_config("digits:plus"), short), [{"loss.mmd": 1.0}], 1, workdir)
+    search = Search(
+        apply_overrides(get_config("digits:plus"), short), [{"loss.mmd": 1.0}], 1, workdir
+    )
     assert not search.jobs[0].is_finished
 
 
@@ -115,7 +124,11 @@ def test_a_run_with_a_retired_setting_is_never_taken_for_a_present_one():
     stored = storage.read_json(FORMAT_1 / "workdir" / "config.json")
     del stored["format_version"]
     assert stored["method"] == "plus"
-    assert stored["retired"] == ["plus.code_noise=0.2", "plus.reconstructed=0.3", "plus.feature_noise=0.7"]
+    assert stored["retired"] == [
+        "plus.code_noise=0.2",
+        "plus.reconstructed=0.3",
+        "plus.feature_noise=0.7",
+    ]
     assert changed_keys(stored, freeze(stored | {"retired": ()})) == ["retired"]
 
 
