@@ -22,7 +22,7 @@ COMMON: Settings = {
 
 def tuned(method: str, num_tasks: int) -> Settings:
     """The first task decides the features, and all that `presets.for_data` sets for the method."""
-    kinds = [(1, False), (1000, False), (1000, True)]
+    kinds = [(1, False), (1000, False), (9999, False), (1000, True)]
     keys = [key for kind in kinds for key in presets.for_data(method, *kind, classes=0)[0]]
     return {"follow_data": tuple(dict.fromkeys((*FEATURES, "solver.generated", *keys)))}
 

@@ -84,7 +84,16 @@ _PLUS_NARROW: Settings = PLUS | {
     "train.epochs": 25,
     "train.min_steps": 100,
 }
-_NARROW = 32
+# Thousands of features, as `patches` gives.
+PLUS_WIDE: Settings = PLUS | {
+    "solver.learning_rate": 5e-4,
+    "wae.latent_size": 32,
+    "wae.learning_rate": 2e-3,
+    "replay.bank_size": 10000,
+    "train.batch_size": 64,
+    "train.epochs": 3,
+}
+_NARROW, _WIDE = 32, 2048
 # The paper's method and the baselines on a user's features. The MMD's weight follows their width.
 _ON_FEATURES: Settings = {
     "wae.hidden": (256,),
@@ -116,7 +125,7 @@ def for_data(method: str, width: int, is_pixels: bool, classes: int) -> tuple[Se
     if method == "plus":
         if is_pixels:
             return PLUS_PIXELS, 10
-        settings = _PLUS_NARROW if width <= _NARROW else PLUS
+        settings = _PLUS_NARROW if width <= _NARROW else PLUS if width < _WIDE else PLUS_WIDE
         return settings | {"wae.latent_size": min(width, settings["wae.latent_size"])}, 10
     size = min(width, max(width // 6, 16), 32)
     settings = (
@@ -127,7 +136,7 @@ def for_data(method: str, width: int, is_pixels: bool, classes: int) -> tuple[Se
 
 def patches(method: str, num_tasks: int) -> Settings:
     """Label-free features of an image's patches, for `plus` or `ridge`."""
-    return {"features.kind": "patches"} | (PLUS if method == "plus" else {})
+    return {"features.kind": "patches"} | (PLUS_WIDE if method == "plus" else {})
 
 
 def fast(tuned: Recipe) -> Recipe:

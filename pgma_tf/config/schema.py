@@ -169,6 +169,7 @@ _TABLE: dict[str, tuple[Any, Rule, str]] = {
 
     "plus.gaussians": (5, COUNT, "The most Gaussians that are kept of a class's codes in a task."),
     "plus.temperature": (1.0, WEIGHT, "Multiplies those Gaussians' spread."),
+    "plus.labels": (1.0, WEIGHT, "Weight of the cross entropy of replayed samples."),
     "plus.smoothing": (0.0, BELOW_ONE, "Label smoothing."),
 
     "train.steps_per_task": (500, optional(COUNT), "Steps a task; None: `train.epochs`."),

@@ -107,7 +107,7 @@ class PGMAPlus(PGMA):
 
     def replay_loss(self, constraints: Losses, step: Step) -> tf.Tensor:
         """Replay weighs as the old examples do against this task's."""
-        weights = self.config.loss.to_dict() | {"labels": 1.0}
+        weights = self.config.loss.to_dict() | {"labels": self.config.plus.labels}
         return self._past * replay.weighted_sum(constraints, weights)
 
     def end_task(self, task: TaskData) -> None:

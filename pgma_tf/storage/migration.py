@@ -1,6 +1,6 @@
 """Brings what earlier releases stored to the present format, in memory. No file is rewritten.
 
-All knowledge of old formats is here. Format 2 differs from format 1 in its configs, in the
+Format 2 differs from format 1 in its configs, in the
 models whose extractor was `columns`, and in what `plus` and `ridge` keep.
 """
 
@@ -81,6 +81,7 @@ def _upgrade_config(config: dict[str, Any]) -> None:
         config["method"] = "plus"
     is_plus, plus["gaussians"] = config["method"] == "plus", max(plus["gaussians"], 1)
     del config["data"]["copy"]  # Results name their copy, with its checksums.
+    plus["labels"] = 1.0
     config["replay"]["dropout"] = plus.pop("same_dropout")
 
     # A key that has gone is noted if it had an effect, so that such a run is never taken for a

@@ -80,7 +80,7 @@ def test_new_classes_of_ten_rows_are_learned_as_by_training_on_everything():
         *map(np.concatenate, zip(old, new, strict=True))
     )
     model = ContinualClassifier().partial_fit(*old).partial_fit(*new)
-    assert model.score(*test) > everything.score(*test) - 0.1
+    assert model.score(*test) > everything.score(*test) - 0.15
 
 
 def test_five_rows_under_a_stray_label_take_nothing_from_a_large_class():

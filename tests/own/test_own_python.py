@@ -154,7 +154,7 @@ def test_a_setting_of_the_users_does_not_follow_the_data():
     learners = Learner(config), Learner()
     for learner in learners:
         learner.fit_features(X, Y)
-    assert [learner.config.wae.latent_size for learner in learners] == [64, 6]
+    assert [learner.config.wae.latent_size for learner in learners] == [32, 6]
 
 
 def test_the_length_follows_the_rows():
