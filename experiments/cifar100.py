@@ -24,7 +24,7 @@ TUNED: dict[str, Settings] = {
     "pgma": FROM_THE_PRIOR
     | {
         "solver.learning_rate": 0.0003,
-        "loss.mmd": 300.0,
+        "loss.mmd": 1000.0,
         "loss.eq8": 8.0,
         "loss.eq9": 0.1,
         "loss.encoder": 4.0,
@@ -33,7 +33,12 @@ TUNED: dict[str, Settings] = {
         "loss.growth": 0.9,
     },
     "gr": FROM_THE_PRIOR
-    | {"gr.soft_labels": True, "loss.mmd": 300.0, "solver.learning_rate": 3e-4},
+    | {
+        "gr.soft_labels": True,
+        "wae.latent_size": 16,
+        "loss.mmd": 300.0,
+        "solver.learning_rate": 1e-4,
+    },
     "plus": {"solver.keep": 0.5},
     "er": {"er.buffer_size": 2000},
 }

@@ -42,6 +42,8 @@ BASELINES: dict[str, Settings] = {
 
 PLUS: Settings = presets.PLUS_PIXELS | {
     "plus.gaussians": 3,
+    "plus.labels": 0.0,  # No task brings a new class, so Eq. 5 is enough.
+    "plus.smoothing": 0.06,
     "plus.temperature": 1.1,
     "solver.learning_rate": 0.0014,
     "wae.hidden": (256,),

@@ -86,9 +86,12 @@ _PLUS_NARROW: Settings = PLUS | {
 }
 # Thousands of features, as `patches` gives.
 PLUS_WIDE: Settings = PLUS | {
+    "plus.smoothing": 0.04,
+    "solver.keep": 0.5,
     "solver.learning_rate": 5e-4,
-    "wae.latent_size": 32,
-    "wae.learning_rate": 2e-3,
+    "wae.learning_rate": 5e-4,
+    "loss.eq8": 0.01,
+    "loss.eq9": 0.1,
     "replay.bank_size": 10000,
     "train.batch_size": 64,
     "train.epochs": 3,
