@@ -26,13 +26,10 @@ class PGMAPlus(PGMA):
 
     reads = (
         *(*Method.reads, "solver", "hypernetwork", "wae", "plus"),
-        *(
-            f"loss.{name}"
-            for name in ("reconstruction", "first_reconstruction", "mmd", "eq8", "eq9")
-        ),
-        *(f"loss.{name}" for name in ("encoder", "hidden", "logits", "after_relu")),
+        *("loss.reconstruction", "loss.first_reconstruction", "loss.mmd", "loss.eq8", "loss.eq9"),
+        *("loss.encoder", "loss.hidden", "loss.logits", "loss.after_relu"),
         *("loss.squared_wae", "loss.squared_solver"),
-        *(f"replay.{name}" for name in ("bank_size", "batch_size", "with_replacement", "codes")),
+        *("replay.bank_size", "replay.batch_size", "replay.with_replacement", "replay.codes"),
     )
     takes_wide_features = True
 
@@ -58,9 +55,8 @@ class PGMAPlus(PGMA):
         """Draws the bank, and lets the task's classes take part."""
         old, new, counts = self.summary["labels"], np.unique(task.y), self.summary["counts"]
         counts = np.where(counts > 0, counts, max(len(task.y) / len(new), 3))  # See `restore`.
-        self._past.assign(
-            self.summary.variables["counts"].assign(counts).numpy().sum() / len(task.y)
-        )
+        self.summary.variables["counts"].assign(counts)
+        self._past.assign(counts.sum() / len(task.y))
         rng = stream(self.config.seed, "bank", task.index)
         self.seen.assign(np.isin(range(self.outputs), old))
         bank = self.draw_samples(self.config.replay.bank_size, rng) if len(old) else {}
@@ -73,15 +69,10 @@ class PGMAPlus(PGMA):
         decoded = in_chunks(self.wae.decode, z)
         x = self.summary.corrected(decoded, groups, weights, rng)[:count]
         x = self.augmented(x, Noise(rng.integers(2**62), 0))
-        starts = range(0, count, CHUNK)
-        parts = in_parallel(
-            lambda i: self._targets(z[:count][i : i + CHUNK], x[i : i + CHUNK]), starts
-        )
-        more = {
-            "decoded": decoded,
-            "y": np.int32(self.summary["labels"])[groups],
-            "weights": weights,
-        }
+        z, starts = z[:count], range(0, count, CHUNK)
+        parts = in_parallel(lambda i: self._targets(z[i : i + CHUNK], x[i : i + CHUNK]), starts)
+        labels = self.summary["labels"].astype(np.int32)[groups]
+        more = {"decoded": decoded, "y": labels, "weights": weights}
         return replay.joined(parts) | {name: tf.constant(v[:count]) for name, v in more.items()}
 
     def wae_constraints(self, encoded: tf.Tensor, decoded: tf.Tensor, old: Rows) -> Losses:
@@ -112,10 +103,8 @@ class PGMAPlus(PGMA):
 
     def end_task(self, task: TaskData) -> None:
         """Adds the task's classes to the summary."""
-        codes, rng = (
-            in_chunks(self.wae.encode, task.x),
-            stream(self.config.seed, "summary", task.index),
-        )
+        codes = in_chunks(self.wae.encode, task.x)
+        rng = stream(self.config.seed, "summary", task.index)
         self.summary.add(task.x, task.y, codes, self.config.plus.gaussians, rng)
 
     def logits(self, x: tf.Tensor) -> tf.Tensor:
@@ -129,10 +118,13 @@ class PGMAPlus(PGMA):
         next task, and then become that task's mean count.
         """
         if not (old := under_prefix("unlabelled", arrays)):
-            return super().restore(arrays)
+            super().restore(arrays)
+            return
         empty = Summary(self.inputs.width, self.config.wae.latent_size).variables
         super().restore(arrays | with_prefix("plus", empty | {"seen": np.ones(self.outputs)}))
         rng, weights = stream(self.config.seed, "adoption"), old["weights"].astype(np.float64)
+        if not len(weights):  # It was stopped in its first task.
+            return
         draws = rng.multinomial(round(_ADOPTED * weights.sum()), weights / weights.sum())
         gaussians = zip(old["means"], old["factors"], draws, strict=True)
         z = np.vstack(

@@ -72,7 +72,7 @@ class Summary:
         for name, values in added.items():
             self.variables[name].assign(np.concatenate([self[name], values], dtype=np.float32))
         some = rng.permutation(len(x))[:_MAX_ROWS]
-        self._pool(x[some] - np.float32(centres)[groups[some]], len(x) - len(labels), rng)
+        self._pool(x[some] - centres.astype(np.float32)[groups[some]], len(x) - len(labels), rng)
 
     def _pool(self, deviations: np.ndarray, examples: int, rng: np.random.Generator) -> None:
         """Averages the kept covariance with a task's, and keeps the leading directions of that."""
@@ -110,7 +110,7 @@ class Summary:
         order = rng.permutation(sizes.sum())
         groups = np.repeat(range(len(counts)), sizes)[order]
         weights = (counts / sizes)[groups]
-        return np.concatenate(z)[order], groups, np.float32(weights / weights.mean())
+        return np.concatenate(z)[order], groups, (weights / weights.mean()).astype(np.float32)
 
     def corrected(
         self, decoded: np.ndarray, groups: np.ndarray, weights: np.ndarray, rng: np.random.Generator

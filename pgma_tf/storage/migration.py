@@ -49,7 +49,8 @@ def upgrade(content: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
         _upgrade_config(config)
     if "examples_kept" in content and (kept := content["examples_kept"]):
         content["keeps"] = f"{kept:,} examples"
-    _upgrade_method(arrays, "method/" if "classes" in content else "")  # Else it is a checkpoint.
+    prefix = "method/" if "classes" in content else ""  # Else it is a checkpoint.
+    _upgrade_method(arrays, prefix, has_learned=bool(prefix or content.get("stages")))
     if "classes" in content and content["features"]["kind"] == "columns":
         content["features"]["kind"] = "table"
         if (scale := arrays.pop("features/extractor/scale", None)) is not None:
@@ -58,11 +59,11 @@ def upgrade(content: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
             arrays["features/extractor/is_constant"] = np.zeros(len(scale), bool)
 
 
-def _upgrade_method(arrays: dict[str, np.ndarray], prefix: str) -> None:
+def _upgrade_method(arrays: dict[str, np.ndarray], prefix: str, has_learned: bool) -> None:
     if f"{prefix}plus/squared_error" in arrays:  # `PGMAPlus.restore` finishes this.
         names = ("means", "factors", "weights", "squared_error")
         old = {name: arrays.pop(f"{prefix}plus/{name}") for name in names}
-        if not len(old["weights"]):  # It replayed from N(0, I).
+        if has_learned and not len(old["weights"]):  # It replayed from N(0, I).
             unit = np.eye(old["means"].shape[1], dtype=np.float32)
             old |= {"means": 0 * unit[:1], "factors": unit[None], "weights": np.full(1, 20.0)}
         arrays |= {f"{prefix}unlabelled/{name}": array for name, array in old.items()}

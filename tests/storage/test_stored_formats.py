@@ -13,6 +13,7 @@ from pgma_tf.config import apply_overrides, build_config, flatten, freeze
 from pgma_tf.config.comparing import changed_keys
 from pgma_tf.config.schema import SCHEMA
 from pgma_tf.grid.search import Search
+from pgma_tf.storage import migration
 
 FORMAT_1 = ROOT / "tests" / "format1"
 LOGITS = {
@@ -136,3 +137,16 @@ def test_the_migration_fills_every_key_so_that_no_default_reaches_an_old_file():
     paths = [*FORMAT_1.glob("*/model.json"), *ROOT.glob("results/runs/*/*/*/results.json")]
     for path in paths:
         assert flatten(storage.read_json(path)["config"]).keys() >= SCHEMA.keys(), path
+
+
+@pytest.mark.parametrize("has_learned", [False, True])
+def test_a_format_1_plus_with_no_gaussians_replays_only_what_it_has_learned(has_learned):
+    method = Learner.load(FORMAT_1 / "model").method
+    stored = storage.read_arrays(next(FORMAT_1.glob("model/*.npz")))
+    arrays = storage.under_prefix("method", stored)
+    arrays |= {
+        f"plus/{name}": arrays[f"plus/{name}"][:0] for name in ("means", "factors", "weights")
+    }
+    migration.upgrade({"format_version": 1, "stages": [{}] * has_learned}, arrays)
+    method.restore(arrays)
+    assert bool(len(method.summary["labels"])) == has_learned

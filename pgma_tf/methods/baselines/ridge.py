@@ -31,7 +31,7 @@ _WIDEST = 12288  # With more inputs than this, only the random units are used.
 _COPIES = 3  # Of the sums that are in memory at a time.
 # Scores run from about 0 to 1. Times a + b ln(classes - 1), they make calibrated logits of classes
 # that lie apart. For classes that overlap, the factor is c sqrt(classes / unexplained variance).
-_SHARPNESS = (7.5, 2.0, 1.55)
+_SHARPNESS = (7.5, 2.0, 1.65)
 _HASHES = 1024
 _BALANCED_ROWS = 100  # What each class weighs, if classes are balanced.
 
@@ -137,7 +137,10 @@ class Ridge(ClosedForm):
         fit = gram.solve(sums, targets, rows, distinct, self.config.ridge.penalty)
         self.kernel.assign(fit.weights.astype(np.float32))
         self.penalty.assign(fit.penalty)
-        classes, shares = max(np.count_nonzero(self.counts), 2), targets[-1] / targets[-1].sum()
+        classes, shares = (
+            max(int(np.count_nonzero(self.counts)), 2),
+            targets[-1] / targets[-1].sum(),
+        )
         unexplained = np.clip(fit.error(distinct) / max(1 - shares @ shares, 1e-9), 1e-9, 1)
         apart = _SHARPNESS[0] + _SHARPNESS[1] * math.log(classes - 1)
         self.sharpness.assign(min(apart, _SHARPNESS[2] * math.sqrt(classes / unexplained)))
