@@ -82,7 +82,7 @@ _PLUS_NARROW: Settings = PLUS | {
     "replay.batch_size": 128,
     "train.batch_size": 64,
     "train.epochs": 25,
-    "train.min_steps": 100,
+    "train.min_steps": 150,
 }
 # Thousands of features, as `patches` gives.
 PLUS_WIDE: Settings = PLUS | {

@@ -151,6 +151,8 @@ def test_a_method_reads_no_key_that_it_does_not_list(method, monkeypatch):
         loop.run(TaskData(index, x, y.astype(np.int32)))
     monkeypatch.undo()
     seen &= flatten(config).keys()
+    if method == "plus":  # It replaces what PGMA makes of these two.
+        seen -= {"loss.labels", "replay.dropout"}
     if not loop.method.num_steps(0, 9):  # The loop looks at these, and takes no step with them.
         seen = {key for key in seen if not key.startswith("train.")}
     assert seen and seen <= identity(config).keys()

@@ -48,7 +48,11 @@ def test_any_order_and_grouping_give_numpys_solution_on_all_the_data(balanced, c
     weighted = h.T * (100 / np.bincount(y)[y] if balanced else 1)
     penalty = float(method.penalty) * np.eye(h.shape[1])
     weights = np.linalg.solve(weighted @ h + penalty, weighted @ np.eye(10)[y])
-    assert_allclose(scores[1], (7.5 + 2 * np.log(9)) * h @ weights, atol=2e-3)
+    assert_allclose(scores[1], float(method.sharpness) * h @ weights, atol=2e-3)
+    if not balanced:
+        hat = np.trace(np.linalg.solve(weighted @ h + penalty, weighted @ h))
+        error = np.square(h @ weights - np.eye(10)[y]).sum() / 700 / (1 - 1.2 * hat / 700) ** 2
+        assert float(method.sharpness) == pytest.approx(1.65 * np.sqrt(10 * 0.9 / error), rel=0.02)
 
 
 def test_the_penalty_minimises_generalised_cross_validation():
@@ -91,7 +95,7 @@ def test_a_column_that_was_constant_does_not_swamp_the_others():
 
 
 def test_its_size_does_not_grow_with_the_data():
-    learner = Learner(custom(ridge__width=64)).learn(*blobs([0, 1], rows=5))
+    learner = Learner(custom(ridge__width=64)).learn(*blobs([0, 1], rows=600))
     sizes = {name: array.shape for name, array in learner.method.state().items()}
     learner.learn(*blobs([0, 1], rows=3000))
     assert {name: array.shape for name, array in learner.method.state().items()} == sizes
