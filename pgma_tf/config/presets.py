@@ -52,6 +52,7 @@ PLUS: Settings = {
     "loss.hidden": 0.0,
     "loss.logits": 0.0,
     "replay.batch_size": 96,
+    "replay.dropout": True,  # Or the solver could take dropout to mean "new".
     "train.batch_size": 32,
     "train.decay_floor": 0.02,
 }

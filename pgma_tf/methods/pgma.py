@@ -42,7 +42,6 @@ class PGMA(Method):
             "wae": self.adam(config.wae, self.wae),
             "solver": self.adam(config.solver, self.solver, self.hypernetwork),
         }
-        self.drops_replayed = config.replay.dropout
         self._targets = replay.compiled(self.targets, config.wae.latent_size, inputs.width)
 
     def build_solver(self) -> keras.Model:
@@ -151,7 +150,7 @@ class PGMA(Method):
         The codes are constants, so no gradient reaches the encoder from here.
         """
         config, n = self.config, x.shape[0]
-        dropped = None if self.drops_replayed else n  # The targets were made without dropout.
+        dropped = None if config.replay.dropout else n  # The targets were made without dropout.
         generated = self.hypernetwork(
             codes, dropout=step.noise.dropout(config.hypernetwork.keep, dropped), training=True
         )

@@ -25,18 +25,16 @@ class PGMAPlus(PGMA):
     """
 
     reads = (
-        *(*Method.reads, "solver", "hypernetwork", "wae", "plus"),
+        *(*Method.reads, "solver", "hypernetwork", "wae", "replay", "plus"),
         *("loss.reconstruction", "loss.first_reconstruction", "loss.mmd", "loss.eq8", "loss.eq9"),
         *("loss.encoder", "loss.hidden", "loss.logits", "loss.after_relu"),
         *("loss.squared_wae", "loss.squared_solver"),
-        *("replay.bank_size", "replay.batch_size", "replay.with_replacement", "replay.codes"),
     )
     takes_wide_features = True
 
     def __init__(self, config: Config, inputs: InputSpec, outputs: int) -> None:
         """Adds the summary of the old classes."""
         super().__init__(config, inputs, outputs)
-        self.drops_replayed = True  # Or the solver could take dropout to mean "new".
         self.summary = Summary(inputs.width, config.wae.latent_size)
         self.seen = tf.Variable(tf.zeros(outputs))  # 1 for each class that has come.
         self._past = tf.Variable(0.0)  # The old examples, as a multiple of this task's.
