@@ -10,7 +10,7 @@ COMMON: Settings = {
     "data.name": "cifar10",
     "data.sort_rows": True,  # Every form of the official data then gives the same result.
     "features.kind": "cnn",
-    "features.steps": 7500,
+    "features.steps": 2500,
     "features.precision": "auto",
 }
 

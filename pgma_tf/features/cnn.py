@@ -60,7 +60,7 @@ class TrainedCNN(Extractor):
             )
         rng = stream(features.seed, "cnn training")
         console.say(f"Training the CNN on the first task, in {precision}.")
-        recipe = Rotations(cnn, x, labels, features.steps, rng)
+        recipe = Rotations(cnn, self._scaled(x), labels, features.steps, rng)
         every = self.config.train.checkpoint_seconds
         self._train(recipe, Checkpoint(checkpoint, every) if checkpoint else None)
         return {name: variable.numpy() for name, variable in named_variables(cnn).items()}
@@ -78,7 +78,7 @@ class TrainedCNN(Extractor):
         remaining = itertools.islice(enumerate(recipe.batches()), done, None)
         with console.progress_bar("CNN", recipe.steps, done) as bar:
             for step, (images, labels) in remaining:
-                if not np.isfinite(update(self._scaled(images), labels, tf.constant(step))):
+                if not np.isfinite(update(images, labels, tf.constant(step))):
                     raise DivergedError(
                         "The CNN's loss turned NaN. Try another config.features.seed."
                     )

@@ -88,7 +88,7 @@ def _upgrade_config(config: dict[str, Any]) -> None:
     # A key that has gone is noted if it had an effect, so that such a run is never taken for a
     # present one. Each entry is the value that is now built in, and whether the key counted.
     gone = {
-        "features.recipe": ("rotations", features["kind"] == "cnn" and not features["model"]),
+        "features.recipe": (None, features["kind"] == "cnn" and not features["model"]),
         "hypernetwork.output_dropout": (False, hypernetwork["keep"] < 1),
         "wae.pretrain_target": ("sample", wae["pretrain_steps"] > 0),
         **{
