@@ -53,7 +53,7 @@ def run(config: Config, workdir: str | os.PathLike[str], lean: bool = False) -> 
     strategy_for(config)  # Workers must meet before any operation, such as preparing the data.
     dataset = load_dataset(config.data)
     tasks = make_tasks(dataset, config.data)
-    if config.features.kind == "word_vectors" and not config.features.model:
+    if config.features.kind.startswith("word_") and not config.features.model:
         locate_vectors(config)
 
     from tensorflow import errors

@@ -36,6 +36,7 @@ EXTRACTORS = {
     "patches": "features.patches.Patches",
     "cnn": "features.cnn.TrainedCNN",
     "word_vectors": "features.word_vectors.MeanWordVector",
+    "word_units": "features.word_units.WordUnits",
     "image_model": "features.pretrained.ImageModel",
     "sentence_model": "features.pretrained.SentenceModel",
     "keras_model": "features.pretrained.KerasModel",

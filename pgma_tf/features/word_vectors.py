@@ -64,12 +64,14 @@ class MeanWordVector(Extractor):
                 tokens = tf.strings.split(tf.strings.regex_replace(x, r"[^\pL\pN_]+", " "))
             else:
                 tokens = tf.strings.unicode_split(x, "UTF-8")
-            found = table.lookup(tokens.values)
-            texts = tf.boolean_mask(tokens.value_rowids(), found >= 0)
-            known = tf.gather(vectors, tf.boolean_mask(found, found >= 0))
-            return tf.math.unsorted_segment_mean(known, texts, tf.size(x, tf.int64))
+            found = tokens.with_values(table.lookup(tokens.values))
+            return self._pooled(tf.gather(vectors, tf.ragged.boolean_mask(found, found >= 0)))
 
         return Graph(tf.TensorSpec((None,), tf.string, name="x"), function, [table, vectors])
+
+    def _pooled(self, texts: tf.RaggedTensor) -> tf.Tensor:
+        """Is `transform` for export, given the vectors of each text's known tokens."""
+        return tf.math.unsorted_segment_mean(texts.values, texts.value_rowids(), texts.nrows())
 
     def _known_rows(self, text: str) -> np.ndarray:
         if self.config.features.tokens == "words":
