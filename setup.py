@@ -11,7 +11,7 @@ setup(
     long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
     license_expression="Apache-2.0",
-    python_requires=">=3.11",
+    python_requires=">=3.11,<3.15",
     packages=[*find_packages(include=["pgma_tf", "pgma_tf.*"]), "pgma_tf.experiments"],
     package_dir={"pgma_tf.experiments": "experiments"},
     install_requires=[
@@ -27,11 +27,11 @@ setup(
         "pillow>=10.1",
         "platformdirs>=4",
         "psutil>=5.9",
-        "pyarrow>=14",
+        "pyarrow>=16",
         "requests>=2.31",
         "scikit-learn>=1.6",
         "scipy>=1.13",
-        "tensorboard>=2.20",
+        "tensorboard>=2.21",
         "tensorflow>=2.21",
         "tensorflow-datasets>=4.9.10",
         "threadpoolctl>=3.1",
@@ -39,7 +39,7 @@ setup(
         "urllib3>=2",  # Older ones take a transfer that was cut short for a whole one.
     ],
     extras_require={
-        "gpu": ["tensorflow[and-cuda]>=2.21; sys_platform == 'linux'"],
+        "gpu": ["tensorflow[and-cuda]>=2.22.1; sys_platform == 'linux'"],
         "pretrained": ["huggingface-hub>=0.34", "safetensors>=0.4", "tokenizers>=0.22"],
         "dev": [
             *("hypothesis", "import-linter", "ipykernel", "mypy", "nbclient", "pandas"),

@@ -1,6 +1,7 @@
 """Loads the data set that a config names: the digits, one of the paper's, or the user's."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 
 import numpy as np
@@ -44,8 +45,13 @@ def load_dataset(data: Config) -> Dataset:
     return dataclasses.replace(dataset, origin=usual | dataset.origin)
 
 
-def checksums_on_disk(data: Config) -> dict[str, str] | None:
-    """Returns the checksums of the files that a run would read, or None if there are none."""
-    if plugins.is_outside(data.name):
-        return None
-    return (sources if data.name in CATALOG else custom).checksums_on_disk(data)
+@functools.cache
+def checksums(data: Config) -> dict[str, str] | None:
+    """Returns what `origin["sha256"]` would be now, or None for a data set of ours that is absent.
+
+    The trials of a search all ask this. Whoever begins new work calls `cache_clear`.
+    """
+    if data.name in CATALOG:
+        return sources.checksums_on_disk(data)
+    on_disk = custom.checksums_on_disk(data) if data.name == "custom" else None
+    return on_disk or load_dataset(data).origin.get("sha256")

@@ -22,7 +22,7 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
 
     Attributes:
         classes_: The labels so far, sorted.
-        learner_: The `Learner` inside. Its labels are positions in the order of arrival.
+        learner_: The `Learner` inside.
     """
 
     def __init__(
@@ -49,7 +49,7 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         x = validate_data(self, X, reset=False, allow_nd=True, **_CHECKS)
         logits = np.full((len(x), len(self.classes_)), -np.inf)
-        columns = np.searchsorted(self.classes_, self._arrived)
+        columns = np.searchsorted(self.classes_, self.learner_.classes_)
         logits[:, columns] = self.learner_.decision_function(x)
         return scipy.special.softmax(logits, axis=1)
 
@@ -70,20 +70,15 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
         x, labels = validate_data(self, X, y, reset=is_first, allow_nd=True, **_CHECKS)
         check_classification_targets(labels)
         learner = self._new_learner() if is_first else self.learner_
-        arrived: np.ndarray = labels[:0] if is_first else self._arrived
         declared = [] if classes is None else [np.asarray(classes)]
         everything = unique_labels(labels, *declared, *([] if is_first else [self.classes_]))
-        arrived = np.concatenate([arrived, np.setdiff1d(labels, arrived)])
-        order = np.argsort(arrived)
-        learner.learn(x, order[np.searchsorted(arrived, labels, sorter=order)])
-        self.learner_: Learner = learner
-        self._arrived: np.ndarray = arrived
+        self.learner_: Learner = learner.learn(x, labels)
         self.classes_: np.ndarray = everything
         return self
 
     def _new_learner(self) -> Learner:
         seed = self.random_state
-        if not isinstance(seed, int):
+        if not isinstance(seed, int | np.integer):
             seed = int(check_random_state(seed).randint(2**31))
         settings = {"method": self.method, "seed": seed, **(self.settings or {})}
         return Learner(apply_overrides(get_config("custom"), settings))

@@ -5,13 +5,12 @@ import os
 import time
 from typing import Any
 
-from pgma_tf import storage
+from pgma_tf import datasets, storage
 from pgma_tf.config import Config, freeze, plugins
 from pgma_tf.config.building import left_to_preset
 from pgma_tf.data.catalog import CATALOG
 from pgma_tf.data.tasks import make_tasks, task_classes
 from pgma_tf.data.vectors import locate_vectors
-from pgma_tf.datasets import load_dataset
 from pgma_tf.errors import out_of_room
 from pgma_tf.runs.workdir import Workdir
 from pgma_tf.training import cluster
@@ -43,6 +42,7 @@ def run(config: Config, workdir: str | os.PathLike[str], lean: bool = False) -> 
         cluster.is_chief(config),
         config.train.checkpoint_seconds,
     )
+    datasets.checksums.cache_clear()
     config = folder.continued(config, open_keys)
     folder.check(config)
     if folder.results.exists():
@@ -51,9 +51,9 @@ def run(config: Config, workdir: str | os.PathLike[str], lean: bool = False) -> 
     from pgma_tf.training.distribution import check_workers_agree, strategy_for, watching_workers
 
     strategy_for(config)  # Workers must meet before any operation, such as preparing the data.
-    dataset = load_dataset(config.data)
+    dataset = datasets.load_dataset(config.data)
     tasks = make_tasks(dataset, config.data)
-    if config.features.kind == "word_vectors" and not config.features.model:
+    if config.features.kind.startswith("word_") and not config.features.model:
         locate_vectors(config)
 
     from tensorflow import errors

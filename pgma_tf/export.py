@@ -8,12 +8,15 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from pgma_tf import storage
 from pgma_tf.data.dataset import Columns, Label
 from pgma_tf.errors import UserError
 from pgma_tf.features.base import Graph
+from pgma_tf.features.spelling import Vocabulary, stripped
+from pgma_tf.own.readers.cells import WHOLE_AS_FLOAT
 from pgma_tf.storage import ownership
 from pgma_tf.training.method import Method
 
@@ -36,29 +39,35 @@ def export(
     target = storage.for_tensorflow(storage.user_path(path).resolve())
     _require_earlier_export(target, graph.files)
     dtype = tf.string if isinstance(classes[0], str) else tf.int64
+    tables = {k: Vocabulary({v: i for i, v in enumerate(c)}) for k, c in columns.categories}
 
     def predict(x: Any) -> dict[str, tf.Tensor]:
-        logits = method.logits(graph.function(as_rows(x)))[:, : len(classes)]
+        if tables:
+            x = tf.stack([as_number(k, x[name]) for k, name in enumerate(columns.names)], axis=1)
+        rows = graph.function(tf.cast(x, graph.input.dtype))
+        logits = tf.gather(method.logits(rows), np.argsort(classes), axis=1)
         labels = tf.gather(module.classes, tf.argmax(logits, axis=1))
         return {"prediction": labels, "probabilities": tf.nn.softmax(logits)}
 
-    tables = {k: _positions(values) for k, values in columns.categories}
-    signature = _column_specs(columns) if tables else graph.input
+    def as_number(k: int, column: tf.Tensor) -> tf.Tensor:
+        if k in tables:
+            plain = tf.strings.regex_replace(stripped(column), WHOLE_AS_FLOAT, r"\1")
+            column = tables[k].lookup(plain)
+        return tf.cast(column, tf.float64)
 
-    def as_rows(x: Any) -> tf.Tensor:
-        if not tables:
-            return x
-        parts = [x[name] for name in columns.names]
-        for k, table in tables.items():
-            parts[k] = tf.cast(table.lookup(tf.strings.strip(parts[k])), tf.float32)
-        return tf.stack(parts, axis=1)
+    def signature(dtype: tf.DType) -> Any:
+        plain = tf.TensorSpec(graph.input.shape, dtype, graph.input.name)
+        return _column_specs(columns, dtype) if tables else plain
 
     module = tf.Module()
-    module.classes = tf.Variable(classes, dtype=dtype, trainable=False)
+    module.classes = tf.Variable(sorted(classes), dtype=dtype, trainable=False)
     module.columns = tf.Variable(tf.constant(columns.names, tf.string), trainable=False)
-    module.__call__ = tf.function(predict, input_signature=[signature], autograph=False)
-    concrete = module.__call__.get_concrete_function()
-    module.resources = [*concrete.variables, *graph.resources, *tables.values()]
+    module.__call__ = tf.function(predict, autograph=False)
+    concrete = module.__call__.get_concrete_function(signature(graph.input.dtype))
+    if graph.input.dtype == tf.float64:
+        module.__call__.get_concrete_function(signature(tf.float32))
+    used = [resource for table in tables.values() for resource in table.resources]
+    module.resources = [*concrete.variables, *graph.resources, *used]
 
     new, old = ownership.partial_beside(target), ownership.partial_beside(target)
     try:
@@ -87,19 +96,13 @@ def _require_earlier_export(target: Path, extra_files: Iterable[str]) -> None:
         raise ownership.not_ours(target / others[-1] if others else target, "choose another folder")
 
 
-def _positions(categories: tuple[str, ...]) -> tf.lookup.StaticHashTable:
-    """The empty text is there so that the table has an entry; like any unknown one, it is -1."""
-    pairs = tf.lookup.KeyValueTensorInitializer(["", *categories], list(range(-1, len(categories))))
-    return tf.lookup.StaticHashTable(pairs, -1)
-
-
-def _column_specs(columns: Columns) -> dict[str, tf.TensorSpec]:
+def _column_specs(columns: Columns, numbers: tf.DType) -> dict[str, tf.TensorSpec]:
     """A signature's names must be plain, so any other becomes `column_` and its position from 1."""
     categorical = dict(columns.categories)
     return {
         name: tf.TensorSpec(
             (None,),
-            tf.string if k in categorical else tf.float32,
+            tf.string if k in categorical else numbers,
             name if re.fullmatch(r"(?!column_)[a-z][a-z0-9_]*", name) else f"column_{k + 1}",
         )
         for k, name in enumerate(columns.names)

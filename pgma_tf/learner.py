@@ -1,9 +1,10 @@
 """The public object: a classifier that learns one task at a time."""
 
+import contextlib
 import dataclasses
 import gc
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ import numpy as np
 import scipy.special
 import tensorflow as tf
 
-from pgma_tf import console, storage
+from pgma_tf import console, runtime, storage
 from pgma_tf.config import Config, flatten, freeze, get_config, plugins
 from pgma_tf.config.building import portable
 from pgma_tf.config.comparing import LENGTH_KEYS
@@ -92,6 +93,7 @@ class Learner:
         self._classes = [] if classes is None else list(dict.fromkeys(as_labels(classes)))
         self._cache = cache
         self._loop: TaskLoop | None = None
+        self._versions: dict[Path, str] = {}  # Of the folders that it has loaded or saved.
 
     def learn(
         self,
@@ -120,16 +122,17 @@ class Learner:
         inputs, labels, found = self._checked_task(x, y)
         if not (columns := columns or found):
             self._refuse_array_for_categories()
-        checks.check_task(inputs, labels, columns, is_first=not self.tasks_learned)
+        checks.note_task(inputs, labels)
         if self.tasks_learned and self.method.learns_all_tasks_at_once:
             raise UserError(f"'{self.config.method}' takes all of its data in one learn call.")
         before = vars(self).copy()
         weights = self.method.state() if self._loop else None
         try:
-            self._take_columns(columns)
+            self._take_columns(columns, inputs)
             if self.features is None:
                 self.fit_features(inputs, labels)
-            self.features = features = self._fitted_features().extended(inputs)
+            categorical = dict(self.columns.categories) if self.columns else {}
+            self.features = features = self._fitted_features().extended(inputs, categorical)
             rows = features(inputs)
             self._add_classes(labels)
             held_out = None
@@ -153,6 +156,7 @@ class Learner:
         """Fits the extractor and scaling for good. The first `learn` does so if nobody has."""
         if self.features is not None:
             raise UserError("The features are fitted already. Use a new Learner for other ones.")
+        _require_usable_tensorflow()
         inputs, labels, columns = self._checked_task(x, y)
         targets = np.unique(labels, return_inverse=True)[1]
         config = choose.with_features_for(self.config, inputs, self.columns or columns)
@@ -162,12 +166,13 @@ class Learner:
 
     @property
     def classes_(self) -> np.ndarray:
-        """The labels, not sorted but in the order of arrival, as `predict_proba`'s columns are."""
-        return np.array(self._classes)
+        """The labels, sorted, as `predict_proba`'s columns are."""
+        return np.array(sorted(self._classes))
 
     @property
     def method(self) -> Method:
         """The method that `config.method` names, with its models."""
+        runtime.refuse_fork()
         if self._loop is None:
             raise UserError(_NOTHING_LEARNED)
         return self._loop.method
@@ -192,7 +197,7 @@ class Learner:
             self.method.predict(features(inputs[start : start + _PREDICTION_BLOCK]))
             for start in range(0, max(len(inputs), 1), _PREDICTION_BLOCK)
         ]
-        return np.concatenate(blocks)[:, : len(self._classes)]
+        return np.concatenate(blocks)[:, np.argsort(self._classes)]
 
     def predict_proba(self, x: Data) -> np.ndarray:
         """Returns probabilities, with one column for each of `classes_`."""
@@ -235,7 +240,14 @@ class Learner:
         content, arrays = self._stored()
         require_model_or_nothing(folder := storage.user_path(path))
         with storage.locked(folder, "model"):
-            storage.write_bundle(folder / MANIFEST, content, arrays)
+            file = folder.resolve() / MANIFEST
+            is_known = file in self._versions and file.exists()
+            if is_known and storage.read_json(file).get("arrays") != self._versions[file]:
+                raise UserError(
+                    f"{path} has changed since this learner loaded or saved it, and saving would "
+                    "drop that change. Load it again and repeat the task, or save elsewhere."
+                )
+            self._versions = self._versions | {file: storage.write_bundle(file, content, arrays)}
 
     @classmethod
     def load(
@@ -255,21 +267,20 @@ class Learner:
             allow: The modules or packages from which the model may import its method and extractor.
         """
         file = manifest_path(path)
-        content, arrays = storage.read_bundle(file)
+        with _naming_the_cause(file):
+            content, arrays = storage.read_bundle(file)
         manifest = Manifest.parse(file, content)
         config = freeze(
             flatten(manifest.full_config(allow, path)) | {"train.distribute": distribute}
         )
-        strategy_for(config)  # A fault of the cluster is no damage to the model.
-        try:
+        with _naming_the_cause(file):
             learner = cls(config, manifest.classes, cache, columns=manifest.columns)
             learner.tasks_learned, learner.last_task = manifest.tasks_learned, manifest.last_task
             learner._restore(
                 (manifest.features, storage.under_prefix("features", arrays)),
                 (manifest.outputs, storage.under_prefix("method", arrays)),
             )
-        except (KeyError, TypeError, ValueError) as error:
-            raise storage.damaged(file, error) from error
+        learner._versions = {file.parent.resolve() / MANIFEST: content["arrays"]}
         return learner
 
     def export(self, path: str | os.PathLike[str]) -> None:
@@ -299,7 +310,8 @@ class Learner:
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Builds the models again."""
         vars(self).update(state)
-        self._restore(state["features"], state["_loop"])
+        if not runtime.is_forked():  # An error here would hang a pool; its first use raises one.
+            self._restore(state["features"], state["_loop"])
 
     def _run(
         self,
@@ -317,6 +329,7 @@ class Learner:
     def _restore(
         self, features: tuple[Any, Arrays] | None, method: tuple[int, Arrays] | None
     ) -> None:
+        _require_usable_tensorflow()
         if features:
             self.features = Features(self.config, *features, self._cache)
         if method:
@@ -345,7 +358,7 @@ class Learner:
     def _checked_inputs(self, x: Data) -> np.ndarray:
         if not frames.is_frame(x):
             self._refuse_array_for_categories()
-        return frames.inputs_of(x, self.columns, self._fitted_features().extractor.example_shape)[0]
+        return frames.inputs_of(x, self.columns, self._fitted_features().extractor.example_shape)
 
     def _refuse_array_for_categories(self) -> None:
         if self.columns and self.columns.categories:
@@ -355,6 +368,7 @@ class Learner:
             )
 
     def _fitted_features(self) -> Features:
+        runtime.refuse_fork()
         if self.features is None:
             raise UserError(_NOTHING_LEARNED)
         return self.features
@@ -362,19 +376,19 @@ class Learner:
     def _checked_task(
         self, x: Data, y: Data, learns: bool = True
     ) -> tuple[np.ndarray, list[Label], Columns | None]:
-        shape = self.features.extractor.example_shape if self.features else None
+        shape = self._fitted_features().extractor.example_shape if self.features else None
         inputs, labels, columns = frames.task_of(x, y, self.columns, shape, learns)
         limits.check_classes(len({*self._classes, *labels}))
         return inputs, labels, columns
 
-    def _take_columns(self, columns: Columns | None) -> None:
-        """Keeps the first task's columns, and every task's categories."""
-        if self.columns and columns:
-            self.columns = dataclasses.replace(self.columns, categories=columns.categories)
-        elif self.features is None:
-            self.columns = self.columns or columns
+    def _take_columns(self, columns: Columns | None, inputs: np.ndarray) -> None:
+        """Keeps the first task's columns, every task's categories, and which are still empty."""
+        if known := self.columns or (columns if self.features is None else None):
+            now = (columns or known).filled_by(inputs)
+            self.columns = dataclasses.replace(known, categories=now.categories, empty=now.empty)
 
     def _build(self, outputs: int) -> None:
+        _require_usable_tensorflow()
         spec, method = self._fitted_features().spec, with_quirks(self.config)
         try:
             with strategy_for(self.config).scope():
@@ -410,3 +424,25 @@ class Learner:
             old = self.method
             self._build(len(self._classes) + 1)
             self.method.inherit(old, has_spare=old.outputs > known)
+
+
+def _require_usable_tensorflow() -> None:
+    runtime.refuse_fork()
+    if {keras.config.floatx(), keras.config.dtype_policy().name} != {"float32"}:
+        raise UserError(
+            'pgma_tf computes in float32. First call keras.config.set_floatx("float32") and '
+            'keras.config.set_dtype_policy("float32"). For bfloat16, use config.train.precision.'
+        )
+
+
+@contextlib.contextmanager
+def _naming_the_cause(file: Path) -> Iterator[None]:
+    """Calls a model damaged only if nothing else explains why it does not open."""
+    try:
+        yield
+    except UserError:
+        raise
+    except (MemoryError, tf.errors.ResourceExhaustedError) as error:
+        raise UserError(f"There is too little free memory to open {file.parent}.") from error
+    except (KeyError, TypeError, ValueError) as error:
+        raise storage.damaged(file, error) from error

@@ -6,6 +6,7 @@ import gc
 import importlib.metadata
 import os
 import platform
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -15,14 +16,13 @@ from typing import Any
 
 from absl import logging
 
+from pgma_tf.errors import UserError
+
 VERSION = "0.1.0"
 
 _NEEDED = {
     "KERAS_BACKEND": "tensorflow",
     "NO_GCE_CHECK": "true",  # TFDS would otherwise look for Google Cloud credentials.
-}
-_FOR_COMMANDS = {
-    "TF_CPP_MIN_LOG_LEVEL": "3",
     "TF_FORCE_GPU_ALLOW_GROWTH": "true",  # Take a GPU's memory as needed, not all at once.
 }
 _PACKAGES = ("tensorflow", "keras", "tensorflow-datasets", "numpy")
@@ -35,13 +35,53 @@ def own_process() -> None:
     global _owns_process
     _owns_process = True
     logging.set_verbosity(logging.ERROR)
-    for name, value in _FOR_COMMANDS.items():
-        os.environ.setdefault(name, value)
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
 
 def owns_process() -> bool:
     """Tells whether this process is a command of ours. If not, its log and threads are not ours."""
     return _owns_process
+
+
+@functools.cache
+def _first_process() -> int:
+    return os.getpid()
+
+
+def is_forked() -> bool:
+    """Tells whether this process was forked from one that had asked, and so used TensorFlow."""
+    return _first_process() != os.getpid()
+
+
+def refuse_fork() -> None:
+    """Raises where TensorFlow would wait for ever for threads that a fork has left behind."""
+    if is_forked():
+        raise UserError(
+            "TensorFlow does not work in a forked process. Start yours with "
+            'multiprocessing.get_context("spawn"), or use joblib.'
+        )
+
+
+def gpus() -> list[str]:
+    """Returns the GPUs that TensorFlow can use, as `CUDA_VISIBLE_DEVICES` would name them."""
+    start_tensorflow()
+    import tensorflow as tf
+
+    count, named = len(tf.config.list_physical_devices("GPU")), os.getenv("CUDA_VISIBLE_DEVICES")
+    return named.split(",")[:count] if named else list(map(str, range(count)))
+
+
+def device_notice() -> str:
+    """Says where a run computes, and how to learn why a GPU that is there goes unused."""
+    if found := gpus():
+        return f"Computing on a GPU, of {len(found)} that TensorFlow sees."
+    notice = f"Computing on the CPU, with {own_cores()} core{'s' * (own_cores() > 1)}."
+    if shutil.which("nvidia-smi") and os.getenv("CUDA_VISIBLE_DEVICES") not in ("", "-1"):
+        notice += (
+            " NVIDIA's driver is there, but TensorFlow could not load a GPU. Install the extra "
+            "`gpu`; TF_CPP_MIN_LOG_LEVEL=0 shows what is missing."
+        )
+    return notice
 
 
 @functools.cache

@@ -6,6 +6,7 @@ A process of its own means that even a crash, or a kill for memory, costs only o
 import collections
 import contextlib
 import functools
+import itertools
 import multiprocessing
 import multiprocessing.connection
 import os
@@ -36,16 +37,18 @@ class Work(NamedTuple):
 
 
 def default_count() -> int:
-    """Returns how many processes the cores and the free memory allow."""
+    """Returns how many processes the cores and the free memory allow, and one for each GPU."""
     by_memory = psutil.virtual_memory().available // _BYTES_PER_PROCESS
-    return max(min(runtime.usable_cores(), by_memory), 1)
+    return max(min(len(runtime.gpus()) or runtime.usable_cores(), by_memory), 1)
 
 
 def run_all(jobs: Sequence[Work], processes: int) -> Iterator[tuple[str, str | None]]:
     """Yields each job's name as it ends, with the reason if it failed."""
     processes = min(processes, len(jobs))
     threads = max(runtime.usable_cores() // processes, 1) if processes > 1 else None
-    waiting, workers = collections.deque(jobs), [Worker(threads) for _ in range(processes)]
+    gpus = itertools.cycle((runtime.gpus() if processes > 1 else []) or [None])
+    waiting = collections.deque(jobs)
+    workers = [Worker(threads, next(gpus)) for _ in range(processes)]
     with contextlib.ExitStack() as stack:
         bar = stack.enter_context(console.progress_bar("Runs", len(jobs)))
         for worker in workers:
@@ -66,12 +69,12 @@ def run_all(jobs: Sequence[Work], processes: int) -> Iterator[tuple[str, str | N
 class Worker:
     """The parent's side of one process, which starts when it is first needed."""
 
-    def __init__(self, threads: int | None = None) -> None:
-        """Takes the process's share of the cores, if it has only some."""
+    def __init__(self, threads: int | None = None, gpu: str | None = None) -> None:
+        """Takes the process's share of the cores and the GPUs, if it has only some."""
         self.job: Work | None = None
         self.status = ""
         self._result = None
-        self._threads = threads
+        self._share = threads, gpu
         self._process: multiprocessing.process.BaseProcess | None = None
         self._kinds: list[Hashable] = []  # Of the jobs that the process has had.
 
@@ -91,7 +94,7 @@ class Worker:
         if self._process is None:
             context = multiprocessing.get_context("spawn")
             self.pipe, theirs = context.Pipe()
-            self._process = context.Process(target=_serve, args=(theirs, self._threads))
+            self._process = context.Process(target=_serve, args=(theirs, *self._share))
             self._process.start()
             theirs.close()
         self.job, self.status = job, job.name
@@ -126,11 +129,15 @@ class Worker:
         self._process, self._kinds = None, []
 
 
-def _serve(pipe: multiprocessing.connection.Connection, threads: int | None) -> None:
+def _serve(
+    pipe: multiprocessing.connection.Connection, threads: int | None, gpu: str | None
+) -> None:
     """The life of a process: it runs what the parent sends, until the parent stops it or ends."""
     runtime.own_process()
     threading.Thread(target=_end_with_parent, daemon=True).start()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the parent too.
+    if gpu:
+        os.environ["CUDA_VISIBLE_DEVICES"] = gpu
     if threads and _THREAD_VARIABLES[0] not in os.environ:
         os.environ.update(dict.fromkeys(_THREAD_VARIABLES, str(threads)))
         threadpoolctl.threadpool_limits(threads)  # For the libraries that are loaded already.

@@ -51,7 +51,8 @@ def _isolated(tmp_path_factory):
         for name in ("no_proxy", "NO_PROXY"):
             patch.setenv(name, "127.0.0.1")
         patch.setenv("PGMA_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
-        patch.delenv("PGMA_DATA_DIR", raising=False)
+        for name in ("PGMA_DATA_DIR", "HF_ENDPOINT"):
+            patch.delenv(name, raising=False)
         yield
 
 

@@ -49,10 +49,16 @@ def checked(key: str, value: Any, schema: Schema) -> Any:
     """Returns `value` if the schema allows it for `key`: a list as a tuple, a rate as a float."""
     if key not in schema:
         raise unknown_key(key, schema)
-    value, rule = tuple(value) if isinstance(value, list) else value, schema[key].values
+    value, rule = _plain(value), schema[key].values
     if not rule.allows(value):
         raise UserError(f"config.{key} is {value!r}, but must be {rule.words}.")
     return float(value) if rule.type is float and value is not None else value
+
+
+def _plain(value: Any) -> Any:
+    """Turns NumPy's scalars into Python's, and any sequence into a tuple."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    return tuple(map(_plain, value)) if isinstance(value, list | tuple | range) else value
 
 
 def unknown_key(key: str, known: Iterable[str]) -> UserError:

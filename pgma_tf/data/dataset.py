@@ -20,12 +20,20 @@ class Columns:
     width: int | None = None
     # For each column of categories, its position and its values. Inputs hold a value's position.
     categories: tuple[tuple[int, tuple[str, ...]], ...] = ()
+    empty: tuple[int, ...] = ()  # Columns with no value so far. They may still take categories.
+
+    def filled_by(self, x: np.ndarray) -> "Columns":
+        """Returns these columns once they have had the inputs `x`."""
+        return dataclasses.replace(
+            self, empty=tuple(k for k in self.empty if np.isnan(x[:, k]).all())
+        )
 
     @classmethod
     def parse(cls, content: dict[str, Any]) -> "Columns":
         """Undoes `dataclasses.asdict` and JSON."""
         categories = tuple((int(k), tuple(values)) for k, values in content.get("categories", ()))
-        return cls(tuple(content["names"]), content["label"], content["width"], categories)
+        names, empty = tuple(content["names"]), tuple(content.get("empty", ()))
+        return cls(names, content["label"], content["width"], categories, empty)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Downloads files from the first source that gives the right bytes, and unpacks them."""
 
 import dataclasses
+import os
 import shutil
 import tarfile
 import zipfile
@@ -22,6 +23,12 @@ class Download:
     url: str
     sha256: str
     members: tuple[str, ...] = ()  # The files to take from it, if it is not kept whole.
+
+    @property
+    def address(self) -> str:
+        """Where to ask for it: the mirror in `HF_ENDPOINT`, if it is on Hugging Face."""
+        hub, mirror = "https://huggingface.co/", os.environ.get("HF_ENDPOINT")
+        return self.url.replace(hub, f"{mirror.rstrip('/')}/") if mirror else self.url
 
     @property
     def name(self) -> str:
@@ -68,14 +75,14 @@ def _fetch_one(download: Download, folder: Path) -> None:
         if all((folder / name).is_file() for name in download.kept):
             return
         try:
-            complete(download.url, partial)
+            complete(download.address, partial)
         except TransferError:
             if partial.exists() and not partial.stat().st_size:
                 partial.unlink()
             raise
         if files.sha256(partial) != download.sha256:
             partial.unlink()
-            raise TransferError(f"{download.url} arrived with a wrong checksum.")
+            raise TransferError(f"{download.address} arrived with a wrong checksum.")
         if download.members:
             _unpack(partial, download, folder)
             partial.unlink()

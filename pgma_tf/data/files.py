@@ -2,6 +2,7 @@
 
 import bz2
 import contextlib
+import functools
 import gzip
 import hashlib
 import lzma
@@ -53,7 +54,14 @@ def sha256(path: Path) -> str:
     if path.is_dir():
         parts = (f"{part.name}:{sha256(part)}" for part in sorted(path.glob("[!.]*")))
         return hashlib.sha256(os.fsencode("/".join(parts))).hexdigest()
-    with reading(path), path.open("rb") as file:
+    with reading(path):
+        status = path.stat()
+        return _sha256(path.absolute(), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+
+@functools.lru_cache(64)  # A plan asks for the same large files for hundreds of runs.
+def _sha256(path: Path, *version: int) -> str:
+    with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 

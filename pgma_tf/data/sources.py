@@ -1,6 +1,5 @@
 """Loads one of the paper's data sets: from the cache, from the user's files, or from the web."""
 
-import functools
 import hashlib
 import itertools
 from collections.abc import Sequence
@@ -58,21 +57,13 @@ def checksums_on_disk(data: Config) -> dict[str, str] | None:
 
 
 def _checksums(paths: list[Path]) -> dict[str, str]:
-    return {
-        path.name: _checksum(path, path.stat().st_mtime_ns, path.stat().st_size) for path in paths
-    }
-
-
-@functools.cache
-def _checksum(path: Path, *version: int) -> str:
-    """Hashes each version of a file once: a plan asks for it for hundreds of runs."""
-    return files.sha256(path)
+    return {path.name: files.sha256(path) for path in paths}
 
 
 def _content_checksum(path: Path, name: str) -> str:
     """Returns the checksum of the file `name`, of which `path` may be a compressed twin."""
     if path.name == name:
-        return _checksums([path])[name]
+        return files.sha256(path)
     return hashlib.sha256(files.read_bytes(path)).hexdigest()
 
 

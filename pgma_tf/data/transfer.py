@@ -1,5 +1,6 @@
 """Brings one file from the web. A transfer that breaks off continues where it stopped."""
 
+import contextlib
 import threading
 import time
 from http import HTTPStatus
@@ -7,12 +8,14 @@ from pathlib import Path
 from typing import IO
 
 import requests
+import urllib3
 
 from pgma_tf import console
 
 _CONNECT_SECONDS = 6
 _SILENCE_SECONDS = 60.0  # Between two packets. A transfer may be as slow as it likes.
 _PAUSES = (0.5, 2.0, 5.0, 15.0)  # Before each retry. An attempt that gets further starts them anew.
+_LONGEST_PAUSE = 900
 _BLOCK = 2**14
 _PASSING = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
 
@@ -54,8 +57,11 @@ def complete(url: str, partial: Path) -> None:
                     furthest, failures = file.tell(), 0
                 if failures == len(_PAUSES) or _is_refusal(error):
                     raise TransferError(f"Downloading {url} failed: {error}.") from error
-                console.say(f"The download stopped at {_megabytes(file.tell())}. Trying again.")
-                time.sleep(_PAUSES[failures])
+                if (pause := max(_PAUSES[failures], _asked_pause(error))) > _LONGEST_PAUSE:
+                    raise TransferError(f"{url} asks to wait {pause / 60:.0f} minutes.") from error
+                stopped = f"The download stopped at {_megabytes(file.tell())}."
+                console.say(f"{stopped} Trying again in {pause:.0f} s.")
+                time.sleep(pause)
                 failures += 1
 
 
@@ -85,6 +91,14 @@ def _is_refusal(error: requests.RequestException) -> bool:
     """Tells whether the server has said no, so that asking again is pointless."""
     status = error.response.status_code if error.response is not None else 0
     return 400 <= status < 500 and status not in _PASSING
+
+
+def _asked_pause(error: requests.RequestException) -> float:
+    """Returns the seconds of a response's `Retry-After`."""
+    with contextlib.suppress(urllib3.exceptions.InvalidHeader):
+        if error.response is not None:
+            return urllib3.Retry().get_retry_after(error.response.raw) or 0.0
+    return 0.0
 
 
 def _megabytes(size: int) -> str:

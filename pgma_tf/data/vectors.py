@@ -28,26 +28,31 @@ _NUMBER = re.compile(r"-?\d+\.\d+")
 
 def locate_vectors(config: Config) -> Path:
     """Returns the file that `config.features.vectors` names. GloVe 6B is downloaded if absent."""
-    name = config.features.vectors
-    roots = files.data_roots(config.data)
-    folders = [root / "vectors" for root in roots]
-    for folder in (Path(), *folders):
-        if path := files.find(folder, str(storage.user_path(name))):
-            return path
-    home = folders[0] if len(roots) > 1 else Path("$PGMA_DATA_DIR/vectors")
-    otherwise = "or set config.features.vectors to the path of a GloVe or word2vec text file."
+    if path := vectors_on_disk(config):
+        return path
+    name, folders = config.features.vectors, _folders(config)
+    home = folders[0] if len(folders) > 1 else Path("$PGMA_DATA_DIR/vectors")
+    where = f"in {home}, or set config.features.vectors to a GloVe or word2vec text file."
     if name == CHINESE:
-        return _chinese_vectors(folders, f"in {home}, {otherwise}")
-    advice = f"Put {name} in {home}, {otherwise}"
+        raise UserError(
+            "The Chinese vectors are not on disk. The paper's are at "
+            "https://github.com/Embedding/Chinese-Word-Vectors. Put one of its sgns.* files, "
+            f"packed or not, {where}"
+        )
     if not re.fullmatch(r"glove\.6B\.(50|100|200|300)d\.txt", name):
-        raise UserError(f"The word vectors are not on disk. {advice}")
+        raise UserError(f"The word vectors are not on disk. Put {name} {where}")
     downloads = [Download(url, sha256, (name,)) for url, sha256 in GLOVE_SOURCES.items()]
-    fetch_first([([download], folders[-1]) for download in downloads], advice)
+    fetch_first([([download], folders[-1]) for download in downloads], f"Put {name} {where}")
     return locate_vectors(config)
 
 
-def _chinese_vectors(folders: list[Path], where: str) -> Path:
-    for folder, pattern in itertools.product(folders, _CHINESE_FILES):
+def vectors_on_disk(config: Config) -> Path | None:
+    """Returns that file, if it is there."""
+    name, folders = config.features.vectors, _folders(config)
+    for folder in (Path(), *folders):
+        if path := files.find(folder, str(storage.user_path(name))):
+            return path
+    for folder, pattern in itertools.product(folders, _CHINESE_FILES if name == CHINESE else ()):
         paths = sorted(path for path in folder.glob(pattern) if path.is_file())
         unpacked = {path.name for path in paths}
         paths = [p for p in paths if not (files.is_compressed(p) and p.stem in unpacked)]
@@ -58,11 +63,11 @@ def _chinese_vectors(folders: list[Path], where: str) -> Path:
             )
         if paths:
             return paths[0]
-    raise UserError(
-        "The Chinese vectors are not on disk. The paper's are at "
-        "https://github.com/Embedding/Chinese-Word-Vectors. Put one of its sgns.* files, packed "
-        f"or not, {where}"
-    )
+    return None
+
+
+def _folders(config: Config) -> list[Path]:
+    return [root / "vectors" for root in files.data_roots(config.data)]
 
 
 def read_vectors(path: Path, is_wanted: Callable[[str], bool]) -> tuple[list[str], np.ndarray, int]:

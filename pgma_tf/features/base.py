@@ -3,7 +3,7 @@
 import abc
 import dataclasses
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -55,7 +55,7 @@ class Extractor(abc.ABC):
         """Does what `fit` does. A long fit keeps a `Checkpoint` at the given path."""
         return self.fit(x, y)
 
-    def extend(self, x: np.ndarray) -> Arrays:
+    def extend(self, x: np.ndarray, categorical: Collection[int]) -> Arrays:
         """Returns new arrays for what a later task is the first to show. Old features must stay."""
         return {}
 
@@ -76,24 +76,50 @@ class Extractor(abc.ABC):
 
 
 class Numbers(Extractor):
-    """The inputs themselves."""
+    """The inputs themselves. They are centred before they are rounded to float32."""
 
     takes_missing = True
+    _centre: np.ndarray = np.zeros(1)
+
+    def fit(self, x: np.ndarray, y: np.ndarray) -> Arrays:
+        """Returns each column's mean, which is NaN for one that is empty."""
+        rows = self.flat(x)
+        is_known = rows == rows
+        with np.errstate(invalid="ignore"):
+            return {"centre": rows.sum(0, np.float64, where=is_known) / is_known.sum(0)}
+
+    def extend(self, x: np.ndarray, categorical: Collection[int]) -> Arrays:
+        """Takes the mean of each column that was empty until now."""
+        if not (is_empty := np.isnan(self._centre)).any():
+            return {}
+        return {"centre": np.where(is_empty, self.fit(x, x)["centre"], self._centre)}
+
+    def restore(self, arrays: Arrays) -> None:
+        """Keeps the means. A model of format 1 has none."""
+        self._centre = arrays.get("centre", self._centre)
 
     def transform(self, x: np.ndarray) -> np.ndarray:
-        """Flattens."""
-        return x.reshape(len(x), math.prod(self.example_shape)).astype(np.float32)
+        """Flattens and centres."""
+        return (self.flat(x) - self._centre).astype(np.float32)
 
     def graph(self) -> Graph:
-        """Flattens."""
-        return self.on_numbers(lambda x: tf.reshape(x, (-1, math.prod(self.example_shape))))
+        """Flattens and centres."""
+        return self.on_rows(lambda rows: tf.cast(rows - self._centre, tf.float32))
+
+    def flat(self, x: np.ndarray) -> np.ndarray:
+        """Returns one row for each example."""
+        return x.reshape(len(x), math.prod(self.example_shape))
+
+    def on_rows(self, function: Callable[[tf.Tensor], tf.Tensor]) -> Graph:
+        """Returns the graph that gives `function` flat rows of float64."""
+        spec = tf.TensorSpec((None, *self.example_shape), tf.float64, name="x")
+        return Graph(spec, lambda x: function(tf.reshape(x, (-1, math.prod(self.example_shape)))))
 
 
-class Pixels(Numbers):
+class Pixels(Extractor):
     """Pixels in [0, 1]. Unlike other features, they are not standardised."""
 
     reads_pixels = True
-    takes_missing = False
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -105,7 +131,8 @@ class Pixels(Numbers):
 
     def transform(self, x: np.ndarray) -> np.ndarray:
         """Flattens, scales and shrinks."""
-        rows = scaled_pixels(super().transform(x), self.config.features.pixel_max)
+        rows = x.reshape(len(x), math.prod(self.example_shape)).astype(np.float32)
+        rows = scaled_pixels(rows, self.config.features.pixel_max)
         return rows if self.shape == self.example_shape else self._shrunk(rows).numpy()
 
     def graph(self) -> Graph:

@@ -3,6 +3,8 @@
 docs/own-data.md lists the rules.
 """
 
+from collections.abc import Collection
+
 import numpy as np
 
 from pgma_tf import console
@@ -36,10 +38,7 @@ def with_features_for(config: Config, x: np.ndarray, columns: Columns | None = N
     if columns and columns.categories:
         config = freeze(flatten(config) | {"features.categorical": tuple(dict(columns.categories))})
     features = config.features
-    if features.categorical and (features.model or features.kind not in ("auto", "table")):
-        raise UserError(
-            "Columns of categories need config.features.kind=table. Leave that as it is."
-        )
+    require_table(kind_for(features, x), features.categorical)
     if "features.kind" not in config.follow_data:
         return config
     settings: Settings = {}
@@ -74,6 +73,12 @@ def with_features_for(config: Config, x: np.ndarray, columns: Columns | None = N
         console.say("Using features of the images' patches; see config.features.kind.")
         settings["features.kind"] = "patches"
     return _following(config, settings)
+
+
+def require_table(kind: str, categorical: Collection[int]) -> None:
+    """Refuses columns of categories for any other extractor."""
+    if categorical and kind != "table":
+        raise UserError(f"Columns of categories need config.features.kind=table, not {kind}.")
 
 
 def with_networks_for(config: Config, inputs: InputSpec, classes: int) -> Config:

@@ -11,7 +11,7 @@ from pgma_tf.config import Setting, rules
 from pgma_tf.errors import UserError
 from pgma_tf.features.base import Extractor, Graph, scaled_pixels
 from pgma_tf.storage import Arrays
-from pgma_tf.training.chunks import in_chunks
+from pgma_tf.training.chunks import in_chunks, traced
 from pgma_tf.training.randomness import stream
 
 _IMAGES = 1000  # That the filters are learned from.
@@ -69,7 +69,7 @@ class Patches(Extractor):
         self._kernel, self._bias, self._pooling = (arrays[n] for n in ("kernel", "bias", "pooling"))
         self._gain = arrays["gain"]
         signature = [tf.TensorSpec((None, *self.example_shape))]
-        self._compiled = tf.function(self._features, input_signature=signature, autograph=False)
+        self._compiled = traced(self._features, *signature)
 
     def transform(self, x: np.ndarray) -> np.ndarray:
         """Returns the features."""

@@ -1,13 +1,14 @@
 """An extractor, the scaling of its output, and their cache."""
 
 import dataclasses
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from pgma_tf import console, storage
+from pgma_tf import console, fingerprints, storage
 from pgma_tf.config import Config, plugins
 from pgma_tf.data.dataset import InputSpec
 from pgma_tf.errors import UserError
@@ -19,6 +20,7 @@ from pgma_tf.storage import Arrays
 from pgma_tf.training.checkpoint import Checkpoint
 
 _CACHE_VERSION = 1  # Part of every key: raise it when a cached extractor's code changes.
+_CHECKED = 8  # Cached rows of an outside extractor that are computed again.
 
 
 class Features:
@@ -71,9 +73,10 @@ class Features:
             features.arrays |= _moments(features(x))
         return features
 
-    def extended(self, x: np.ndarray) -> "Features":
-        """Returns these features, with the scale of any column that `x` is the first to fill."""
-        if not (changed := self.extractor.extend(self._in_shape(x, watches=False))):
+    def extended(self, x: np.ndarray, categorical: Collection[int] = ()) -> "Features":
+        """Returns these features, with the type and scale of any column that `x` first fills."""
+        choose.require_table(self.description["kind"], categorical)
+        if not (changed := self.extractor.extend(self._in_shape(x, watches=False), categorical)):
             return self
         arrays = self.arrays | storage.with_prefix("extractor", changed)
         return Features(
@@ -104,7 +107,15 @@ class Features:
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         """Returns the features of raw inputs."""
-        rows = extract(self._in_shape(x), self.extractor.transform, self._cache)
+        x, transform = self._in_shape(x), self.extractor.transform
+        rows = extract(x, transform, self._cache)
+        if self._cache and len(x) and not _is_ours(self.extractor):
+            # Its output may depend on more than its code, such as a file or a library.
+            some = slice(None, None, len(x) // _CHECKED + 1)
+            fresh = transform(x[some])
+            if fresh.shape != rows[some].shape or not _are_close(fresh, rows[some]):
+                console.say(f"The extractor no longer gives what {self._cache} holds; ignoring it.")
+                self._cache, rows = None, extract(x, transform)
         if "mean" in self.arrays:
             rows -= self.arrays["mean"]
             rows /= self.arrays["scale"]
@@ -160,5 +171,13 @@ def _cache_key(extractor: Extractor) -> tuple[Any, ...]:
     config, kind = extractor.config, type(extractor)
     names = [*extractor.settings, *plugins.declared_keys(kind)]
     settings = {name: config[name] if "." in name else config.features[name] for name in names}
-    name = kind.__name__ if kind.__module__.startswith("pgma_tf.") else repr(kind)
+    name = kind.__name__ if _is_ours(extractor) else repr(kind) + fingerprints.of_code(kind)
     return _CACHE_VERSION, name, extractor.example_shape, settings
+
+
+def _is_ours(extractor: Extractor) -> bool:
+    return type(extractor).__module__.startswith("pgma_tf.")
+
+
+def _are_close(a: np.ndarray, b: np.ndarray) -> bool:
+    return np.allclose(a, b, rtol=0, atol=1e-3 * np.nanmax(np.abs(a)), equal_nan=True)

@@ -19,7 +19,7 @@ from pgma_tf.features import hub
 from pgma_tf.features.base import Extractor, Graph, scaled_pixels
 from pgma_tf.features.pretrained_networks import DINOv2, ResNet, SentenceBERT
 from pgma_tf.storage import Arrays
-from pgma_tf.training.chunks import in_chunks
+from pgma_tf.training.chunks import in_chunks, traced
 
 _IMAGENET_MEAN = (0.485, 0.456, 0.406)
 _IMAGENET_STD = (0.229, 0.224, 0.225)
@@ -67,7 +67,7 @@ class ImageModel(Pretrained):
         side = self.config.features.image_size
         self._resizers = [_resizer(size, side) for size in (*self.example_shape, 1)[:2]]
         signature = [tf.TensorSpec((None, *self.example_shape))]
-        self._compiled = tf.function(self._from_pixels, input_signature=signature, autograph=False)
+        self._compiled = traced(self._from_pixels, *signature)
 
     def transform(self, x: np.ndarray) -> np.ndarray:
         """Runs the network."""
@@ -118,7 +118,7 @@ class SentenceModel(Pretrained):
         self.network = SentenceBERT(*_unpacked(arrays))
         self.tokenizer_json = storage.unpack_texts(arrays["tokenizer"])[0]
         signature = [tf.TensorSpec((None, None), tf.int32)]
-        self._compiled = tf.function(self.network, input_signature=signature, autograph=False)
+        self._compiled = traced(self.network, *signature)
 
     @functools.cached_property
     def _encode(self) -> Callable[[str], Any]:
@@ -179,14 +179,21 @@ class KerasModel(Pretrained):
     def restore(self, arrays: Arrays) -> None:
         """Loads the model in Keras' safe mode, and tries it on one example."""
         signature = [tf.TensorSpec((None, *self.example_shape))]
-        self._compiled = tf.function(self._rows, input_signature=signature)
+        self._compiled = tf.function(functools.partial(self._rows), input_signature=signature)
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder) / "extractor.keras"
             path.write_bytes(arrays["file"].tobytes())
             try:
                 self.network = keras.saving.load_model(path, compile=False, safe_mode=True)
                 self.transform(np.zeros((1, *self.example_shape)))
+            except (MemoryError, tf.errors.ResourceExhaustedError):
+                raise
             except Exception as error:
+                if lacking := re.search(r"Could not locate \w+ '(\w+)'", str(error)):
+                    raise UserError(
+                        f"{self.config.features.model} needs '{lacking[1]}', which Keras does not "
+                        "know. Define it first, under @keras.saving.register_keras_serializable()."
+                    ) from error
                 raise UserError(
                     f"{self.config.features.model} is not a Keras model from examples of shape "
                     f"{self.example_shape} to one tensor: {str(error)[:300]}"

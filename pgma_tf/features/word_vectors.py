@@ -1,7 +1,9 @@
 """A text's mean word vector (appendix B)."""
 
+import functools
 import re
 import sys
+from unicodedata import is_normalized
 
 import numpy as np
 import tensorflow as tf
@@ -9,10 +11,12 @@ import tensorflow as tf
 from pgma_tf.data.vectors import locate_vectors, read_vectors
 from pgma_tf.errors import UserError
 from pgma_tf.features.base import Extractor, Graph
+from pgma_tf.features.spelling import Vocabulary, characters
 from pgma_tf.storage import Arrays, pack_texts, unpack_texts
 
 _FULL_VOCABULARY = 100_000  # A smaller file is an excerpt, or of characters alone.
-_TOKENS = {"words": re.compile(r"\w+"), "characters": re.compile(r"\S")}
+_FEWEST_KNOWN = 0.25  # Of the characters in the first task's tokens.
+_JOINERS = "\u200c\u200d"  # Within words of Indic scripts and of Persian.
 
 
 class MeanWordVector(Extractor):
@@ -25,11 +29,15 @@ class MeanWordVector(Extractor):
         path = locate_vectors(self.config)
         takes_words = self.config.features.tokens == "words"
         words, vectors, count = read_vectors(path, lambda word: takes_words or len(word) == 1)
-        known = set(words)
-        if not any(token in known for text in x for token in self._tokens(text)):
+        tokens, known = (
+            [t for text in x[:: len(x) // 1000 + 1] for t in self._tokens(text)],
+            set(words),
+        )
+        share = len("".join(filter(known.__contains__, tokens))) / max(len("".join(tokens)), 1)
+        if share < _FEWEST_KNOWN:
             raise UserError(
-                f"No token of these texts is in {path}. Check the language of "
-                "config.features.vectors, and config.features.tokens."
+                f"Only {share:.0%} of these texts have a vector in {path}. Check the language of "
+                "config.features.vectors. Chinese needs config.features.tokens=characters."
             )
         arrays = {"words": pack_texts(words), "vectors": vectors}
         return arrays | ({"words_in_file": np.array(count)} if count > len(words) else {})
@@ -55,13 +63,14 @@ class MeanWordVector(Extractor):
     def graph(self) -> Graph:
         """Tokenises in TensorFlow, and averages."""
         rows = {word: row for word, row in self._rows.items() if self._tokens(word) == [word]}
-        pairs = tf.lookup.KeyValueTensorInitializer(list(rows), list(rows.values()))
-        table, vectors = tf.lookup.StaticHashTable(pairs, -1), tf.Variable(self._vectors)
+        table = Vocabulary({w: row for w, row in rows.items() if is_normalized("NFC", w)})
+        vectors = tf.Variable(self._vectors)
 
         def function(x: tf.Tensor) -> tf.Tensor:
             x = tf.strings.lower(x, "utf-8")
             if self.config.features.tokens == "words":
-                tokens = tf.strings.split(tf.strings.regex_replace(x, r"[^\pL\pN_]+", " "))
+                gaps = rf"(^|[^\pL\pN\pM_{_JOINERS}])[^\pL\pN_]*"
+                tokens = tf.strings.split(tf.strings.regex_replace(x, gaps, " "))
             else:
                 tokens = tf.strings.unicode_split(x, "UTF-8")
             found = table.lookup(tokens.values)
@@ -69,7 +78,8 @@ class MeanWordVector(Extractor):
             known = tf.gather(vectors, tf.boolean_mask(found, found >= 0))
             return tf.math.unsorted_segment_mean(known, texts, tf.size(x, tf.int64))
 
-        return Graph(tf.TensorSpec((None,), tf.string, name="x"), function, [table, vectors])
+        spec = tf.TensorSpec((None,), tf.string, name="x")
+        return Graph(spec, function, [*table.resources, vectors])
 
     def _known_rows(self, text: str) -> np.ndarray:
         if self.config.features.tokens == "words":
@@ -80,4 +90,10 @@ class MeanWordVector(Extractor):
         return rows[rows >= 0]
 
     def _tokens(self, text: str) -> list[str]:
-        return _TOKENS[self.config.features.tokens].findall(text.lower())
+        return _pattern(self.config.features.tokens).findall(text.lower())
+
+
+@functools.cache
+def _pattern(unit: str) -> re.Pattern[str]:
+    """To Python, a combining mark such as a vowel sign of Hindi is no part of a word."""
+    return re.compile(rf"\w[\w{characters('M')}{_JOINERS}]*" if unit == "words" else r"\S")

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from pgma_tf import storage
 from pgma_tf.config import Settings, flatten
 from pgma_tf.config.building import as_stored
 from pgma_tf.config.comparing import FREE_KEYS
@@ -40,8 +41,8 @@ def find_runs(folders: Sequence[Path]) -> list[Results]:
 def group(runs: Sequence[Results]) -> Groups:
     """Puts runs together that differ in nothing but their seed.
 
-    A run that repeats a config and seed with another result, as after a change to its code, opens
-    a further group. A mere copy is left out.
+    A run that repeats a config and seed with another result, as on another machine, opens a further
+    group. A mere copy is left out.
     """
     by_seed: dict[tuple[str, int], dict[int, Results]] = {}
     for run in runs:
@@ -107,9 +108,11 @@ def table(groups: Groups) -> Table:
 
 
 def _settings(run: Results) -> Settings:
-    settings = flatten(as_stored(run["config"])) | {"data": run["data"].get("sha256")}
-    if settings["data"]:
-        settings["data"] = min(settings["data"].values())[:8]
+    data = run["data"]
+    settings = flatten(as_stored(run["config"])) | {
+        name: storage.digest(data[field])[:8] if data.get(field) else None
+        for name, field in (("data", "sha256"), ("sources", "sources"))
+    }
     return {key: value for key, value in settings.items() if key not in _IGNORED}
 
 

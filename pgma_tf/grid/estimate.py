@@ -18,22 +18,36 @@ _CLASSES = 10
 _EXAMPLES = 60000
 _SOLVED_WIDTH = 6000  # Of a method that takes no steps.
 _CNN_STEP = 9e9
+_FOR_A_TEXT = 2e9
+_FOR_A_PIXEL = {"resnet50": 1.6e5, "dinov2": 2.3e5, "": 7e4}  # The last is ResNet-18's.
+_PRETRAINED_WIDTH = 512
 _EFFICIENCY = 0.6  # The share of the matmul rate that a step reaches.
 _OVERHEAD_SECONDS = 8
 
 
 def estimate_seconds(configs: Sequence[Config]) -> list[float]:
-    """Returns a time for each run. A CNN is charged to its first run, as if nothing were cached."""
+    """Returns a time for each run. Features are charged to their first run, as if not cached."""
     matrix = np.ones((1024, 1024), np.float32)
     rate = _EFFICIENCY * 2 * 1024**3 / min(timeit.repeat(lambda: matrix @ matrix, number=1))
-    cnns, seconds = set(), []
+    cached, seconds = set(), []
     for config in configs:
-        operations, cnn = training_operations(config), (config.features, config.data)
-        if config.features.kind == "cnn" and not config.features.model and cnn not in cnns:
-            cnns.add(cnn)
-            operations += _CNN_STEP * config.features.steps
+        operations = training_operations(config)
+        key = config.features, config.data.name if config.features.model else config.data
+        if key not in cached:
+            cached.add(key)
+            operations += feature_operations(config.features)
         seconds.append(_OVERHEAD_SECONDS + operations / rate)
     return seconds
+
+
+def feature_operations(features: Config) -> float:
+    """Counts a pretrained model's pass over the examples, or the training of the CNN."""
+    if not features.model:
+        return _CNN_STEP * features.steps if features.kind == "cnn" else 0
+    if "MiniLM" in features.model:
+        return _EXAMPLES * _FOR_A_TEXT
+    each = next((n for name, n in _FOR_A_PIXEL.items() if name in features.model), _FOR_A_PIXEL[""])
+    return _EXAMPLES * each * features.image_size**2
 
 
 def training_operations(config: Config) -> float:
@@ -43,6 +57,7 @@ def training_operations(config: Config) -> float:
 
     read, wae = identity(config), config.wae
     width = _WIDTHS.get(config.features.kind, _OTHER_WIDTH)
+    width = _PRETRAINED_WIDTH if config.features.model else width
     examples = _EXAMPLES * (config.data.num_tasks if config.data.scenario == "shuffled" else 1)
     if "train.batch_size" not in read:
         return examples * _SOLVED_WIDTH**2

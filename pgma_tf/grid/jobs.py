@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from pgma_tf import console, experiment, workers
+from pgma_tf import console, datasets, experiment, workers
 from pgma_tf.config import Config, flatten, freeze
 from pgma_tf.config.building import left_to_preset
 from pgma_tf.errors import UserError
@@ -31,6 +31,7 @@ class Job:
     def __post_init__(self) -> None:
         """Refuses a config that would wait for other workers."""
         cluster.refuse_workers(self.config, "Share many runs among machines with --shard.")
+        datasets.checksums.cache_clear()  # The data may have changed since earlier jobs.
 
     @property
     def is_finished(self) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from pgma_tf import console, experiment
+from pgma_tf import console, experiment, fingerprints
 from pgma_tf.config import Config, apply_overrides, flatten, get_config
 from pgma_tf.config.comparing import changed_keys
 from pgma_tf.config.loading import share_settings
@@ -97,6 +97,8 @@ def _stored(run: Run, workdir: Path) -> list[Results]:
         results = read_results(path)
         first = kept[0] if kept else results
         same_data = results["data"].get("sha256") == first["data"].get("sha256")
+        sources = (each["data"].get("sources", {}) for each in (first, results))
+        same_data = same_data and not fingerprints.changed(*sources)
         if same_data and _departures(run, results) == _departures(run, first):
             kept.append(results)
         else:

@@ -16,6 +16,7 @@ from pgma_tf.methods.pgma import PGMA
 from pgma_tf.methods.replay import with_replayed
 from pgma_tf.models.common import trained_variables
 from pgma_tf.training.adam import Adam
+from pgma_tf.training.chunks import traced
 from pgma_tf.training.method import InputSpec, Losses, Method, Rows, Step, TaskData
 from pgma_tf.training.randomness import BATCHES, Noise, stream
 
@@ -90,7 +91,7 @@ class _WAETraining(_Wrapped):
             optimizer.minimize(tape, loss, tf.constant(0.0))
             return loss
 
-        @tf.function(autograph=False)
+        @traced
         def update(x: tf.Tensor, number: tf.Tensor) -> tf.Tensor:
             """Each replica takes the whole batch, and all stop at the same step."""
             each = self.strategy.run(lambda: on_replica(x, Noise(key, number)))

@@ -5,12 +5,13 @@ from collections.abc import Callable, Mapping
 import numpy as np
 import tensorflow as tf
 
+from pgma_tf import console, runtime
 from pgma_tf.config import Config
 from pgma_tf.errors import UserError
 from pgma_tf.models.common import Initializers
 from pgma_tf.models.wae import WAE, conv_wae, dense_wae
 from pgma_tf.training import replicas
-from pgma_tf.training.chunks import CHUNK, in_parallel
+from pgma_tf.training.chunks import CHUNK, in_parallel, traced
 from pgma_tf.training.method import InputSpec, Losses, Rows, Step, TaskData
 from pgma_tf.training.randomness import stream
 
@@ -36,7 +37,11 @@ def build_wae(config: Config, inputs: InputSpec, init: Initializers) -> WAE:
         )
     image = (*inputs.shape, 1)[:3]
     model = conv_wae(image, wae.hidden, wae.kernel_size, wae.latent_size, init, wae.batch_norm)
-    model.encoder.trains_with_winograd = model.decoder.trains_with_winograd = wae.winograd
+    has_tf32 = bool(runtime.gpus()) and tf.config.experimental.tensor_float_32_execution_enabled()
+    if wae.winograd and has_tf32:
+        console.say("This GPU's TF32 is too coarse for config.wae.winograd, which is left off.")
+    for part in (model.encoder, model.decoder):
+        part.trains_with_winograd = wae.winograd and not has_tf32
     return model
 
 
@@ -72,7 +77,7 @@ def draw_batch(config: Config, bank: Rows, step: Step) -> Rows:
 def compiled(function: Callable[..., Rows], *widths: int) -> Callable[..., Rows]:
     """Compiles a function of matrices that have these widths, and any number of rows."""
     signature = [tf.TensorSpec((None, width)) for width in widths]
-    return tf.function(function, input_signature=signature, autograph=False)
+    return traced(function, *signature)
 
 
 def with_replayed(real: tf.Tensor, old: Rows, name: str) -> tf.Tensor:

@@ -49,6 +49,6 @@ class SolverMethod(Method):
         """Returns the terms, with their weights, that hold the solver near an earlier one."""
         return {}
 
-    def dropout_fallback(self) -> list[tf.Tensor] | None:
-        """Returns the kernels that dropped units use in place of zeros, if any."""
+    def dropout_fallback(self) -> list[tuple[tf.Tensor, tf.Tensor]] | None:
+        """Returns the weights with which dropped units compute, if any."""
         return None

@@ -81,7 +81,7 @@ class Solver(Rebuildable):
         x: tf.Tensor | tuple[tf.Tensor, dict[str, tf.Tensor]],
         generated: dict[str, tf.Tensor] | None = None,
         dropout: Dropout | None = None,
-        fallback: Sequence[tf.Tensor] | None = None,
+        fallback: Sequence[tuple[tf.Tensor, tf.Tensor]] | None = None,
     ) -> list[tf.Tensor]:
         """Returns each layer's output before its ReLU. The last one is the logits.
 
@@ -90,17 +90,20 @@ class Solver(Rebuildable):
             generated: The hypernetwork's output for the same examples. Without it, the shared
                 weights work alone.
             dropout: Applied to the hidden layers, in training.
-            fallback: One kernel a layer, which dropped units use in place of zeros. Dropout
-                then acts only on the change from these kernels.
+            fallback: A kernel and a bias for each hidden layer. A dropped unit then puts out what
+                it would with those, so that dropout acts only on the change from them.
         """
         if isinstance(x, tuple | list):
             x, generated = x
         outputs: list[tf.Tensor] = []
         for k, unit in enumerate(self.basic_units):
-            whole = tf.nn.relu(outputs[-1]) if outputs else x
-            kept = dropout(whole) if dropout and outputs else whole
-            output = unit(kept, generated=(generated or {}).get(unit.name))
-            if fallback is not None and kept is not whole:
-                output += tf.matmul(whole - kept, tf.cast(fallback[k], kept.dtype))
+            inputs = tf.nn.relu(outputs[-1]) if outputs else x
+            if dropout and outputs and not fallback:
+                inputs = dropout(inputs)
+            output = unit(inputs, generated=(generated or {}).get(unit.name))
+            if dropout and fallback and k < len(fallback):
+                rows, kernel, bias = (tf.cast(t, output.dtype) for t in (inputs, *fallback[k]))
+                before = rows @ kernel + bias
+                output = before + dropout(output - before)
             outputs.append(output)
         return [tf.cast(output, tf.float32) for output in outputs]

@@ -1,17 +1,18 @@
 """Checks the arrays that a caller hands to the learner."""
 
 import collections
+import unicodedata
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from pgma_tf import console
-from pgma_tf.data.dataset import Columns, Label
+from pgma_tf.data.dataset import Label
 from pgma_tf.errors import UserError
 from pgma_tf.own import limits
 
+MISSING = ("", "nan", "na", "n/a", "<na>", "null", "none", "?", "-", "\u2013", "\u2014", "#n/a")
 _FEW_EXAMPLES = 10
-_LABEL_NAMES = ("label", "target", "class", "y")
 _LARGEST = np.finfo(np.float32).max
 
 
@@ -57,6 +58,7 @@ def _as_texts(array: np.ndarray) -> np.ndarray:
     for row, text in enumerate(texts):
         if not isinstance(text, str):
             raise UserError(f"x[{row}] is {text!r}, among texts. Fill or drop it.")
+        texts[row] = unicodedata.normalize("NFC", text)
     return texts
 
 
@@ -95,10 +97,8 @@ def note_incomplete(count: int) -> None:
         )
 
 
-def check_task(
-    x: np.ndarray, labels: list[Label], columns: Columns | None, is_first: bool = True
-) -> None:
-    """Says what a user should know of a task, and refuses a first one with labels as inputs."""
+def note_task(x: np.ndarray, labels: list[Label]) -> None:
+    """Says what a user should know of a task."""
     note_incomplete(count_incomplete(x))
     counts = collections.Counter(labels)
     if rare := [label for label, count in counts.items() if count < _FEW_EXAMPLES]:
@@ -106,23 +106,6 @@ def check_task(
             f"Under {_FEW_EXAMPLES} examples teach a class poorly, and can be partly recovered "
             f"from the model: {', '.join(map(repr, rare[:10]))}{', ...' * (len(rare) > 10)}."
         )
-    if columns is None or x.ndim != 2 or x.shape[1] != len(columns.names):
-        return
-    categories = dict(columns.categories)
-    if isinstance(labels[0], int):
-        suspects = [k for k in np.flatnonzero(x[0] == labels[0]).tolist() if k not in categories]
-        copies = [k for k in suspects if np.array_equal(x[:, k], labels)]
-    else:
-        positions = {k: {v: i for i, v in enumerate(values)} for k, values in categories.items()}
-        suspects = [k for k, known in positions.items() if counts.keys() <= known.keys()]
-        copies = [
-            k for k in suspects if np.array_equal(x[:, k], [positions[k][str(y)] for y in labels])
-        ]
-    for k in copies:
-        notice = f"Column '{columns.names[k]}' equals the labels"
-        # Any column can match one class by chance, and one of 0 and 1 can match two.
-        is_sure = len(counts) > (1 if k in categories else 2)
-        if is_first and (is_sure or columns.names[k].lower() in _LABEL_NAMES):
-            raise UserError(f"{notice}. Name it as the label's column, or leave it out (--ignore).")
-        if len(counts) > 1:
-            console.say(f"{notice}. If it is a copy of them, leave it out.")
+    for label in counts:
+        if str(label).lower() in MISSING:
+            console.say(f"Note that {label!r} is a class. If such rows have no label, drop them.")

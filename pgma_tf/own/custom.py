@@ -45,13 +45,16 @@ def load_custom(data: Config) -> Dataset:
 
 
 def checksums_on_disk(data: Config) -> dict[str, str] | None:
-    """Returns a checksum of `data.path` that moving it does not change, if it is there."""
+    """Returns checksums of `data.path` that moving it does not change, if it is there."""
     if not data.path or not (path := storage.user_path(data.path)).exists():
         return None
     if path.is_file():
         return {"data": files.sha256(path)}
-    images = sorted(p for p in path.rglob("[!.]*") if p.is_file() and readers.images.is_image(p))
-    return {"data": storage.digest([(p.parent.name, files.sha256(p)) for p in images])}
+    images = sorted(filter(readers.images.is_image, readers.images.files_in(path)))
+    return {
+        "data": storage.digest([(image.parent.name, files.sha256(image)) for image in images]),
+        "folders": storage.digest([image.parent.relative_to(path).parts for image in images]),
+    }
 
 
 def _read_parts(data: Config) -> list[readers.Records]:

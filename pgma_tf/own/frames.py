@@ -1,7 +1,7 @@
 """Turns what Python callers give into inputs and labels. pandas itself is never imported."""
 
 import dataclasses
-import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,43 +14,44 @@ from pgma_tf.own import limits
 from pgma_tf.own.checks import as_inputs, as_labels
 from pgma_tf.own.readers import kinds
 from pgma_tf.own.readers.cells import Encoder, joined_text, spelt
-from pgma_tf.own.readers.sheet import Header, sample_size
+from pgma_tf.own.readers.labels import Twins
+from pgma_tf.own.readers.sheet import Header, listed, sample_size
 
+_IT = "The DataFrame"
 _BLOCK_CELLS = 2**19
 
 
-def inputs_of(
-    x: Any, known: Columns | None, shape: tuple[int, ...] | None, learns: bool = False
-) -> tuple[np.ndarray, Columns | None]:
-    """Returns the checked inputs in an array, a DataFrame or a data set, and a frame's columns.
+def inputs_of(x: Any, known: Columns | None, shape: tuple[int, ...] | None) -> np.ndarray:
+    """Returns the checked inputs in an array, a DataFrame or a data set.
 
-    `known` and `shape` are what the model takes, if it has learned anything.
+    `known` and `shape` are what the model takes.
     """
-    columns = None
     if is_frame(x):
-        x, columns = from_frame(x, known, shape, learns)
+        x, _ = _from_frame(x, known, shape, learns=False)
     elif isinstance(x, tf.data.Dataset):
         x, _ = from_dataset(x, None if shape is None else len(shape))
-    return as_inputs(x), columns
+    return as_inputs(x)
 
 
 def task_of(
     x: Any, y: Any, known: Columns | None, shape: tuple[int, ...] | None, learns: bool = True
 ) -> tuple[np.ndarray, list[Label], Columns | None]:
     """Returns the checked inputs and labels of a task, and a frame's columns."""
-    label = None
+    columns = None
     if is_frame(x):
-        header = list(x.columns)
-        x, y = split_label(x, y if y is not None or not known or known.width else known.label)
-        label = str(y.name) if len(header) > x.shape[1] else None
-    elif isinstance(x, tf.data.Dataset) and y is None:
-        x, y = from_dataset(x)
+        frame, y = _split_label(x, y if y is not None or not known or known.width else known.label)
+        label = str(y.name) if frame.shape[1] < x.shape[1] else None
+        x, columns = _from_frame(frame, known, shape, learns)
+        columns = dataclasses.replace(columns, label=label)
+        if not known and shape is None and len(x):
+            _refuse_twins(frame, columns, as_labels(y, len(x)))
+    elif isinstance(x, tf.data.Dataset):
+        x, y = from_dataset(x) if y is None else (inputs_of(x, None, shape), y)
     if y is None:
         raise UserError("The labels are missing. Call learn(x, y).")
-    inputs, columns = inputs_of(x, known, shape, learns)
-    if not len(inputs):
+    if not len(inputs := as_inputs(x)):
         raise UserError("The task has no examples.")
-    return inputs, as_labels(y, len(inputs)), columns and dataclasses.replace(columns, label=label)
+    return inputs, as_labels(y, len(inputs)), columns
 
 
 def is_frame(x: Any) -> bool:
@@ -58,92 +59,82 @@ def is_frame(x: Any) -> bool:
     return hasattr(x, "columns") and hasattr(x, "iloc")
 
 
-def split_label(frame: Any, y: Any) -> tuple[Any, Any]:
+def _split_label(frame: Any, y: Any) -> tuple[Any, Any]:
     """Takes the label out of the inputs. `y` is the labels, their column's name, or None."""
     if y is None or isinstance(y, str):
-        name = frame.columns[_position(Header(frame.columns), y or "label")]
-        return frame.drop(columns=name), frame[name]
+        y = frame.iloc[:, Header(frame.columns, _IT).find([y or "label"])[0]]
+        return frame.drop(columns=y.name), y
     name = getattr(y, "name", None)
     is_own_column = isinstance(name, str) and name in frame.columns and frame[name].equals(y)
     return (frame.drop(columns=name) if is_own_column else frame), y
 
 
-def from_frame(
-    frame: Any, known: Columns | None, shape: tuple[int, ...] | None = None, learns: bool = True
+def _from_frame(
+    frame: Any, known: Columns | None, shape: tuple[int, ...] | None, learns: bool
 ) -> tuple[np.ndarray, Columns]:
     """Returns a frame's inputs by the rules for a CSV file: the model's columns, or new ones."""
-    names = [str(name) for name in frame.columns]
-    limits.check_size("x", frame.shape)
+    limits.check_size("x", frame.shape, itemsize=8)
     if known and not known.width:
-        header = Header(names)
-        inputs = [_position(header, name) for name in known.names]
-    elif len(set(names)) < len(names):
-        raise UserError("Some of the DataFrame's columns have the same name. Rename them.")
-    else:
-        inputs = list(range(len(names)))
-    categories, is_text = known.categories if known else (), shape == ()
+        frame = frame.iloc[:, Header(frame.columns, _IT).find(known.names)]
+    names = [str(name) for name in frame.columns]
+    if not names or len(set(names)) < len(names):
+        raise UserError("The DataFrame needs columns of inputs, each with a name of its own.")
+    given = [k for k, dtype in enumerate(frame.dtypes) if dtype.name == "category"]
+    inputs, coded = list(range(len(names))), None if shape == () else given
     if shape is None or not known:
-        chosen, categorical = _choose_inputs(frame, names, inputs, shape, bool(known))
-        if not known:
-            inputs, is_text, held = chosen, categorical is None, set(categorical or ())
-            categories = tuple((i, ()) for i, k in enumerate(inputs) if k in held)
-        is_text = is_text or (shape is None and categorical is None)
-    frame = frame.iloc[:, inputs]
-    columns = Columns(tuple(names[k] for k in inputs), categories=categories)
+        samples = _cells(frame.iloc[: sample_size(len(names) + 1)], inputs)
+        inputs, coded = kinds.choose_inputs(names, samples, given, shape, bool(known), _refuse)
+        is_alone = len(names) == 1 and coded == [] and shape is None
+        if is_alone and all(isinstance(value, str) for value in frame.iloc[:9, 0]):
+            coded = None  # Only the frame's type says that "1984" is a text.
+        if unused := [names[k] for k in sorted(samples.keys() - set(inputs))]:
+            console.say(f"Not using column(s) {listed(unused)} of the DataFrame.")
+    frame, is_open = frame.iloc[:, inputs], coded is not None and shape is None
+    columns = known or Columns((), empty=tuple(range(len(inputs) * is_open)))
+    columns = dataclasses.replace(columns, names=tuple(names[k] for k in inputs))
+    if coded is None:
+        rows = zip(frame.index, *_cells(frame, range(len(inputs))).values(), strict=True)
+        return np.array([joined_text(row, place, _fail) for place, *row in rows], object), columns
+    encoder = Encoder(columns, coded, learns, _fail)
+    x = _numbers(frame, encoder)
+    return x, encoder.columns.filled_by(x)
 
-    def fail(place: Any, problem: str) -> UserError:
-        return UserError(f"At index {place} of the DataFrame, {problem}")
 
-    if is_text:
-        rows = zip(_cells(frame), frame.index, strict=True)
-        return np.array([joined_text(row, place, fail) for row, place in rows], object), columns
-    encoder = Encoder(columns, None, learns, fail)
-    return _numbers(frame, encoder), encoder.columns
+def _refuse_twins(frame: Any, columns: Columns, labels: list[Label]) -> None:
+    frame = frame.loc[:, frame.columns.map(str).isin(columns.names)]
+    twins = Twins(range(frame.shape[1]))
+    for rows in (slice(100), slice(100, None)):  # A few rows clear most columns.
+        twins.add(lambda k, rows=rows: frame.iloc[rows, k].tolist(), labels[rows])  # type: ignore[misc]
+    chosen = [k for k, dtype in enumerate(frame.dtypes) if dtype.name == "category"]
+    twins.check(columns.names, columns.label or "label", chosen, _refuse)
 
 
-def _choose_inputs(
-    frame: Any, names: list[str], inputs: list[int], shape: tuple[int, ...] | None, takes_all: bool
-) -> tuple[list[int], list[int] | None]:
-    def refuse(name: str, problem: str) -> UserError:
-        return UserError(f"Column '{name}' {problem}. Leave it out with .drop(columns={name!r}).")
+def _refuse(name: str, problem: str) -> UserError:
+    return UserError(f"Column '{name}' {problem}. Leave it out with .drop(columns={name!r}).")
 
-    if not inputs:
-        raise UserError("The DataFrame needs at least one column of inputs beside the label's.")
-    rows = _cells(frame.iloc[: sample_size(len(names) + 1)])
-    samples, types = {k: [row[k] for row in rows] for k in inputs}, list(frame.dtypes)
-    given = {k: kinds.CATEGORY for k in inputs if types[k].name == "category"}
-    if shape is not None:  # The model was taught from arrays.
-        kept = [k for k in inputs if names[k].lower() not in kinds.ROW_NAMES]
-        return kept if len(inputs) != math.prod(shape) else inputs, [] if shape else None
-    holds_strings = all(isinstance(value, str) for value in frame.iloc[:9, inputs[0]])
-    is_alone = len(inputs) == 1 and not given
-    if is_alone and holds_strings and kinds.kind_of(samples[inputs[0]]) == kinds.NUMBER:
-        return inputs, None  # Only the frame's type says that "1984" is a text.
-    chosen, categorical = kinds.choose_inputs(names, samples, given, refuse, takes_all)
-    if unused := [names[k] for k in sorted(set(inputs).difference(chosen))]:
-        console.say(f"Not using column(s) {', '.join(map(repr, unused[:8]))} of the DataFrame.")
-    return chosen, categorical
+
+def _fail(place: Any, problem: str) -> UserError:
+    return UserError(f"At index {place} of the DataFrame, {problem}")
 
 
 def _numbers(frame: Any, encoder: Encoder) -> np.ndarray:
     """Takes numeric columns as they are, and spells the others for the encoder."""
     categorical = dict(encoder.columns.categories)
     is_plain = [t.kind in "buif" and k not in categorical for k, t in enumerate(frame.dtypes)]
-    plain, others = np.flatnonzero(is_plain), np.flatnonzero(np.logical_not(is_plain))
-    x, size = np.empty(frame.shape, np.float32), _BLOCK_CELLS // max(len(others), 1) + 1
-    with np.errstate(over="ignore"):  # `as_inputs` refuses what has become infinite.
-        x[:, plain] = frame.iloc[:, plain].to_numpy(np.float32, na_value=np.nan)
-    for start in range(0, len(x) * bool(len(others)), size):
-        block = frame.iloc[start : start + size, others]
-        places = {int(k): j for j, k in enumerate(others)}
-        x[start : start + size, others] = encoder.encode(_cells(block), block.index, places)
+    plain, others = np.flatnonzero(is_plain), np.flatnonzero(np.logical_not(is_plain)).tolist()
+    x, size = np.empty(frame.shape), _BLOCK_CELLS // max(len(others), 1) + 1
+    x[:, plain] = frame.iloc[:, plain].to_numpy(np.float64, na_value=np.nan)
+    for start in range(0, len(x) * bool(others), size):
+        block = frame.iloc[start : start + size]
+        x[start : start + size, others] = encoder.encode(_cells(block, others), block.index)
     encoder.finish()
     return x
 
 
-def _cells(frame: Any) -> list[list[str]]:
+def _cells(frame: Any, columns: Sequence[int]) -> dict[int, Sequence[str]]:
+    frame = frame.iloc[:, list(columns)]
     values = np.where(frame.isna().to_numpy(bool), None, frame.astype(object).to_numpy())
-    return [[spelt(value) for value in row] for row in values]
+    return {k: list(map(spelt, column)) for k, column in zip(columns, values.T, strict=True)}
 
 
 def from_dataset(
@@ -180,10 +171,3 @@ def _decoded(array: np.ndarray) -> np.ndarray:
     if array.dtype != object:
         return array
     return np.array([item.decode() for item in array.ravel()], object).reshape(array.shape)
-
-
-def _position(header: Header, name: str) -> int:
-    places = header.places_of(name)
-    if len(places) != 1:
-        raise UserError(f"The DataFrame needs one column named '{name}', and has {len(places)}.")
-    return places[0]

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pgma_tf import console, runtime, storage
+from pgma_tf import console, fingerprints, runtime, storage
 from pgma_tf.config import Config, Settings, apply_overrides, flatten, freeze, get_config, plugins
 from pgma_tf.config.building import from_settings, identity
 from pgma_tf.config.comparing import LENGTH_KEYS, changed_keys, differences
+from pgma_tf.data.dataset import Label
 from pgma_tf.errors import UserError
 from pgma_tf.manifest import MANIFEST, Manifest, require_model_or_nothing
 from pgma_tf.own import readers
@@ -27,7 +28,6 @@ if TYPE_CHECKING:
 # Holds a checkpoint and cached features, which derive from the examples, until the task ends.
 _UNFINISHED = ".unfinished"
 _CHECKPOINT = "checkpoint.json"
-_LOOK_MISSING = ("NA", "N/A", "null", "?")
 _SCORED = 10000  # The most examples on which the new task's accuracy is taken.
 
 
@@ -65,18 +65,16 @@ def teach(
         y = typed_labels(records, known)
         task = storage.digest(records.x, y)
         cache = model / _UNFINISHED
-        if manifest and manifest.last_task == task:
-            _clear(cache, task)  # A kill may have come right after the save.
+        if manifest and _is_last_task(manifest, task, records.x, y):
+            _clear(cache, manifest.last_task)  # A kill may have come right after the save.
             return f"{data} is the last task that {model} learned. Nothing was changed."
         for a, b in lookalikes([*known, *y]):
             console.say(f"Note that {a!r} and {b!r} are two classes.")
-        for label in sorted(set(y).intersection(_LOOK_MISSING)):
-            console.say(f"Note that {label!r} is a class. If such rows have no label, drop them.")
         for _, values in records.columns.categories if records.columns else ():
             for a, b in lookalikes(values):
                 console.say(f"Note that {a!r} and {b!r} are two categories.")
 
-        runtime.start_tensorflow()
+        console.say(runtime.device_notice())
         from pgma_tf.learner import Learner
 
         if manifest:
@@ -93,18 +91,26 @@ def teach(
         every = len(y) // _SCORED + 1
         predicted = learner.classes_[learner.logits(records.x[::every]).argmax(axis=1)]
         _clear(cache)
-    return _report(model, learner, len(known), len(y), np.mean(predicted == y[::every]))
+    return _report(model, learner, known, len(y), np.mean(predicted == y[::every]))
 
 
-def _report(model: Path, learner: "Learner", known: int, examples: int, accuracy: float) -> str:
-    classes = learner.classes_.tolist()
-    new = ", ".join(map(repr, classes[known : known + 20])) + ", ..." * (len(classes) > known + 20)
+def _is_last_task(manifest: Manifest, task: str, x: np.ndarray, y: np.ndarray) -> bool:
+    """Format 1 hashed a table as float32."""
+    return manifest.last_task in (task, x.dtype == np.float64 and storage.digest(np.float32(x), y))
+
+
+def _report(
+    model: Path, learner: "Learner", known: list[Label], examples: int, right: float
+) -> str:
+    classes, old = learner.classes_.tolist(), set(map(str, known))
+    added = [repr(label) for label in classes if str(label) not in old]
+    new = ", ".join(added[:20]) + ", ..." * (len(added) > 20)
     kept = learner.method.keeps()
     return (
         f"Learned task {learner.tasks_learned} from {examples:,} examples. {model} now knows "
-        f"{len(classes)} class{'es' * (len(classes) > 1)}, {len(classes) - known} of them new"
+        f"{len(classes)} class{'es' * (len(classes) > 1)}, {len(added)} of them new"
         f"{': ' * bool(new)}{new}.\nAccuracy on the examples that it was just taught: "
-        f"{accuracy:.2%}. Use the evaluate command for held-out ones."
+        f"{right:.2%}. Use the evaluate command for held-out ones."
     ) + f"\nThe model keeps {kept}." * bool(kept)
 
 
@@ -179,7 +185,9 @@ def _learn_resumably(
     learner: "Learner", records: readers.Records, y: np.ndarray, task: str, path: Path
 ) -> None:
     settings = identity(learner.config) | {"train.checkpoint_seconds": None}
-    key = storage.digest(task, learner.tasks_learned, settings)
+    key = storage.digest(
+        task, learner.tasks_learned, settings, fingerprints.of_sources(learner.config)
+    )
     checkpoint, snapshot = Checkpoint(path, learner.config.train.checkpoint_seconds), None
     if path.exists():
         with contextlib.suppress(UserError, KeyError):  # Without it, the task just starts again.

@@ -27,6 +27,6 @@ def checked_dataset(loader: Any, data: Config) -> Dataset:
             )
         splits[name] = Examples(x, y)
     checksum = storage.digest(*(array for part in splits.values() for array in (part.x, part.y)))
-    origin = {"sha256": {"data": checksum}} | dataset.origin
+    origin = dataset.origin | {"sha256": {"data": checksum}}
     names = tuple(map(str, dataset.class_names))
     return dataclasses.replace(dataset, **splits, class_names=names, origin=origin)  # type: ignore[arg-type]

@@ -38,12 +38,12 @@ def write_predictions(
     """
     if not overwrite:
         ownership.require_replaceable(output, _HEAD, "give --overwrite")
-    classes, count = Manifest.read(model).classes, 0
+    classes, count = sorted(Manifest.read(model).classes), 0
     with storage.atomic_file(output) as file:
         for records, shares in _probabilities(model, data, request, allow):
             columns: dict[str, Iterable[object]] = {
-                "file" if records.places.dtype == object else "row": records.places,
-                **({} if records.ids is None else {"id": records.ids}),
+                **({} if "file" in records.names else {"row": range(count, count + len(shares))}),
+                **records.names,
                 "prediction": np.array(classes, object)[shares.argmax(axis=1)],
                 "confidence": map("{:.4f}".format, shares.max(axis=1)),
             }
@@ -60,7 +60,7 @@ def evaluate(
     model: Path, data: Path, request: readers.Request, allow: Sequence[str] = ()
 ) -> Confusion:
     """Returns how the model does on each label of a file. One that it never learned is wrong."""
-    classes = Manifest.read(model).classes
+    classes = sorted(Manifest.read(model).classes)
     pairs: collections.Counter[tuple[checks.Label, int]] = collections.Counter()
     for records, shares in _probabilities(model, data, request, allow):
         pairs.update(zip(records.y, shares.argmax(axis=1).tolist(), strict=True))

@@ -1,17 +1,17 @@
 """A table's numbers and categories as features."""
 
-import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import numpy as np
 import tensorflow as tf
 
 from pgma_tf.features.base import Graph, Numbers
 from pgma_tf.own import limits
-from pgma_tf.storage import Arrays
+from pgma_tf.storage import Arrays, under_prefix
 from pgma_tf.training.randomness import stream
 
 _LINEAR_RANGE = 3.0  # In standard deviations.
+_ROUNDING = 1e-14
 _MANY_COLUMNS = 64
 _BAND_SIZES = (1e-1, 1e-2, 1e-3, 1e-4)  # In units of a constant column.
 _SPARE = (8, 32)  # The fewest and most values that a column keeps for later categories.
@@ -24,38 +24,44 @@ class TableFeatures(Numbers):
     Far-out values grow only logarithmically, since later classes may lie far from the first. A
     column that was constant has shown no scale. So its values are squashed twice, and it gets
     further features, each of which responds to changes of one smaller size alone. A missing number
-    counts as the first task's mean, and a missing category as none. A column of numbers that was
-    empty has an infinite unit, until a task fills it.
+    counts as the first task's mean, and a missing category as none. A column that was empty has an
+    infinite unit and directions of zero, until a task fills it with numbers or with categories.
     """
 
     def fit(self, x: np.ndarray, y: np.ndarray) -> Arrays:
         """Returns each number's mean and unit, and each category's features."""
-        rows, categorical = x.reshape(len(x), -1), self.config.features.categorical
+        rows, categorical = self.flat(x), self.config.features.categorical
         numeric = np.setdiff1d(np.arange(rows.shape[1]), categorical)
 
         def blocks() -> Iterator[np.ndarray]:
             for block in np.array_split(rows, rows.size // 2**22 + 1):
-                yield block[:, numeric].astype(np.float32).astype(np.float64)
+                yield block[:, numeric].astype(np.float64)
 
         count = np.maximum(sum((~np.isnan(block)).sum(axis=0) for block in blocks()), 1)
         mean = sum(np.nansum(block, axis=0) for block in blocks()) / count
         variance = sum(np.nansum(np.square(block - mean), axis=0) for block in blocks()) / count
-        high, low = (f.reduce(rows, axis=0)[numeric].astype(np.float32) for f in (np.fmax, np.fmin))
-        is_constant = ~(high > low)
+        high, low = (f.reduce(rows, axis=0)[numeric].astype(np.float64) for f in (np.fmax, np.fmin))
+        is_constant = ~(high - low > _ROUNDING * np.abs(high))
         unit = np.where(is_constant, np.abs(mean) + (mean == 0), _LINEAR_RANGE * np.sqrt(variance))
-        if _share_a_unit((high.astype(np.float64) - low)[~is_constant]):
+        if _share_a_unit((high - low)[~is_constant]):
             unit = np.full_like(unit, _LINEAR_RANGE * np.sqrt(variance[~is_constant].mean()))
         unit[np.isnan(high)], is_constant[np.isnan(high)] = np.inf, False
         arrays = {"numeric": numeric, "mean": mean, "unit": unit, "is_constant": is_constant}
-        return arrays | {f"categories/{k}": _directions(rows[:, k], k) for k in categorical}
+        for k in (*categorical, *numeric[np.isnan(high)]):
+            arrays[f"categories/{k}"] = _directions(rows[:, k], int(k)) * (k in categorical)
+        return arrays
 
-    def extend(self, x: np.ndarray) -> Arrays:
-        """Takes the mean and unit of each column that was empty until now, and so gave zeros."""
-        if not (is_open := np.isinf(self._unit)).any():
+    def extend(self, x: np.ndarray, categorical: Collection[int]) -> Arrays:
+        """Settles each column that was empty until now, and so gave zeros."""
+        if not (is_empty := np.isinf(self._unit)).any():
             return {}
-        found = self.fit(x, x)
-        mean = np.where(is_open, found["mean"], self._mean)
-        return {"mean": mean, "unit": np.where(is_open, found["unit"], self._unit)}
+        is_coded, found = np.isin(self._numeric, list(categorical)), self.fit(x, x)
+        arrays = {
+            name: np.where(is_empty & ~is_coded, found[name], old)
+            for name, old in (("mean", self._mean), ("unit", self._unit))
+        }
+        coded = self._numeric[is_coded].tolist()
+        return arrays | {f"categories/{k}": _directions(np.zeros(0), k) for k in coded}
 
     def restore(self, arrays: Arrays) -> None:
         """Keeps the statistics."""
@@ -63,20 +69,18 @@ class TableFeatures(Numbers):
         self._is_constant = arrays["is_constant"]
         few = self._is_constant.sum() <= _MANY_COLUMNS
         self._banded = np.flatnonzero(self._is_constant & few)
-        others = np.setdiff1d(np.arange(math.prod(self.example_shape)), self._numeric)
-        self._categories = {int(k): arrays[f"categories/{k}"] for k in others}
+        tables = under_prefix("categories", arrays)
+        self._categories = {k: tables[str(k)] for k in sorted(map(int, tables))}
 
     def transform(self, x: np.ndarray) -> np.ndarray:
         """Returns the numbers, and then each column of categories."""
-        return self.graph().function(x.astype(np.float32)).numpy()
+        return self.graph().function(x.astype(np.float64)).numpy()
 
     def graph(self) -> Graph:
         """Returns that map, which the export shares."""
-        flat = super().graph().function
 
-        def function(x: tf.Tensor) -> tf.Tensor:
-            rows = flat(x)
-            numbers = tf.cast(tf.gather(rows, self._numeric, axis=1), tf.float64)
+        def function(rows: tf.Tensor) -> tf.Tensor:
+            numbers = tf.gather(rows, self._numeric, axis=1)
             numbers = tf.where(tf.math.is_nan(numbers), self._mean, numbers)
             scaled = (numbers - self._mean) / self._unit
             numbers = tf.where(self._is_constant, tf.asinh(tf.asinh(scaled)), tf.asinh(scaled))
@@ -88,7 +92,7 @@ class TableFeatures(Numbers):
                 parts.append(tf.gather(table, tf.cast(places, tf.int32)))
             return tf.concat(parts, axis=1)
 
-        return self.on_numbers(function)
+        return self.on_rows(function)
 
 
 def _bands(scaled: tf.Tensor) -> list[tf.Tensor]:

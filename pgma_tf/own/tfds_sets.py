@@ -3,7 +3,6 @@
 import contextlib
 import io
 
-import numpy as np
 import tensorflow as tf
 import tensorflow_datasets as tfds
 
@@ -89,7 +88,7 @@ def _read(builder: tfds.core.DatasetBuilder, split: str) -> Records:
     limits.check_size(builder.name, shape, spec.dtype.size)
     x, y = from_dataset(examples)
     assert y is not None
-    return Records(x, y.astype(object), np.arange(len(x)))
+    return Records(x, y.astype(object))
 
 
 def _stretched(image: tf.Tensor) -> tf.Tensor:

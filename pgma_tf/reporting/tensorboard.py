@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 from matplotlib.backends.backend_agg import FigureCanvasAgg
+from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.plugins import projector
 from tensorboard.plugins.hparams import api as hp
 
@@ -15,7 +16,7 @@ from pgma_tf.methods.baselines.gr import GenerativeReplay
 from pgma_tf.methods.pgma import PGMA
 from pgma_tf.reporting import diagnostics, figures, metrics, pictures
 from pgma_tf.reporting.results import SPLITS, Results, method_name
-from pgma_tf.storage import write_text
+from pgma_tf.storage import digest, write_text
 from pgma_tf.training.chunks import in_chunks
 from pgma_tf.training.method import Method
 from pgma_tf.training.randomness import stream
@@ -30,10 +31,17 @@ _IN_HISTOGRAM = 64
 class Board:
     """Writes one run's events. Nothing here changes the model or its random streams."""
 
-    def __init__(self, folder: Path) -> None:
-        """Opens a new event file in `folder`."""
+    def __init__(self, folder: Path, step: int = 0) -> None:
+        """Opens a new event file, which voids what an earlier process logged after `step`."""
         self._folder = folder
         self._writer = tf.summary.create_file_writer(str(folder), flush_millis=5000)
+        start = Event(step=step + 1, session_log=SessionLog(status=SessionLog.START))
+        for _ in range(2):  # TensorBoard passes over the first start that it meets.
+            tf.raw_ops.ImportEvent(writer=self._writer._resource, event=start.SerializeToString())
+
+    def flush(self) -> None:
+        """Writes what is logged so far, so that a checkpoint is never ahead of it."""
+        self._writer.flush()
 
     def losses(self, step: int, losses: Mapping[str, float]) -> None:
         """Logs each loss term."""
@@ -136,7 +144,8 @@ class Board:
             columns = [hp.HParam(key) for key in settings]
             hp.hparams_config(columns, [hp.Metric(name) for name in final])
             # Runs with one name would share a row, and many folders are called seed0.
-            hp.hparams(settings, trial_id="/".join(self._folder.resolve().parts[-3:-1]))
+            parts = self._folder.resolve().parts
+            hp.hparams(settings, trial_id=f"{'/'.join(parts[-3:-1])} {digest(parts)[:6]}")
         self._scalars(results["curves"]["steps"][-1], final)
         self._writer.close()
 

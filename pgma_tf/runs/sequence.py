@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pgma_tf import console, storage
+from pgma_tf import console, fingerprints, runtime, storage
 from pgma_tf.config import Config, flatten, plugins
 from pgma_tf.config.comparing import FREE_KEYS
 from pgma_tf.data.dataset import Dataset, Examples
@@ -41,6 +41,8 @@ class TaskSequence:
         cache = storage.cache_dir() / "features"
         settings = {key: value for key, value in flatten(config).items() if key not in FREE_KEYS}
         check_workers_agree(config, settings, dataset.origin, workdir.has_model)
+        if not lean:
+            console.say(runtime.device_notice())
         if workdir.has_model:
             named = plugins.modules_of(config[key] for key in plugins.CLASS_KEYS)
             self._learner = Learner.load(workdir.model, cache, config.train.distribute, allow=named)
@@ -49,7 +51,8 @@ class TaskSequence:
             self._learner.fit_features(tasks[0].train.x, tasks[0].train.y)
         features = self._learner.features
         assert features is not None
-        data = dataset.origin | {"features": features.fingerprint}
+        sources = fingerprints.of_sources(config)
+        data = dataset.origin | {"features": features.fingerprint, "sources": sources}
         if features.extractor.is_stand_in:
             data["same_as_paper"] = False
         self._history, self._snapshot = workdir.load_checkpoint(data, self._learner.tasks_learned)
@@ -57,7 +60,8 @@ class TaskSequence:
         check_workers_agree(config, data, len(self._history.stages), step)
         self._started = started - self._history.seconds
         self._extracted: tuple[Features | None, dict[str, list[Examples]]] = None, {}
-        self._board = None if lean or not workdir.is_writer else Board(workdir.tensorboard)
+        done = self._steps_before() + (step or 0) or len(self._history.stages)
+        self._board = None if lean or not workdir.is_writer else Board(workdir.tensorboard, done)
         self._method_class = plugins.class_for("method", config.method)
 
     def run(self) -> dict[str, Any]:
@@ -150,6 +154,8 @@ class TaskSequence:
             self._board.accuracies(step or self._stage.stop, rows)  # Some methods take no steps.
 
     def _checkpoint(self, snapshot: Snapshot | None) -> None:
+        if self._board:
+            self._board.flush()
         self._history.seconds = time.perf_counter() - self._started
         self._workdir.save_checkpoint(self._history, snapshot)
 

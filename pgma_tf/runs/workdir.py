@@ -6,11 +6,10 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
-from pgma_tf import console, storage
+from pgma_tf import console, datasets, fingerprints, storage
 from pgma_tf.config import Config, flatten, freeze, plugins
 from pgma_tf.config.building import as_stored, portable
 from pgma_tf.config.comparing import changed_keys, differences
-from pgma_tf.datasets import checksums_on_disk
 from pgma_tf.errors import UserError
 from pgma_tf.manifest import MANIFEST
 from pgma_tf.reporting.results import read_results
@@ -75,21 +74,22 @@ class Workdir:
         return freeze({key: kept[key] for key in kept.keys() & plugins.schema_for(kept).keys()})
 
     def check(self, config: Config, ignoring: Collection[str] = ()) -> None:
-        """Refuses a folder that holds work done with another config or on other files."""
-        stored, checksums = self.stored()
+        """Refuses a folder that holds work done with another config, other data or other code."""
+        stored, data = self.stored()
         if stored is None:
             return
         if keys := [key for key in changed_keys(stored, config) if key not in ignoring]:
             raise self._other_config(keys, stored, config)
-        if checksums and checksums_on_disk(config.data) not in (None, checksums):
-            raise self._other_data()
+        if data:
+            checksums = datasets.checksums(config.data) if "sha256" in data else None
+            self._require_same(data, checksums, fingerprints.of_sources(config))
 
-    def stored(self) -> tuple[dict[str, Any] | None, dict[str, str] | None]:
-        """Returns the config of the work in the folder and, once it is finished, its checksums."""
+    def stored(self) -> tuple[dict[str, Any] | None, dict[str, Any] | None]:
+        """Returns the config of the work in the folder and, once it is finished, its `data`."""
         self._require_ours()
         if self.results.exists():
             results = read_results(self.results)
-            return results["config"], results["data"].get("sha256")
+            return results["config"], results["data"]
         if self._config.exists() and (self.checkpoint.path.exists() or self.has_model):
             stored = storage.read_json(self._config)
             del stored["format_version"]
@@ -115,8 +115,17 @@ class Workdir:
         lines = differences(keys, flatten(as_stored(stored)), flatten(config))
         return UserError(f"{self.path} holds a run with another config:{lines}\n{_WAYS_OUT}")
 
-    def _other_data(self) -> UserError:
-        return UserError(f"{self.path} holds a run on another copy of the data.\n{_WAYS_OUT}")
+    def _require_same(
+        self, stored: dict[str, Any], checksums: dict[str, str] | None, sources: dict[str, str]
+    ) -> None:
+        """Compares by content, so files may be moved or renamed."""
+        if checksums and not stored.get("sha256", {}).items() <= checksums.items():
+            raise UserError(f"{self.path} holds a run on another copy of the data.\n{_WAYS_OUT}")
+        if keys := fingerprints.changed(stored.get("sources", {}), sources):
+            raise UserError(
+                f"{self.path} holds a run from before a change to the code or file that "
+                f"config.{keys[0]} names.\n{_WAYS_OUT}"
+            )
 
     @contextlib.contextmanager
     def claim(self, config: Config) -> Iterator[None]:
@@ -137,12 +146,13 @@ class Workdir:
         if not tasks_learned and not self.checkpoint.path.exists():
             return History(data), None
         content, snapshot = self.checkpoint.load()
-        # A user's file may be renamed, and a saved model brings its own features.
-        if content["data"] | {name: data[name] for name in ("copy", "features")} != data:
-            raise self._other_data()
-        if not tasks_learned and content["data"].get("features") != data["features"]:
-            console.say("The features have changed since this run began, so task 1 starts again.")
+        stored, sources = content["data"], data["sources"]
+        is_changed = fingerprints.changed(stored.get("sources", {}), sources)
+        self._require_same(stored, data.get("sha256"), sources if tasks_learned else {})
+        if not tasks_learned and (is_changed or stored.get("features") != data["features"]):
+            console.say("The features or the code have changed, so task 1 starts again.")
             return History(data), None
+        data = data | {"sources": stored.get("sources", {}) | sources}  # A file may have gone.
         is_mid_task = snapshot is not None and len(content["stages"]) == tasks_learned
         points = [p for p in content["points"] if p["stage"] < tasks_learned + is_mid_task]
         history = History(data, content["stages"][:tasks_learned], points, content["seconds"])

@@ -180,10 +180,10 @@ def read_cached(path: Path) -> Arrays | None:
         return None
 
 
-def write_bundle(manifest: Path, content: Mapping[str, Any], arrays: Arrays) -> None:
+def write_bundle(manifest: Path, content: Mapping[str, Any], arrays: Arrays) -> str:
     """Writes a JSON file and its arrays so that a reader finds the old pair or the new one.
 
-    The arrays get a fresh name, and the JSON file that names them is replaced last.
+    The arrays get a fresh name, which is returned. The JSON file that names them is replaced last.
     """
     ownership.require_replaceable(manifest, ownership.JSON)
     old = _arrays_of(manifest)
@@ -195,6 +195,7 @@ def write_bundle(manifest: Path, content: Mapping[str, Any], arrays: Arrays) -> 
         new.unlink(missing_ok=True)
         raise
     _remove_arrays(manifest, old, but=new)
+    return new.name
 
 
 def remove_bundle(manifest: Path) -> None:
@@ -273,4 +274,6 @@ def digest(*parts: Any) -> str:
 
 def damaged(path: Path, error: Exception) -> UserError:
     """Returns the error for a stored file that cannot be used."""
+    if isinstance(error, PermissionError):
+        return UserError(f"{path} cannot be read. Give yourself permission to read it.")
     return UserError(f"{path} is missing or damaged ({error}). Restore it from a copy.")

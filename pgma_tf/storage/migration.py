@@ -101,6 +101,8 @@ def _upgrade_config(config: dict[str, Any]) -> None:
         section, name = key.split(".")
         if (value := config[section].pop(name)) != built_in and counted:
             config["retired"].append(f"{key}={value}")
+    if config["method"] == "imm" and config["imm"]["drop_transfer"]:
+        config["retired"].append("imm.drop_transfer=inputs")
     if features["kind"] == "columns":
         features["kind"] = "table"
         config["retired"].append("features.kind=columns")

@@ -1,5 +1,6 @@
 """Passes over many rows outside training, in bounded memory."""
 
+import functools
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
@@ -29,3 +30,13 @@ def in_parallel(function: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
     first = function(items[0])  # It may trace or build something that the others use.
     with ThreadPoolExecutor(min(runtime.own_cores(), _MOST_AT_ONCE)) as pool:
         return [first, *pool.map(function, items[1:])]
+
+
+def traced(function: Callable[..., Any], *signature: tf.TensorSpec) -> Any:
+    """Returns a `tf.function` of one model's method.
+
+    TensorFlow counts traces by the code that they come from, and would warn of retracing after a
+    few models. A `partial` is counted by itself.
+    """
+    own = functools.partial(function)
+    return tf.function(own, input_signature=signature or None, autograph=False)

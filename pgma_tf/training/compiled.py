@@ -10,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from pgma_tf.training import precision
+from pgma_tf.training.chunks import traced
 from pgma_tf.training.method import Losses, Method, Rows, TaskData
 from pgma_tf.training.randomness import HOST
 
@@ -22,7 +23,7 @@ class CompiledSteps:
     def __init__(self, method: Method, step: Callable[..., Losses]) -> None:
         """Takes `TaskLoop.step`. Compilation waits for the first call."""
         self._method, self._step = method, step
-        self._compiled = tf.function(self._steps, autograph=False)
+        self._compiled = traced(self._steps)
 
     def __call__(
         self, task: TaskData, bank: Rows, key: np.int64, batches: np.ndarray, first: int, stop: int

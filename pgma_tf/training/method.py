@@ -17,7 +17,7 @@ from pgma_tf.errors import UserError
 from pgma_tf.models.common import Initializers, count_parameters, named_variables, trained_variables
 from pgma_tf.storage import Arrays, with_prefix
 from pgma_tf.training.adam import Adam
-from pgma_tf.training.chunks import in_chunks
+from pgma_tf.training.chunks import in_chunks, traced
 from pgma_tf.training.randomness import Noise, stream
 from pgma_tf.training.warping import warp
 
@@ -186,7 +186,7 @@ class Method(abc.ABC):
     @functools.cached_property
     def _compiled_logits(self) -> Callable[[tf.Tensor], tf.Tensor]:
         signature = [tf.TensorSpec((None, self.inputs.width), tf.float32)]
-        return tf.function(self.logits, input_signature=signature, autograph=False)
+        return traced(self.logits, *signature)
 
 
 def _cannot_grow(what: str) -> UserError:

@@ -7,13 +7,17 @@ import subprocess
 import sys
 import threading
 import time
+import zipfile
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
+import psutil
 import pytest
 from helpers import ROOT
 
 from pgma_tf import UserError, console
-from pgma_tf.data import transfer
+from pgma_tf.data import files, transfer
 from pgma_tf.data.download import Download, fetch_first
 
 CONTENT = np.random.default_rng(0).bytes(100 * 2**14)
@@ -33,6 +37,11 @@ class Handler(http.server.BaseHTTPRequestHandler):
         asked = int(self.headers.get("Range", "bytes=0-")[6:-1])
         self.server.starts.append(asked)
         time.sleep(self.server.delay)
+        self.server.paths.append(self.path)
+        if "wait" in how:
+            self.send_response(429)
+            self.send_header("Retry-After", how["wait"])
+            return self.end_headers()
         if "status" in how or asked >= len(CONTENT):
             return self.send_error(how.get("status", 416))
         start = 0 if how.get("ignores_range") else asked
@@ -55,7 +64,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
 def host(monkeypatch):
     monkeypatch.setattr(transfer, "_PAUSES", (0, 0))
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.script, server.starts, server.delay = [], [], 0
+        server.script, server.starts, server.paths, server.delay = [], [], [], 0
         server.stalled, server.done = threading.Event(), threading.Event()
         server.download = Download(f"http://127.0.0.1:{server.server_port}/file", SHA256)
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
@@ -80,6 +89,37 @@ def test_a_transfer_cut_at_nine_tenths_resumes_from_there(host, tmp_path, capsys
 def test_retries_last_as_long_as_they_get_further(host, tmp_path):
     host.script = [how for k in range(1, 9) for how in ({"stop": k * 2**16}, {"status": 503})]
     assert fetched(host, tmp_path) == CONTENT
+
+
+def test_retry_after_is_obeyed_unless_it_is_very_long(host, tmp_path, monkeypatch):
+    pauses = []
+    monkeypatch.setattr(transfer, "time", SimpleNamespace(sleep=pauses.append))
+    host.script = [{"wait": "3600"}, {"wait": "55"}, {"wait": "soon"}]
+    with pytest.raises(UserError, match="asks to wait 60 minutes"):
+        fetched(host, tmp_path)
+    assert fetched(host, tmp_path) == CONTENT and pauses == [55, 0]
+
+
+def test_a_mirror_in_hf_endpoint_is_used(host, tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{host.server_port}/mirror/")
+    host.download = Download("https://huggingface.co/some/model/file", SHA256)
+    assert fetched(host, tmp_path) == CONTENT and host.paths == ["/mirror/some/model/file"]
+
+
+def test_an_archive_is_closed_before_it_is_removed(server, tmp_path, monkeypatch):
+    """Windows refuses to remove an open file."""
+    with zipfile.ZipFile(server[0] / "a.zip", "w") as archive:
+        archive.writestr("member", "content")
+    unlink, still_open = Path.unlink, []
+
+    def watched(path, **options):
+        still_open.extend(f for f in psutil.Process().open_files() if f.path == str(path))
+        unlink(path, **options)
+
+    monkeypatch.setattr(Path, "unlink", watched)
+    download = Download(f"{server[1]}/a.zip", files.sha256(server[0] / "a.zip"), ("member",))
+    fetch_first([([download], tmp_path / "out")], "")
+    assert (tmp_path / "out/member").read_text() == "content" and not still_open
 
 
 def test_a_server_without_ranges_starts_afresh(host, tmp_path):

@@ -125,9 +125,9 @@ def test_imm_drop_transfer_drops_the_change_alone():
     method.end_task(task(0, [0, 1]))
     new, x, mask = move(method, 1), blobs([2], rows=3)[0], np.array([2, 0, 2, 0], np.float32)
     logits = method.solver(x, dropout=lambda h: h * mask, fallback=method.dropout_fallback())[-1]
-    h = np.maximum(x @ new["solver/layer_0/kernel"] + new["solver/layer_0/bias"], 0)
-    kernel = old[KERNEL] + mask[:, None] * (new[KERNEL] - old[KERNEL])
-    assert_allclose(logits, h @ kernel + new["solver/layer_1/bias"], atol=1e-5)
+    before, now = (x @ w["solver/layer_0/kernel"] + w["solver/layer_0/bias"] for w in (old, new))
+    h = np.maximum(before + mask * (now - before), 0)  # The mask is on the layer's outputs.
+    assert_allclose(logits, h @ new[KERNEL] + new["solver/layer_1/bias"], atol=1e-5)
 
 
 def test_lda_task_by_task_equals_lda_on_all_data(monkeypatch):

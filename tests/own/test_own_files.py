@@ -41,11 +41,11 @@ def test_images_as_people_save_them(folder):
     grey = np.dstack([GREY] * 3)
     assert_array_equal(records.x, [RGB, RGB, RGB, RGB, grey, grey, np.full_like(RGB, 255)])
     assert records.y.tolist() == ["007", *["cat"] * 6]
-    assert records.places[1] == "cat/a.png"
+    assert records.names["file"][1] == "cat/a.png"
 
 
 def test_the_shape_is_the_models_or_follows_the_images(folder):
-    assert readers.read(folder, Request(known_shape=(4, 4))).x.shape == (2, 4, 4)
+    assert readers.read(folder, Request(False, known_shape=(4, 4))).x.shape == (2, 4, 4)
     for path in folder.rglob("*.png"):
         Image.fromarray(GREY).convert("RGB").resize((896, 448)).save(path)
     assert readers.read(folder, Request()).x.shape == (2, 112, 224, 1)
@@ -119,7 +119,7 @@ def test_a_streamed_npz_has_the_rows_of_a_whole_one(tmp_path, monkeypatch, save,
     assert len(blocks) == (3 if order == "C" else 1)
     joined = readers.Records.join(blocks)
     assert_array_equal(joined.x, x)
-    assert list(joined.y) == list("abcdefghij") and list(joined.places) == list(range(10))
+    assert list(joined.y) == list("abcdefghij")
 
 
 def test_a_fault_in_a_later_block_is_named_by_its_row(tmp_path, monkeypatch):

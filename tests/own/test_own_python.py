@@ -32,7 +32,7 @@ def test_a_frames_columns_are_matched_by_name(tmp_path):
     learner = Learner.load(tmp_path)
     assert_array_equal(learner.predict(FRAME.iloc[:, ::-1].rename(columns=str.upper)), FRAME.kind)
     assert_array_equal(learner.predict(X), FRAME.kind)
-    with pytest.raises(UserError, match="one column named 'c'"):
+    with pytest.raises(UserError, match="no column 'c'"):
         learner.predict(FRAME.drop(columns="c"))
     assert learner.predict(FRAME.assign(b=FRAME.b.mask(FRAME.index == 4)))[4] == "007"
     assert Learner(tiny(method="lda")).learn(FRAME, FRAME.kind).columns == learner.columns
@@ -44,7 +44,7 @@ def test_a_frame_follows_the_rules_for_a_csv_file(capsys):
         FRAME.assign(kind=Y),
         FRAME.assign(kind=Y)[:60].rename(columns={"kind": "y"}),
     ):
-        with pytest.raises(UserError, match=f"'{frame.columns[-1]}' equals the labels"):
+        with pytest.raises(UserError, match=f"'{frame.columns[-1]}' repeats the labels"):
             Learner().learn(frame, frame.iloc[:, -1].to_numpy())
     with pytest.raises(UserError, match=r"'day' holds dates.*drop\(columns='day'\)"):
         Learner().learn(FRAME.assign(day=pd.Timestamp("2026-01-31")), "kind")
@@ -56,7 +56,7 @@ def test_a_frame_follows_the_rules_for_a_csv_file(capsys):
     assert columns.categories == ((6, ("0", "5", "10")),)
     assert_array_equal(x[:, 6:], np.transpose([Y, Y == 1]))
     for name in ("text", "title"):
-        assert frames.inputs_of(pd.DataFrame({name: ["1984"]}), None, None)[0].tolist() == ["1984"]
+        assert frames.inputs_of(pd.DataFrame({name: ["1984"]}), None, None).tolist() == ["1984"]
 
 
 def test_whole_floats_and_booleans_are_int_labels():
@@ -81,7 +81,7 @@ def test_a_tables_features_by_hand():
     first = pd.DataFrame({"n": [0, 2, None], "same": 5, "c": ["a", "b", "a"], "label": [0, 1, 0]})
     learner = Learner(custom(method="lda")).learn(first)
     later = pd.DataFrame({"n": [4, None], "same": [10, 5], "c": ["new", "b"], "label": 2})
-    x = frames.inputs_of(later, learner.learn(later).columns, (3,))[0]
+    x = frames.inputs_of(later, learner.learn(later).columns, (3,))
     expected = np.zeros((2, 16))
     expected[0, 2:6] = 0.1 / 1.01, 0.01 / 1.0001, 1e-3, 1e-4  # What "same" has for small changes.
     expected[0, [0, 1, 8]] = np.arcsinh(1), np.arcsinh(np.arcsinh(1)), 0.5
@@ -175,7 +175,7 @@ def test_each_extractor_exports(tmp_path, kind):
     learner = Learner(tiny(method="lda", lda__shrinkage=1.0, **settings)).learn(x, [9, 3, 9, -1])
     learner.export(tmp_path / "out")
     served = tf.saved_model.load(str(tmp_path / "out")).signatures["serving_default"]
-    out = served(x=tf.constant(x if x.dtype == object else x.astype(np.float32)))
+    out = served(x=tf.constant(x, {"numbers": tf.float64}.get(kind, served.inputs[0].dtype)))
     assert_array_equal(out["prediction"], learner.predict(x))
     assert_allclose(out["probabilities"], learner.predict_proba(x), atol=1e-4)
 

@@ -18,7 +18,7 @@ from pgma_tf.own.readers import Request
 from pgma_tf.own.readers.labels import lookalikes, typed_labels
 
 CLEAN = "größe,mass,label\n1.5,1200,007\n-2.25,3e-4,café crème\n0.5,7,007\n"
-X = np.array([[1.5, 1200], [-2.25, 3e-4], [0.5, 7]], np.float32)
+X = np.array([[1.5, 1200], [-2.25, 3e-4], [0.5, 7]])
 Y = ["007", "café crème", "007"]
 KNOWN = {"known_columns": Columns(("größe", "mass"), "label"), "known_shape": (2,)}
 
@@ -86,7 +86,7 @@ def test_columns_are_matched_by_name(read):
         ("a,b,label\n1,2,x\n1,2,3,x\n", "row 3: it has 4 cells, not 3"),
         ("a,b,label\n1,2,\n", "row 2: the label is empty"),
         ("a,b,label\n1,2,x\na,b,label\n", "row 3: it repeats the header"),
-        ("a;label\n1,234;x\n12;y\n", r"row 2: the comma in '1,234' may mark"),
+        ("a;label\n1,234;x\n12;y\n", r"row 2: the ',' in '1,234' may mark"),
         ("a;label\n1,5;x\n1.234;y\n", "row 3: '1.234' has a '.'"),
         ('text,label\n"open,x\nnext,y\n', "row 2: unexpected end of data"),
         ("text,label\nhello,x\n ,y\n", "row 3: the text is empty"),
@@ -113,7 +113,7 @@ def test_a_fault_is_named(read, content, message):
 
 
 def test_the_decimal_mark_can_be_named(read):
-    assert read("a;label\n1,234;x\n", decimal=",").x[0, 0] == np.float32(1.234)
+    assert read("a;label\n1,234;x\n", decimal=",").x[0, 0] == 1.234
 
 
 def test_texts_with_no_header_as_in_dbpedia(read):
@@ -200,7 +200,7 @@ def test_lookalike_labels():
 def test_booleans_categories_and_missing_cells(read):
     first = read("id,wet,n,colour,label\nr1,True,,red,a\nr2,FALSE,NA,green,b\nr3,?,2,,a\n")
     assert_array_equal(first.x, [[1, np.nan, 0], [0, np.nan, 1], [np.nan, 2, np.nan]])
-    assert first.ids.tolist() == ["r1", "r2", "r3"]
+    assert first.names["id"] == ["r1", "r2", "r3"]
     later, known = "colour,n,wet,label\nblue,1,0,c\nred,1,1,c\n", {"known_columns": first.columns}
     assert read(later, known_shape=(3,), **known).columns.categories == (
         (2, ("red", "green", "blue")),
@@ -217,7 +217,7 @@ def test_columns_can_be_left_out_or_taken_as_categories(read):
 
 def test_columns_between_spaces(read):
     records = read(" 0.50  0  1\n 5.02  1  2 \n10.04  2  3\n", "a.data", label_column="3")
-    assert_array_equal(records.x, np.float32([[0.5, 0], [5.02, 1], [10.04, 2]]))
+    assert_array_equal(records.x, [[0.5, 0], [5.02, 1], [10.04, 2]])
     assert records.y.tolist() == ["1", "2", "3"]
 
 
@@ -247,12 +247,7 @@ def test_a_workbooks_sheet_is_found_or_asked_for(tmp_path):
         readers.read(path, Request())
     records = readers.read(path, Request(sheet="autumn"))
     assert_array_equal(records.x, [[1.5, np.nan], [1, 2]])
-    assert (records.y.tolist(), records.places.tolist()) == (["autumn", "7"], [4, 5])
-    del book["autumn"]
-    book["spring"]["C4"] = book["spring"]["C5"] = "=B4*2"
-    book.save(path)
-    with pytest.raises(UserError, match="formulas with no values in column 3"):
-        readers.read(path, Request())
+    assert records.y.tolist() == ["autumn", "7"]
 
 
 CELLS = {
@@ -279,7 +274,7 @@ def test_a_csv_a_sheet_and_a_frame_give_the_same_task(tmp_path_factory, rows, cl
     frame.to_csv(folder / "a.csv", index=False)
     frame.to_excel(folder / "a.xlsx", index=False)
     x, y, columns = frames.task_of(frame, "label", None, None)
-    assert_array_equal(x[:, :3], frame[["number", "count", "flag"]].astype("float32"))
+    assert_array_equal(x[:, :3], frame[["number", "count", "flag"]].astype("float64"))
     for name in ("a.csv", "a.xlsx"):
         records = readers.read(folder / name, Request())
         assert_array_equal(records.x, x)

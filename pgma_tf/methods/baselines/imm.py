@@ -61,11 +61,12 @@ class IMM(SolverMethod):
         strength = self.config.imm.l2_transfer * tf.sign(step.finished_tasks)
         return {"l2_transfer": strength * tf.add_n(sums)}
 
-    def dropout_fallback(self) -> list[tf.Tensor] | None:
-        """Drop-transfer. In the first task the kernels are zero, which is plain dropout."""
+    def dropout_fallback(self) -> list[tuple[tf.Tensor, tf.Tensor]] | None:
+        """Drop-transfer. In the first task these weights are zero, which is plain dropout."""
         if not self.config.imm.drop_transfer:
             return None
-        return [self.unmerged[unit.kernel.path].read_value() for unit in self.solver.basic_units]
+        old = {name: weight.read_value() for name, weight in self.unmerged.items()}
+        return [(old[u.kernel.path], old[u.bias.path]) for u in self.solver.basic_units[:-1]]
 
     def end_task(self, task: TaskData) -> None:
         """Merges the new solver into the old ones."""

@@ -92,7 +92,7 @@ def _blocks(path: Path, x: _Array, y: _Array | None, request: Request) -> Iterat
                 labels = np.array(as_labels(labels, len(inputs), start), dtype=object)
         except UserError as error:
             raise UserError(f"{path}: {error}") from error
-        yield Records(inputs, labels, start + np.arange(len(inputs)), has_typed_labels=True)
+        yield Records(inputs, labels, has_typed_labels=True)
 
 
 @contextlib.contextmanager

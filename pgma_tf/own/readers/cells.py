@@ -4,7 +4,7 @@ import dataclasses
 import datetime
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,12 +12,14 @@ import numpy as np
 from pgma_tf.data.dataset import Columns
 from pgma_tf.errors import UserError
 from pgma_tf.own import limits
+from pgma_tf.own.checks import MISSING
+from pgma_tf.own.readers import kinds
 
-MISSING = ("", "nan", "na", "n/a", "<na>", "null", "none", "?", "-", "\u2013", "\u2014", "#n/a")
-BOOLEANS = {"false": 0.0, "true": 1.0}
+WHOLE_AS_FLOAT = r"^(-?[0-9]+)\.0$"  # pandas writes codes so if their column has a gap.
 
-_WORDS = dict.fromkeys(MISSING, np.nan) | BOOLEANS
-_COULD_BE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_WORDS = dict.fromkeys(MISSING, np.nan) | kinds.BOOLEANS
+_COULD_BE_THOUSANDS = re.compile(r"\s*[-+]?[1-9]\d{0,2}[.,]\d{3}\s*")
+_SAMPLE = 1000
 _LARGEST = float(np.finfo(np.float32).max)
 
 Fail = Callable[[Any, str], UserError]  # Makes the error for a row's place and its problem.
@@ -34,8 +36,7 @@ def spelt(value: object) -> str:
 
 def joined_text(cells: Sequence[str], place: Any, fail: Fail) -> str:
     """Returns a row's cells as one text."""
-    words = [word for cell in cells for word in cell.split()]
-    if not words:
+    if not (words := [word for cell in cells for word in cell.split()]):
         raise fail(place, "the text is empty. Fill it or drop the row.")
     return unicodedata.normalize("NFC", " ".join(words))
 
@@ -43,86 +44,84 @@ def joined_text(cells: Sequence[str], place: Any, fail: Fail) -> str:
 class Encoder:
     """Reads the blocks of one table. A missing cell, or an unknown category, becomes NaN."""
 
-    def __init__(self, columns: Columns, decimal: str | None, learns: bool, fail: Fail) -> None:
-        """If it `learns`, new categories are added to those of `columns`."""
+    def __init__(
+        self, columns: Columns, coded: Collection[int], learns: bool, fail: Fail, decimal: str = ""
+    ) -> None:
+        """If it `learns`, it adds new categories, also to an empty column that is `coded`."""
         self._columns, self._decimal, self._learns, self._fail = columns, decimal, learns, fail
         self._known = {k: {v: i for i, v in enumerate(values)} for k, values in columns.categories}
+        self._known |= {k: {} for k in coded if k in columns.empty and learns}
+        self._empty = set(columns.empty).difference(self._known)
         self._first: dict[str, tuple[Any, str]] = {}  # The first cell with each decimal mark.
-        self._comma_is_decimal = decimal == ","
+        self._is_sure = bool(decimal)  # That the mark is not one of thousands.
+        self._has_padding = False  # "1.200" beside "950" is not how decimals are written.
 
     @property
     def columns(self) -> Columns:
         """The columns, with the categories so far."""
-        categories = tuple((k, tuple(known)) for k, known in self._known.items())
-        return dataclasses.replace(self._columns, categories=categories)
+        categories = tuple((k, tuple(self._known[k])) for k in sorted(self._known))
+        empty = tuple(sorted(self._empty))
+        return dataclasses.replace(self._columns, categories=categories, empty=empty)
 
-    def encode(
-        self, rows: Sequence[Sequence[str]], places: Sequence[Any], inputs: dict[int, int]
-    ) -> np.ndarray:
-        """Returns float32 columns. `inputs` maps each one's position in the model to its cell's."""
-        x, order = np.empty((len(rows), len(inputs)), np.float32), list(inputs.items())
-        numeric = [i for i, (k, _) in enumerate(order) if k not in self._known]
-        taken = [order[i][1] for i in numeric]
-        names = [self._columns.names[order[i][0]] for i in numeric]
-        values = self._numbers([row[j] for row in rows for j in taken], places, names)
-        x[:, numeric] = values.reshape(len(rows), len(numeric))
-        for i, (k, j) in enumerate(order):
+    def encode(self, cells: dict[int, Sequence[str]], places: Sequence[Any]) -> np.ndarray:
+        """Returns some columns as float64, given each one's position in the model and its cells."""
+        x = np.full((len(places), len(cells)), np.nan)
+        for j, (k, column) in enumerate(cells.items()):
+            if k in self._empty and self._learns and kinds.filled(column):
+                self._empty.remove(k)
+                if kinds.kind_of(kinds.filled(column)[:_SAMPLE]) in (kinds.CATEGORY, kinds.TEXT):
+                    self._known[k] = {}
             if k in self._known:
-                x[:, i] = self._positions(k, [row[j] for row in rows])
+                x[:, j] = self._positions(k, column)
+            elif k not in self._empty:
+                x[:, j] = self._numbers(self._columns.names[k], column, places)
         return x
 
-    def finish(self) -> None:
-        """Refuses a table whose commas, to its end, could have marked thousands."""
-        if "," in self._first and not self._comma_is_decimal:
-            place, cell = self._first[","]
-            raise self._fail(
-                place,
-                f"the comma in '{cell}' may mark decimals or thousands. Give --decimal=, or save "
-                "the numbers with no thousands separator.",
-            )
+    def finish(self, separator: str = "") -> None:
+        """Refuses a table whose decimal mark, to its end, could have marked thousands."""
+        for mark, (place, cell) in self._first.items():
+            if not self._is_sure and (mark == "," or separator == ";" or self._has_padding):
+                advice = "Say which is the decimal mark, with --decimal=. or --decimal=,"
+                problem = f"the '{mark}' in '{cell}' may mark decimals or thousands. {advice}"
+                raise self._fail(place, problem)
 
-    def _positions(self, k: int, cells: list[str]) -> list[float]:
+    def _positions(self, k: int, cells: Sequence[str]) -> list[float]:
         known, positions = self._known[k], {}
         for cell in dict.fromkeys(cells):
-            value = re.sub(r"^(-?\d+)\.0$", r"\1", unicodedata.normalize("NFC", cell.strip()))
+            value = re.sub(WHOLE_AS_FLOAT, r"\1", unicodedata.normalize("NFC", cell.strip()))
             if self._learns and value.lower() not in MISSING:
                 known.setdefault(value, len(known))
             positions[cell] = known.get(value, np.nan)
         limits.check_categories(self._columns.names[k], len(known))
         return [positions[cell] for cell in cells]
 
-    def _numbers(self, cells: list[str], places: Sequence[Any], names: list[str]) -> np.ndarray:
+    def _numbers(self, name: str, cells: Sequence[str], places: Sequence[Any]) -> np.ndarray:
+        if self._decimal and (other := ",."[self._decimal == ","]) in "".join(cells):
+            grouped = re.compile(rf"\s*[-+]?[1-9]\d{{0,2}}([{other}]\d{{3}})+([^{other}]\d*)?")
+            cells = [c.replace(other, "") if grouped.fullmatch(c) else c for c in cells]
         joined, plain = "".join(cells), cells
-        found = [mark for mark in ".," if mark in joined and mark not in self._first]
-        firsts = {next(i for i, cell in enumerate(cells) if mark in cell): mark for mark in found}
-        for i, mark in sorted(firsts.items()):
-            self._first[mark] = places[i // len(names)], cells[i]
         if "," in joined or "\u2212" in joined:
             plain = [cell.replace(",", ".").replace("\u2212", "-") for cell in cells]
-            self._comma_is_decimal = self._comma_is_decimal or any(
-                "," in cell and not _COULD_BE_THOUSANDS.fullmatch(cell.strip()) for cell in cells
-            )
         try:
             values = np.fromiter(map(float, plain), np.float64, len(plain))
         except ValueError:
             values = np.fromiter(map(_number, plain), np.float64, len(plain))
         if (invalid := np.abs(values) > _LARGEST).any():
             i = int(invalid.argmax())
-            name, cell = names[i % len(names)], cells[i].strip()[:40]
-            problem = f"column '{name}' is {cell!r}. Write a plain number there, or nothing."
-            raise self._fail(places[i // len(names)], problem)
-        self._check_marks()
+            cell = cells[i].strip()[:40]
+            raise self._fail(places[i], f"column '{name}' is {cell!r}. Write a number, or nothing.")
+        firsts = {next(i for i, c in enumerate(cells) if m in c): m for m in ".," if m in joined}
+        for i, mark in sorted(firsts.items()):
+            self._first.setdefault(mark, (places[i], cells[i]))
+            if mark != (expected := self._decimal or next(iter(self._first))):
+                problem = f"'{cells[i]}' has a '{mark}', but the decimal mark here is '{expected}'"
+                raise self._fail(places[i], f"{problem}. Use one throughout, or give --decimal.")
+            if not self._is_sure:
+                marked = [cell.strip() for cell in cells if mark in cell]
+                self._is_sure = not all(map(_COULD_BE_THOUSANDS.fullmatch, marked))
+                is_padded = any(cell.endswith("0") for cell in marked)
+                self._has_padding |= is_padded and any(map(str.isdecimal, cells))
         return values
-
-    def _check_marks(self) -> None:
-        expected = self._decimal or next(iter(self._first), ".")
-        for mark, (place, cell) in self._first.items():
-            if mark != expected:
-                raise self._fail(
-                    place,
-                    f"'{cell}' has a '{mark}', but the decimal mark here is '{expected}'. Use one "
-                    "mark throughout, and no thousands separator.",
-                )
 
 
 def _number(cell: str) -> float:

@@ -70,8 +70,13 @@ def read(source: Path, request: Request) -> Iterator[Records]:
         raise UserError(f"{folder} has no images.")
     shape, is_deep = request.known_shape, request.known_type == "uint16"
     if shape is None:
-        is_deep = all(map(_is_dim, paths))
+        is_deep = np.median([_level(path) for path in paths[:: len(paths) // 64 + 1]]) < _DIM
         shape = _common_shape(paths, _LONGEST_DIM_SIDE if is_deep else _LONGEST_SIDE)
+    elif shape[2:] != (3,) and (coloured := next(filter(_has_colour, paths), None)):
+        notice = f"{coloured} is in colour, but the model takes grey images, as its first task had."
+        if request.learns:
+            raise UserError(f"{notice} Save these in grey, or teach a new model colour first.")
+        console.say(f"{notice} Reading them in grey.")
     if len(shape) not in (2, 3) or (*shape, 1)[2] not in (1, 3):
         raise UserError(f"{source} holds images, but the model was not taught grey or RGB ones.")
     if request.labelled:
@@ -79,12 +84,10 @@ def read(source: Path, request: Request) -> Iterator[Records]:
     root = source if source.is_dir() else source.parent
     with console.progress_bar("Images", len(paths), delay=1) as bar:
         for start in range(0, len(paths), _BLOCK):
-            block = paths[start : start + _BLOCK]
-            yield Records(
-                np.stack([(_levels if is_deep else _pixels)(path, shape) for path in block]),
-                np.array(labels[start : start + _BLOCK], dtype=object),
-                np.array([path.relative_to(root).as_posix() for path in block], dtype=object),
-            )
+            block, y = paths[start : start + _BLOCK], labels[start : start + _BLOCK]
+            x = np.stack([(_levels if is_deep else _pixels)(path, shape) for path in block])
+            files = [path.relative_to(root).as_posix() for path in block]
+            yield Records(x, np.array(y, dtype=object), names={"file": files})
             bar.update(len(block))
 
 
@@ -96,22 +99,19 @@ def _entries(folder: Path) -> list[Path]:
     return [p for p in entries if not p.name.startswith(".") and p.name.lower() not in _CLUTTER]
 
 
-def _images_in(path: Path, above: tuple[Path, ...] = ()) -> list[Path]:
-    """Returns the images under `path` at any depth, and says what else is there."""
+def files_in(path: Path, above: tuple[Path, ...] = ()) -> list[Path]:
+    """Returns the files under `path` at any depth. It follows links, unless they lead upwards."""
     if not path.is_dir():
         return [path]
-    if path.resolve() in above:  # A link to a folder above it.
-        return []
-    found: list[Path] = []
-    others: list[Path] = []
-    for entry in _entries(path):
-        if entry.is_dir():
-            found += _images_in(entry, (*above, path.resolve()))
-        else:
-            (found if is_image(entry) else others).append(entry)
-    if others:
+    entries = [] if path.resolve() in above else _entries(path)
+    return [file for entry in entries for file in files_in(entry, (*above, path.resolve()))]
+
+
+def _images_in(path: Path) -> list[Path]:
+    found = files_in(path)
+    if others := [file for file in found if not is_image(file)]:
         console.say(f"Passing over {len(others)} file(s) not named as images: {others[0]}, ...")
-    return found
+    return list(filter(is_image, found))
 
 
 def _labelled(folder: Path) -> tuple[list[Path], list[str]]:
@@ -156,21 +156,27 @@ def _common_shape(paths: list[Path], longest: int) -> tuple[int, int, int]:
     sizes: collections.Counter[tuple[int, int]] = collections.Counter()
     for path in paths:
         with _opened(path) as image:
+            if image.format == "TIFF":
+                image.load()  # Pillow turns a TIFF upright by itself, and drops the tag.
             is_on_its_side = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
             sizes[image.size if is_on_its_side else image.size[::-1]] += 1
     ((size, _),) = sizes.most_common(1)
     shrink = min(longest / max(size), 1)
     height, width = (max(round(side * shrink), 1) for side in size)
-    has_colour = any(np.ptp(_pixels(path, (height, width, 3)), axis=2).any() for path in paths)
-    return height, width, 3 if has_colour else 1
+    return height, width, 3 if any(map(_has_colour, paths)) else 1
 
 
-def _is_dim(path: Path) -> bool:
+def _has_colour(path: Path) -> bool:
     with _opened(path) as image:
-        if not image.mode.startswith("I"):
-            return False
-        levels = np.asarray(image)
-        return levels.min() >= 0 and levels.max() < _DIM
+        is_grey = Image.getmodebase(image.mode) == "L" and image.mode != "P"
+    return not is_grey and bool(np.ptp(_pixels(path, (64, 64, 3)), axis=2).any())
+
+
+def _level(path: Path) -> float:
+    """Returns how bright a 16-bit image gets, apart from hot pixels; infinity for any other."""
+    with _opened(path) as image:
+        is_deep = image.mode.startswith("I") and (levels := np.asarray(image)).min() >= 0
+        return np.quantile(levels, 0.99, method="lower") if is_deep else np.inf
 
 
 def _levels(path: Path, shape: tuple[int, ...]) -> np.ndarray:

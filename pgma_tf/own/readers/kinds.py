@@ -3,14 +3,16 @@
 CSV files, workbooks and DataFrames all come here, with their first rows spelt as text.
 """
 
+import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 from pgma_tf.errors import UserError
-from pgma_tf.own.readers.cells import BOOLEANS, MISSING
+from pgma_tf.own.checks import MISSING
 from pgma_tf.own.readers.sheet import key
 
 NUMBER, CATEGORY, TEXT, DATE, MEASURE = "numbers", "categories", "free text", "dates", "measures"
+BOOLEANS = {"false": 0.0, "true": 1.0}
 ROW_NAMES = ("", "id", "index", "unnamed: 0")  # Columns that name rows and say nothing of them.
 
 _NUMBER = re.compile(r"[-+\u2212]?((\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?|inf)")
@@ -61,30 +63,34 @@ def kind_of(cells: Sequence[str]) -> str:
 def choose_inputs(
     header: Sequence[str],
     samples: Mapping[int, Sequence[str]],
-    given: Mapping[int, str],
+    given: Collection[int],
+    shape: tuple[int, ...] | None,
+    takes_all: bool,
     refuse: Callable[[str, str], UserError],
-    takes_all: bool = False,
 ) -> tuple[list[int], list[int] | None]:
-    """Returns the columns to read, and those among them that hold categories; None for text.
+    """Returns the columns to read, and the positions of those with categories; None for text.
 
     Args:
         header: The names of all columns.
         samples: The first cells of each column that may be an input.
-        given: The kinds that the user or the source has stated.
-        refuse: Makes the error for a column's name and its problem.
+        given: The columns that the user or the source says hold categories.
+        shape: That of an example, if the model was taught from arrays.
         takes_all: The user has chosen these columns, so none is left out.
+        refuse: Makes the error for a column's name and its problem.
     """
-    names = {k: key(header[k]) for k in samples}
-    inputs = [k for k in samples if takes_all or k in given or names[k] not in ROW_NAMES]
-    named = [k for k in inputs if names[k] == "text" and k not in given]
-    if named and (len(inputs) == 1 or not (takes_all or kind_of(samples[named[0]]) == NUMBER)):
+    takes_all = takes_all or bool(shape and len(samples) == math.prod(shape))
+    inputs = [k for k in samples if takes_all or k in given or key(header[k]) not in ROW_NAMES]
+    if shape:
+        return inputs, []
+    kinds = {k: CATEGORY if k in given else kind_of(samples[k]) for k in inputs}
+    named = [k for k in inputs if key(header[k]) == "text" and k not in given]
+    if named and (len(inputs) == 1 or not (takes_all or kinds[named[0]] == NUMBER)):
         return named, None
-    kinds = {k: given.get(k) or kind_of(samples[k]) for k in inputs}
+    if shape is not None:
+        return [k for k in inputs if takes_all or kinds[k] != NUMBER] or inputs, None
     present = [k for k in inputs if filled(samples[k])]
     if len(present) == 1 and kinds[present[0]] == CATEGORY and present[0] not in given:
-        values = filled(
-            samples[present[0]]
-        )  # Alone, only short and repeated values are categories.
+        values = filled(samples[present[0]])  # Alone, categories must be short and repeated.
         if 2 * len(set(values)) > len(values) or any(map(_is_long, values)):
             return present, None
     if TEXT in kinds.values() and {kinds[k] for k in present} <= {TEXT, CATEGORY}:
@@ -93,7 +99,7 @@ def choose_inputs(
         if kinds[k] in _REFUSALS:
             example = filled(samples[k])[0][:40]
             raise refuse(header[k], f"holds {kinds[k]}, such as {example!r}. {_REFUSALS[kinds[k]]}")
-    return inputs, [k for k in inputs if kinds[k] == CATEGORY]
+    return inputs, [i for i, k in enumerate(inputs) if kinds[k] == CATEGORY]
 
 
 def _is_long(value: str) -> bool:

@@ -3,14 +3,14 @@
 import collections
 import dataclasses
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable
 
 from pgma_tf import console
 from pgma_tf.data.dataset import Columns
 from pgma_tf.errors import UserError
 from pgma_tf.own.readers import kinds
 from pgma_tf.own.readers.records import Request
-from pgma_tf.own.readers.sheet import Header, Row, RowSource, key
+from pgma_tf.own.readers.sheet import Header, Row, RowSource, key, listed
 
 _TITLE_ROWS = 200  # The most that may stand above a header.
 
@@ -25,6 +25,7 @@ class Layout:
     inputs: list[int]
     is_text: bool
     columns: Columns
+    coded: list[int]  # Positions among the inputs that hold categories.
 
 
 def label_name(request: Request) -> str:
@@ -48,93 +49,71 @@ def find_layout(sheet: RowSource, request: Request) -> Layout:
     width = collections.Counter(len(cells) for _, cells in sheet.sample).most_common(1)[0][0]
     has_header = start is not None
     if start is not None:
-        (_, header), *rows = sheet.sample[start:]
-        names = _Names(sheet, [cell.strip() for cell in header])
-        label = names.find(label_name(request), request.labelled)
+        (_, first), *rows = sheet.sample[start:]
+        header = [cell.strip() for cell in first]
     else:
         start = next(i for i, (_, cells) in enumerate(sheet.sample) if len(cells) == width)
-        rows, names = sheet.sample[start:], _Names(sheet, [str(k + 1) for k in range(width)])
+        rows, header = sheet.sample[start:], [str(k + 1) for k in range(width)]
+    names = Header(header, sheet.path, "Rename one, or give --label_column or --columns.")
+    if has_header:
+        label = min(names.find([label_name(request)], request.labelled), default=None)
+    else:
         label = _unnamed_label(sheet, rows, request)
     if start:
         console.say(f"Taking {sheet.path} to have a title above row {sheet.sample[start][0]}.")
     if not rows:
         raise UserError(f"{sheet.path} has a header and no rows.")
 
-    header, ignored = names.header, set(names.all_of(request.ignore))
+    ignored = set(names.find(request.ignore))
     others = [k for k in range(len(header)) if k != label and k not in ignored]
     if request.columns:
-        inputs = names.all_of(request.columns)
+        inputs = names.find(request.columns)
     elif known and (known.width or not has_header):
         inputs = _by_position(sheet, len(header), others, label, known)
     else:
-        inputs = names.all_of(known.names) if known else others
-    categories, is_text = known.categories if known else (), request.known_shape == ()
+        inputs = names.find(known.names) if known else others
+    given, coded = names.find(request.categories), None
     if not known and label not in inputs:
-        inputs, categorical = _new_inputs(names, rows, inputs, request)
-        is_text = categorical is None
-        chosen = set(categorical or ())
-        categories = tuple((i, ()) for i, k in enumerate(inputs) if k in chosen)
+        samples, refuse = {k: _column(rows, k) for k in inputs}, refusal(sheet, request)
+        shape, takes_all = request.known_shape, bool(request.columns)
+        inputs, coded = kinds.choose_inputs(header, samples, given, shape, takes_all, refuse)
+        names.find([header[k] for k in inputs])  # Refuses a name that two of them have.
+    elif known and request.known_shape != ():
+        coded = [i for i, k in enumerate(inputs) if k in given]
+        may_be = {*dict(known.categories), *known.empty}
+        if fixed := [*ignored.intersection(inputs), *(inputs[i] for i in coded if i not in may_be)]:
+            raise UserError(
+                f"The model reads column '{header[fixed[0]]}' as its first task had it. Leave it "
+                "out of --ignore and --categories, or begin a new model."
+            )
     if label in inputs or not inputs:
         raise UserError(f"{sheet.path} needs at least one column of inputs beside the label's.")
-    if known and not is_text and len(inputs) != len(known.names):
+    if known and coded is not None and len(inputs) != len(known.names):
         raise _other_width(sheet, inputs, known)
     if unused := [header[k] for k in sorted(set(others).difference(inputs)) if header[k]]:
-        console.say(f"Not using column(s) {_listed(unused)} of {sheet.path}.")
+        console.say(f"Not using column(s) {listed(unused)} of {sheet.path}.")
 
-    columns = Columns(
-        tuple(header[k] for k in inputs),
-        None if label is None else header[label],
-        None if has_header else width,
-        categories,
+    is_open = coded is not None and request.known_shape is None
+    columns = dataclasses.replace(
+        known or Columns((), empty=tuple(range(len(inputs) * is_open))),
+        names=tuple(header[k] for k in inputs),
+        label=None if label is None else header[label],
+        width=None if has_header else width,
     )
-    return Layout(rows[0][0], header, label, inputs, is_text, columns)
+    return Layout(rows[0][0], header, label, inputs, coded is None, columns, coded or [])
 
 
-class _Names:
-    """A table's header, with errors for names that it lacks or has twice."""
-
-    def __init__(self, sheet: RowSource, header: list[str]) -> None:
-        self.sheet, self.header, self._index = sheet, header, Header(header)
-
-    def find(self, name: str, required: bool = True) -> int | None:
-        places, path = self._index.places_of(name), self.sheet.path
-        if len(places) > 1:
-            raise UserError(f"{path} has {len(places)} columns named '{name}'. Rename some.")
-        if required and not places:
-            raise UserError(
-                f"{path} has no column '{name}'. It has {_listed(self.header)}. Rename one, or "
-                "give --label_column or --columns."
-            )
-        return places[0] if places else None
-
-    def all_of(self, names: Sequence[str]) -> list[int]:
-        return [place for name in names if (place := self.find(name)) is not None]
-
-
-def _new_inputs(
-    names: _Names, rows: list[Row], candidates: list[int], request: Request
-) -> tuple[list[int], list[int] | None]:
-    """Chooses among the columns for a model that has read no table before."""
+def refusal(sheet: RowSource, request: Request) -> Callable[[str, str], UserError]:
+    """Returns a function from a column's name and problem to the error."""
 
     def refuse(name: str, problem: str) -> UserError:
         flag = shlex.quote(f"--ignore={','.join([*request.ignore, name])}")
         return UserError(
-            f"{names.sheet.path}: column '{name}' {problem}. Leave it out with {flag}, or choose "
-            "the inputs with --columns."
+            f"{sheet.path}: column '{name}' {problem}. Leave it out with {flag}, or choose the "
+            "inputs with --columns."
         )
 
-    header = names.header
-    samples = {k: _column(rows, k) for k in candidates}
-    given = dict.fromkeys(names.all_of(request.categories), kinds.CATEGORY)
-    if request.known_shape is not None:  # The model was taught from arrays.
-        given = dict.fromkeys(samples, kinds.NUMBER if request.known_shape else kinds.TEXT)
-        given = {k: kind for k, kind in given.items() if key(header[k]) not in kinds.ROW_NAMES}
-        if not request.known_shape and not request.columns:
-            texts = [k for k in given if kinds.kind_of(samples[k]) != kinds.NUMBER]
-            return [k for k in given if key(header[k]) == "text"] or texts or list(given), None
-    inputs, categorical = kinds.choose_inputs(header, samples, given, refuse, bool(request.columns))
-    names.all_of([header[k] for k in inputs])  # Refuses a name that two of them have.
-    return inputs, categorical
+    return refuse
 
 
 def _header_row(sheet: RowSource, request: Request) -> int | None:
@@ -180,7 +159,7 @@ def _unnamed_label(sheet: RowSource, rows: list[Row], request: Request) -> int |
     if label is None:
         wanted = label_name(request) if request.labelled or not known else known.names[0]
         raise UserError(
-            f"{sheet.path} has no column '{wanted}'. Its first row is {_listed(first)}. Name the "
+            f"{sheet.path} has no column '{wanted}'. Its first row is {listed(first)}. Name the "
             "label's column with --label_column=NAME or, if there is no header, --label_column=N, "
             "counting from 1."
         )
@@ -218,7 +197,3 @@ def _column(rows: list[Row], column: int) -> list[str]:
 
 def _filled(rows: list[Row], column: int) -> list[str]:
     return [cell for cell in map(str.strip, _column(rows, column)) if cell]
-
-
-def _listed(names: Sequence[str]) -> str:
-    return ", ".join(repr(name[:30]) for name in names[:8]) + ", ..." * (len(names) > 8)

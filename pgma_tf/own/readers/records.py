@@ -56,20 +56,15 @@ class Records:
 
     x: np.ndarray
     y: np.ndarray  # Ints, or strings as the file spells them; empty if none were asked for.
-    places: np.ndarray  # Where each is in the source: a row's number, or a file's name.
     columns: Columns | None = None
     has_typed_labels: bool = False  # The source tells the number 1 from the text "1".
-    ids: np.ndarray | None = None  # A table's column `id`.
+    names: dict[str, Sequence[str]] = dataclasses.field(default_factory=dict)  # "file" or "id".
 
     @staticmethod
     def join(blocks: Iterable["Records"]) -> "Records":
-        """Returns the blocks of one file as one."""
-        first, *rest = blocks
-        if not rest:
-            return first
-        x, y, places = (
-            np.concatenate([getattr(block, name) for block in (first, *rest)])
-            for name in ("x", "y", "places")
-        )
-        # The last block's columns have every category.
-        return Records(x, y, places, rest[-1].columns, first.has_typed_labels)
+        """Returns the blocks of one file as one. The last block's columns have every category."""
+        *others, last = parts = list(blocks)
+        if not others:
+            return last
+        x, y = np.concatenate([p.x for p in parts]), np.concatenate([p.y for p in parts])
+        return Records(x, y, last.columns, last.has_typed_labels)

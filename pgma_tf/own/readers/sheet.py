@@ -40,6 +40,10 @@ class RowSource:
         """Yields every row that is not blank."""
         raise NotImplementedError
 
+    def faults(self) -> Iterable[tuple[int, int, str]]:
+        """Returns the row, the column and the problem of each cell that only looks empty."""
+        return ()
+
     def error(self, line: int, problem: str) -> UserError:
         """Returns an error that names the file and the row."""
         return UserError(f"{self.path}, row {line}: {problem}")
@@ -148,19 +152,34 @@ def key(name: object) -> str:
 
 
 class Header:
-    """Finds columns by name, in constant time."""
+    """Finds columns by name, in constant time: exactly, or failing that, by their `key`."""
 
-    def __init__(self, names: Sequence[object]) -> None:
-        """Indexes the names."""
-        self._exact: dict[str, list[int]] = {}
-        self._by_key: dict[str, list[int]] = {}
-        for k, name in enumerate(names):
-            self._exact.setdefault(str(name), []).append(k)
-            self._by_key.setdefault(key(name), []).append(k)
+    def __init__(self, names: Sequence[object], where: object, advice: str = "") -> None:
+        """Indexes the names of the table `where`."""
+        self._names, self._where, self._advice = list(map(str, names)), where, advice
+        self._exact, self._by_key = collections.defaultdict(list), collections.defaultdict(list)
+        for k, name in enumerate(self._names):
+            self._exact[name].append(k)
+            self._by_key[key(name)].append(k)
 
-    def places_of(self, name: str) -> list[int]:
-        """Returns the columns with exactly this name, or failing that, with its `key`."""
-        return self._exact.get(name) or self._by_key.get(key(name), [])
+    def find(self, names: Iterable[str], required: bool = True) -> list[int]:
+        """Returns the names' columns. It refuses a name that two have."""
+        found = []
+        for name in names:
+            if len(places := self._exact.get(name) or self._by_key[key(name)]) > 1:
+                raise UserError(
+                    f"{self._where} has {len(places)} columns named '{name}'. Rename some."
+                )
+            if required and not places:
+                has = f"It has {listed(self._names)}. {self._advice}"
+                raise UserError(f"{self._where} has no column '{name}'. {has}")
+            found += places
+        return found
+
+
+def listed(names: Sequence[str]) -> str:
+    """Returns the first few names, for a message."""
+    return ", ".join(repr(name[:30]) for name in names[:8]) + ", ..." * (len(names) > 8)
 
 
 def _has_columns(sample: list[Row]) -> bool:
@@ -169,9 +188,8 @@ def _has_columns(sample: list[Row]) -> bool:
     widths = collections.Counter(map(len, rows)).most_common(1)
     cells = [cell for row in rows for cell in row]
     numbers = sum(bool(re.fullmatch(r"[-+.\deE]*\d", cell)) for cell in cells)
-    return any(w > 1 and count > 0.8 * len(rows) for w, count in widths) and 4 * numbers > len(
-        cells
-    )
+    is_regular = any(width > 1 and count > 0.8 * len(rows) for width, count in widths)
+    return is_regular and 4 * numbers > len(cells)
 
 
 def _fitness(sample: list[Row], names: set[str]) -> tuple[int, int]:

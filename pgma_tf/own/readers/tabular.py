@@ -1,20 +1,24 @@
 """CSV, TSV and `.xlsx` files: from their rows to examples."""
 
 import itertools
+import sys
 import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from pgma_tf.own import limits
 from pgma_tf.own.readers.cells import Encoder, joined_text
-from pgma_tf.own.readers.layout import Layout, expected_names, find_layout
+from pgma_tf.own.readers.labels import Twins
+from pgma_tf.own.readers.layout import Layout, expected_names, find_layout, refusal
 from pgma_tf.own.readers.records import Records, Request
 from pgma_tf.own.readers.sheet import Row, RowSource, Sheet, key
 from pgma_tf.own.readers.workbook import Workbook
 
 _TOTALS = ("total", "totals", "total:", "grand total", "sum")
+_ERRORS = {"#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"}
 _BLOCK_CELLS = 2**19
 _BLOCK_ROWS = 2**14
 
@@ -27,27 +31,38 @@ def read(path: Path, request: Request) -> Iterator[Records]:
     else:
         sheet = Sheet(path, request.encoding, names)
     layout = find_layout(sheet, request)
-    encoder = Encoder(layout.columns, request.decimal, request.learns, sheet.error)
-    named = [k for k, name in enumerate(layout.header) if key(name) == "id"][:1]
-    size = min(_BLOCK_CELLS // len(layout.header) + 1, _BLOCK_ROWS)
-    rows, count = _checked_rows(sheet, layout), 0
-    classes: dict[str, str] = {}
+    header, inputs, label = layout.header, layout.inputs, layout.label
+    for line, k, problem in sheet.faults():
+        if line >= layout.first_line and (k in inputs or (k == label and request.labelled)):
+            raise sheet.error(line, problem)
+    fail, decimal = sheet.error, request.decimal or ""
+    encoder = Encoder(layout.columns, layout.coded, request.learns, fail, decimal)
+    twins = Twins(inputs if request.learns and request.known_shape is None else ())
+    named = [k for k, name in enumerate(header) if key(name) == "id"]
+    size = min(_BLOCK_CELLS // len(header) + 1, _BLOCK_ROWS)
+    rows, count, classes = _checked_rows(sheet, layout), 0, set()
     while block := list(itertools.islice(rows, size)):
-        lines, cells = zip(*block, strict=True)
-        count += len(block)
-        if request.labelled:
-            limits.check_size(path, (max(sheet.lines, count), len(layout.inputs)))
+        lines, by_row = zip(*block, strict=True)
+        cells, count, labels = list(zip(*by_row, strict=False)), count + len(block), []
+        for k in (*inputs, *([label] if request.labelled and label is not None else [])):
+            for error in _ERRORS.intersection(cells[k]):
+                problem = f"column '{header[k]}' is {error}. Mend the formula behind it."
+                raise fail(lines[cells[k].index(error)], problem)
+        if request.labelled and label is not None:
+            limits.check_size(path, (max(sheet.lines, count), len(inputs)), itemsize=8)
+            labels = [_label(sheet, *pair) for pair in zip(lines, cells[label], strict=True)]
+            twins.add(cells.__getitem__, labels)
+            limits.check_classes(len(classes := classes.union(labels)))
         if layout.is_text:
-            parts = ((line, [row[k] for k in layout.inputs]) for line, row in block)
-            x = np.array([joined_text(part, line, sheet.error) for line, part in parts], object)
+            parts = ((line, [row[k] for k in inputs]) for line, row in block)
+            x = np.array([joined_text(part, line, fail) for line, part in parts], object)
         else:
-            x = encoder.encode(cells, lines, dict(enumerate(layout.inputs)))
-        labels = [_label(sheet, layout, row) for row in block] if request.labelled else []
-        y = np.array([classes.setdefault(label, label) for label in labels], dtype=object)
-        limits.check_classes(len(classes))
-        ids = np.array([row[named[0]].strip() for row in cells], object) if named else None
-        yield Records(x, y, np.array(lines), encoder.columns, ids=ids)
-    encoder.finish()
+            x = encoder.encode({i: cells[k] for i, k in enumerate(inputs)}, lines)
+        ids: Any = {"id": [cell.strip() for cell in cells[named[0]]]} if named else {}
+        yield Records(x, np.array(labels, object), encoder.columns, names=ids)
+    encoder.finish(sheet.separator)
+    chosen = [k for k in inputs if request.columns or header[k] in request.categories]
+    twins.check(header, header[label or 0], chosen, refusal(sheet, request))
 
 
 def _checked_rows(sheet: RowSource, layout: Layout) -> Iterator[Row]:
@@ -70,14 +85,9 @@ def _checked_rows(sheet: RowSource, layout: Layout) -> Iterator[Row]:
                 'Remove the stray quote, or quote the cell and write the quote inside it as "".',
             )
         yield line, cells
-    word = key(next(filter(str.strip, cells)))
-    if word in _TOTALS and not layout.is_text and _is_alone(sheet, word):
+    is_total = (word := key(next(filter(str.strip, cells)))) in _TOTALS and not layout.is_text
+    if is_total and sum(word in map(key, row) for _, row in sheet.sample) < 2:  # Labels recur.
         raise sheet.error(line, "it looks like a row of totals. Remove it.")
-
-
-def _is_alone(sheet: RowSource, word: str) -> bool:
-    """Tells a word that ends a sheet from a label or a category, which would come again."""
-    return sum(word in map(key, cells) for _, cells in sheet.sample) < 2
 
 
 def _swallows_rows(sheet: RowSource, layout: Layout, cells: list[str]) -> bool:
@@ -93,9 +103,7 @@ def _swallows_rows(sheet: RowSource, layout: Layout, cells: list[str]) -> bool:
     return all(row[layout.label] in labels for row in rows)
 
 
-def _label(sheet: RowSource, layout: Layout, row: Row) -> str:
-    assert layout.label is not None
-    label = row[1][layout.label].strip()
-    if label in ("", "nan", "NaN", "#N/A"):
-        raise sheet.error(row[0], f"the label is {label or 'empty'}. Fill it or drop the row.")
-    return unicodedata.normalize("NFC", label)
+def _label(sheet: RowSource, line: int, cell: str) -> str:
+    if (label := cell.strip()) in ("", "nan", "NaN", "#N/A"):
+        raise sheet.error(line, f"the label is {label or 'empty'}. Fill it or drop the row.")
+    return sys.intern(unicodedata.normalize("NFC", label))

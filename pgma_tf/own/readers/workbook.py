@@ -6,6 +6,7 @@ import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 from pgma_tf import console
 from pgma_tf.data import files
@@ -29,7 +30,6 @@ class Workbook(RowSource):
             samples = {each: first_rows(path, _rows(book[each])) for each in titles}
         self._title = self._chosen({t: rows for t, rows in samples.items() if rows}, names)
         self.sample = samples[self._title]
-        self._refuse_uncalculated()
 
     def rows(self) -> Iterator[Row]:
         """Yields every row that is not blank."""
@@ -50,25 +50,27 @@ class Workbook(RowSource):
             console.say(f"Reading the sheet {best[0]!r} of {self.path}; see --sheet.")
         return best[0]
 
-    def _refuse_uncalculated(self) -> None:
-        """A script can save formulas without their values, which would pass for empty cells."""
-        with self._opened(values=False) as book:
-            formulas = first_rows(self.path, _rows(book[self._title]))
-        values = dict(self.sample)
-        empty: dict[int, list[bool]] = {}
-        for line, cells in formulas:
-            for k, cell in enumerate(cells):
-                if cell.startswith("=") and line <= self.sample[-1][0] + 1:
-                    empty.setdefault(k, []).append(not any(values.get(line, [])[k : k + 1]))
-        for k, flags in empty.items():
-            if all(flags) and len(flags) > 1:
-                raise UserError(
-                    f"{self.path} has formulas with no values in column {k + 1}. Open it in a "
-                    "spreadsheet program, and save it again."
-                )
+    def faults(self) -> Iterator[tuple[int, int, str]]:
+        """Yields merged cells, and formulas that a script has saved without their values."""
+        from openpyxl.utils import coordinate_to_tuple, range_boundaries
+
+        with self._opened() as book, book[self._title]._get_source() as source:
+            for _, tag in ElementTree.iterparse(source):
+                name, cell = tag.tag.rpartition("}")[2], tag.get("r") or tag.get("ref")
+                if name == "mergeCell":
+                    left, _, right, bottom = range_boundaries(cell)
+                    problem = f"the cells {cell} are merged. Unmerge them, and fill each."
+                    yield from ((bottom, k, problem) for k in range(left - 1, right))
+                elif name == "c" and cell and tag.find("{*}f") is not None:
+                    if not tag.findtext("{*}v") and tag.get("t") != "str":
+                        line, column = coordinate_to_tuple(cell)
+                        advice = "Open the file in a spreadsheet program, and save it again."
+                        yield line, column - 1, f"the formula in {cell} has no value. {advice}"
+                elif name == "row":
+                    tag.clear()
 
     @contextlib.contextmanager
-    def _opened(self, values: bool = True) -> Iterator[Any]:
+    def _opened(self) -> Iterator[Any]:
         import openpyxl
 
         try:
@@ -76,9 +78,9 @@ class Workbook(RowSource):
                 unpacked = sum(part.file_size for part in zipfile.ZipFile(file).infolist())
                 limits.check_size(self.path, (1, 1, 1, unpacked), itemsize=1)
                 with warnings.catch_warnings(action="ignore"):  # Of styles that it does not read.
-                    book = openpyxl.load_workbook(file, read_only=True, data_only=values)
+                    book = openpyxl.load_workbook(file, read_only=True, data_only=True)
                 yield book
-        except UserError:
+        except (UserError, MemoryError):
             raise
         except Exception as error:  # Its XML parser's errors have no common class.
             raise files.damaged(self.path, error) from error
