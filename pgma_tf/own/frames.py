@@ -103,8 +103,7 @@ def _from_frame(
 def _refuse_twins(frame: Any, columns: Columns, labels: list[Label]) -> None:
     frame = frame.loc[:, frame.columns.map(str).isin(columns.names)]
     twins = Twins(range(frame.shape[1]))
-    for rows in (slice(100), slice(100, None)):  # A few rows clear most columns.
-        twins.add(lambda k, rows=rows: frame.iloc[rows, k].tolist(), labels[rows])  # type: ignore[misc]
+    twins.add(lambda k: frame.iloc[:, k], labels)
     chosen = [k for k, dtype in enumerate(frame.dtypes) if dtype.name == "category"]
     twins.check(columns.names, columns.label or "label", chosen, _refuse)
 
@@ -133,7 +132,7 @@ def _numbers(frame: Any, encoder: Encoder) -> np.ndarray:
 
 def _cells(frame: Any, columns: Sequence[int]) -> dict[int, Sequence[str]]:
     frame = frame.iloc[:, list(columns)]
-    values = np.where(frame.isna().to_numpy(bool), None, frame.astype(object).to_numpy())
+    values: Any = np.where(frame.isna().to_numpy(bool), None, frame.astype(object).to_numpy())
     return {k: list(map(spelt, column)) for k, column in zip(columns, values.T, strict=True)}
 
 

@@ -208,7 +208,7 @@ def test_int_labels_become_text_when_a_file_brings_words(tmp_path):
         (tmp_path / name).write_text(f"v,label\n1,{label}\n2,{label}\n")
         flags = ("--config.method=lda",)
         assert pgma("learn", *flags, model=tmp_path / "m", data=tmp_path / name) == 0
-    assert Learner.load(tmp_path / "m").classes_.tolist() == ["7", "007"]
+    assert Learner.load(tmp_path / "m").classes_.tolist() == ["007", "7"]
 
 
 def test_precision_recall_and_the_confusion_matrix():

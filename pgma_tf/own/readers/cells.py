@@ -22,7 +22,7 @@ _COULD_BE_THOUSANDS = re.compile(r"\s*[-+]?[1-9]\d{0,2}[.,]\d{3}\s*")
 _SAMPLE = 1000
 _LARGEST = float(np.finfo(np.float32).max)
 
-Fail = Callable[[Any, str], UserError]  # Makes the error for a row's place and its problem.
+Fail = Callable[[Any, str], UserError]  # Makes the error for a row or a column, and a problem.
 
 
 def spelt(value: object) -> str:

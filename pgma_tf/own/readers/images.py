@@ -137,7 +137,8 @@ def _opened(path: Path) -> Iterator[Image.Image]:
     try:
         with (
             warnings.catch_warnings(action="ignore"),
-            Image.open(path, formats=[name for name in _FORMATS if name in Image.OPEN]) as image,
+            path.open("rb") as file,  # Given a name, Pillow scrambles a turned TIFF.
+            Image.open(file, formats=[name for name in _FORMATS if name in Image.OPEN]) as image,
         ):
             limits.check_size(path, (1, *image.size), itemsize=1)
             yield image
@@ -168,8 +169,7 @@ def _common_shape(paths: list[Path], longest: int) -> tuple[int, int, int]:
 
 def _has_colour(path: Path) -> bool:
     with _opened(path) as image:
-        is_grey = Image.getmodebase(image.mode) == "L" and image.mode != "P"
-    return not is_grey and bool(np.ptp(_pixels(path, (64, 64, 3)), axis=2).any())
+        return image.mode[0] not in "1LIF" and np.ptp(_pixels(path, (64, 64, 3)), axis=2).any()
 
 
 def _level(path: Path) -> float:
@@ -202,8 +202,7 @@ def _pixels(path: Path, shape: tuple[int, ...]) -> np.ndarray:
                 raise ValueError(f"its values are not from 0 to {white}")
             image = Image.fromarray((values * (255 / white)).round().astype(np.uint8))
         if image.has_transparency_data:
-            image = Image.alpha_composite(
-                Image.new("RGBA", image.size, "white"), image.convert("RGBA")
-            )
+            paper = Image.new("RGBA", image.size, "white")
+            image = Image.alpha_composite(paper, image.convert("RGBA"))
         image = image.convert("RGB" if channels == 3 else "L")
         return np.asarray(image.resize((width, height), Image.Resampling.BICUBIC)).reshape(shape)

@@ -2,14 +2,14 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from pgma_tf import console
 from pgma_tf.data.dataset import Label
-from pgma_tf.errors import UserError
+from pgma_tf.own.readers.cells import Fail, spelt
 from pgma_tf.own.readers.kinds import BOOLEANS, is_number
 from pgma_tf.own.readers.records import Records
 from pgma_tf.own.readers.sheet import key
@@ -71,32 +71,26 @@ class Twins:
 
     def __init__(self, columns: Iterable[int]) -> None:
         """Suspects all of `columns`."""
-        self._pairs: dict[int, set[tuple[Any, Any]]] = {k: set() for k in columns}
+        self._maps: dict[int, Any] = {k: ({}, {}) for k in columns}
         self._rows = 0
 
     def add(self, cells_of: Callable[[int], Iterable[Any]], labels: Sequence[Any]) -> None:
         """Takes some more rows."""
         self._rows += len(labels)
-        for k, pairs in list(self._pairs.items()):
-            pairs.update(zip(cells_of(k), labels, strict=True))
-            if not len(pairs) == len(dict(pairs)) == len({label for _, label in pairs}):
-                del self._pairs[k]
+        for k, (to, back) in list(self._maps.items()):
+            pairs = zip(cells_of(k), labels, strict=True)
+            if not all(to.setdefault(a, b) == b and back.setdefault(b, a) == a for a, b in pairs):
+                del self._maps[k]
 
-    def check(
-        self,
-        header: Sequence[str],
-        label: str,
-        chosen: Collection[int],
-        refuse: Callable[[str, str], UserError],
-    ) -> None:
+    def check(self, header: Sequence[str], label: str, chosen: list[int], refuse: Fail) -> None:
         """Refuses a twin, and points out one that may be chance or that the user has `chosen`."""
-        for k, pairs in self._pairs.items():
-            words, classes = set(re.findall(r"\w+", key(header[k]))), len(pairs)
-            is_copy = all(str(a).strip().removesuffix(".0") == str(b) for a, b in pairs)
+        for k, (to, back) in self._maps.items():
+            words, classes = set(re.findall(r"\w+", key(header[k]))), len(to)
+            is_copy = all(spelt(a).strip() == str(b) for a, b in to.items())
             usual = {"label", "labels", "target", *("class", "y") * is_copy}
             is_related = words & usual or set(key(label).split()) <= words
             # Any column can match one class by chance, and one of 0 and 1 can match two.
-            fewest = 3 if is_number(str(next(iter(pairs))[1])) or not is_copy else 2
+            fewest = 3 if is_number(str(next(iter(back)))) or not is_copy else 2
             is_sure = classes >= fewest and self._rows >= 5 * classes
             if (is_related or is_sure) and (is_copy or k not in chosen) and self._rows > classes:
                 raise refuse(header[k], "repeats the labels, so a model would learn nothing else")

@@ -3,7 +3,6 @@
 import collections
 import dataclasses
 import shlex
-from collections.abc import Callable
 
 from pgma_tf import console
 from pgma_tf.data.dataset import Columns
@@ -69,12 +68,12 @@ def find_layout(sheet: RowSource, request: Request) -> Layout:
     if request.columns:
         inputs = names.find(request.columns)
     elif known and (known.width or not has_header):
-        inputs = _by_position(sheet, len(header), others, label, known)
+        inputs = _by_position(len(header), others, label, known)
     else:
         inputs = names.find(known.names) if known else others
     given, coded = names.find(request.categories), None
     if not known and label not in inputs:
-        samples, refuse = {k: _column(rows, k) for k in inputs}, refusal(sheet, request)
+        samples, refuse = {k: _column(rows, k) for k in inputs}, partial(refusal, sheet, request)
         shape, takes_all = request.known_shape, bool(request.columns)
         inputs, coded = kinds.choose_inputs(header, samples, given, shape, takes_all, refuse)
         names.find([header[k] for k in inputs])  # Refuses a name that two of them have.
@@ -88,8 +87,11 @@ def find_layout(sheet: RowSource, request: Request) -> Layout:
             )
     if label in inputs or not inputs:
         raise UserError(f"{sheet.path} needs at least one column of inputs beside the label's.")
-    if known and coded is not None and len(inputs) != len(known.names):
-        raise _other_width(sheet, inputs, known)
+    if known and len(inputs) != len(known.names) and not (coded is None and request.columns):
+        raise UserError(
+            f"{sheet.path} has {len(inputs)} column(s) of inputs, but the model takes "
+            f"{len(known.names)}. Choose them with --columns."
+        )
     if unused := [header[k] for k in sorted(set(others).difference(inputs)) if header[k]]:
         console.say(f"Not using column(s) {listed(unused)} of {sheet.path}.")
 
@@ -103,17 +105,11 @@ def find_layout(sheet: RowSource, request: Request) -> Layout:
     return Layout(rows[0][0], header, label, inputs, coded is None, columns, coded or [])
 
 
-def refusal(sheet: RowSource, request: Request) -> Callable[[str, str], UserError]:
-    """Returns a function from a column's name and problem to the error."""
-
-    def refuse(name: str, problem: str) -> UserError:
-        flag = shlex.quote(f"--ignore={','.join([*request.ignore, name])}")
-        return UserError(
-            f"{sheet.path}: column '{name}' {problem}. Leave it out with {flag}, or choose the "
-            "inputs with --columns."
-        )
-
-    return refuse
+def refusal(sheet: RowSource, request: Request, name: str, problem: str) -> UserError:
+    """Returns the error for a column that cannot be an input."""
+    flag = shlex.quote(f"--ignore={','.join([*request.ignore, name])}")
+    advice = f"Leave it out with {flag}, or choose the inputs with --columns."
+    return UserError(f"{sheet.path}: column '{name}' {problem}. {advice}")
 
 
 def _header_row(sheet: RowSource, request: Request) -> int | None:
@@ -152,8 +148,8 @@ def _unnamed_label(sheet: RowSource, rows: list[Row], request: Request) -> int |
     elif not request.labelled:
         return None
     elif has_texts:  # Texts beside one column of few values, as in the public text data sets.
-        few = [k for k in range(width) if 0 < len(set(_filled(rows, k))) <= len(rows) / 2]
-        if len(few) == 1 and _filled(rows, few[0]).count(first[few[0]].strip()) > 1:
+        few = [k for k in range(width) if 0 < len({*_column(rows, k)} - {""}) <= len(rows) / 2]
+        if len(few) == 1 and _column(rows, few[0]).count(first[few[0]].strip()) > 1:
             label = few[0]
             console.say(f"{sheet.path} has no header. Taking column {label + 1} for the label.")
     if label is None:
@@ -164,36 +160,21 @@ def _unnamed_label(sheet: RowSource, rows: list[Row], request: Request) -> int |
             "counting from 1."
         )
     is_word = not kinds.is_number(first[label].strip())
-    is_alone = len(rows) > 10 and _filled(rows, label).count(first[label].strip()) == 1
+    is_alone = len(rows) > 10 and _column(rows, label).count(first[label].strip()) == 1
     if request.labelled and (_counts_up(first) or (is_word and is_alone)):
         problem = "it looks like a header. Give --label_column a name, or remove the row."
         raise sheet.error(rows[0][0], problem)
     return label
 
 
-def _by_position(
-    sheet: RowSource, width: int, others: list[int], label: int | None, known: Columns
-) -> list[int]:
+def _by_position(width: int, others: list[int], label: int | None, known: Columns) -> list[int]:
     """Returns the inputs where the model's first table or this one has no header."""
     if known.width == width and label is not None and known.label == str(label + 1):
         return [int(name) - 1 for name in known.names]
     if known.width == width + 1 and label is None and known.label:
         return [int(name) - 1 - (int(name) > int(known.label)) for name in known.names]
-    if len(others) != len(known.names):
-        raise _other_width(sheet, others, known)
     return others
 
 
-def _other_width(sheet: RowSource, inputs: list[int], known: Columns) -> UserError:
-    return UserError(
-        f"{sheet.path} has {len(inputs)} column(s) of inputs, but the model takes "
-        f"{len(known.names)}. Choose them with --columns."
-    )
-
-
 def _column(rows: list[Row], column: int) -> list[str]:
-    return [cells[column] for _, cells in rows if column < len(cells)]
-
-
-def _filled(rows: list[Row], column: int) -> list[str]:
-    return [cell for cell in map(str.strip, _column(rows, column)) if cell]
+    return [cells[column].strip() for _, cells in rows if column < len(cells)]

@@ -4,6 +4,7 @@ import itertools
 import sys
 import unicodedata
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -40,7 +41,7 @@ def read(path: Path, request: Request) -> Iterator[Records]:
     twins = Twins(inputs if request.learns and request.known_shape is None else ())
     named = [k for k, name in enumerate(header) if key(name) == "id"]
     size = min(_BLOCK_CELLS // len(header) + 1, _BLOCK_ROWS)
-    rows, count, classes = _checked_rows(sheet, layout), 0, set()
+    rows, count, classes = _checked_rows(sheet, layout), 0, set[str]()
     while block := list(itertools.islice(rows, size)):
         lines, by_row = zip(*block, strict=True)
         cells, count, labels = list(zip(*by_row, strict=False)), count + len(block), []
@@ -62,7 +63,7 @@ def read(path: Path, request: Request) -> Iterator[Records]:
         yield Records(x, np.array(labels, object), encoder.columns, names=ids)
     encoder.finish(sheet.separator)
     chosen = [k for k in inputs if request.columns or header[k] in request.categories]
-    twins.check(header, header[label or 0], chosen, refusal(sheet, request))
+    twins.check(header, header[label or 0], chosen, partial(refusal, sheet, request))
 
 
 def _checked_rows(sheet: RowSource, layout: Layout) -> Iterator[Row]:
