@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import shlex
+from functools import partial
 
 from pgma_tf import console
 from pgma_tf.data.dataset import Columns
