@@ -17,6 +17,7 @@ from pgma_tf.cli import own_data
 from pgma_tf.cli.arguments import Overrides, define_config, define_jobs, read_config
 from pgma_tf.config import Config
 from pgma_tf.errors import UserError
+from pgma_tf.grid.estimate import expectation
 from pgma_tf.reporting.tables import markdown
 from pgma_tf.reporting.terminal import summary
 from pgma_tf.storage import user_path
@@ -50,6 +51,8 @@ def run(values: flags.FlagValues, overrides: Overrides) -> int:
     if values.seeds:
         status = _run_seeds(given, workdir, values.seeds, values.jobs)
     else:
+        if not workdir.exists() and (notice := expectation(config)):
+            console.say(notice)
         results = experiment.run(given, workdir)
         if is_chief:
             print(summary(results))

@@ -33,6 +33,7 @@ class Extractor(abc.ABC):
     takes_missing = False  # NaN in a table.
     is_costly = False  # Worth caching.
     is_trained = False  # So is what `fit` returns.
+    version = 1  # Part of the cache's keys. One of ours raises it when its output changes.
     # The config keys that it brings, as for a `Method`; or names in `config.features` that it
     # reads. A cache entry depends on their values.
     settings: Mapping[str, Any] | tuple[str, ...] = ()

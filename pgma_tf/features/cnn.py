@@ -26,6 +26,7 @@ class TrainedCNN(Extractor):
     reads_pixels = True
     is_costly = True
     is_trained = True
+    version = 2
     settings = ("pixel_max", "seed", "filters", "steps", "precision")
 
     @functools.cached_property

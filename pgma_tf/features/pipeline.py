@@ -19,7 +19,6 @@ from pgma_tf.own import checks, scale
 from pgma_tf.storage import Arrays
 from pgma_tf.training.checkpoint import Checkpoint
 
-_CACHE_VERSION = 1  # Part of every key: raise it when a cached extractor's code changes.
 _CHECKED = 8  # Cached rows of an outside extractor that are computed again.
 
 
@@ -172,7 +171,7 @@ def _cache_key(extractor: Extractor) -> tuple[Any, ...]:
     names = [*extractor.settings, *plugins.declared_keys(kind)]
     settings = {name: config[name] if "." in name else config.features[name] for name in names}
     name = kind.__name__ if _is_ours(extractor) else repr(kind) + fingerprints.of_code(kind)
-    return _CACHE_VERSION, name, extractor.example_shape, settings
+    return extractor.version, name, extractor.example_shape, settings
 
 
 def _is_ours(extractor: Extractor) -> bool:

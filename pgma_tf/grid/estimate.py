@@ -9,10 +9,11 @@ import numpy as np
 
 from pgma_tf.config import Config
 from pgma_tf.config.building import identity
+from pgma_tf.reporting.terminal import duration
 
 # Typical sizes, so that planning need not read any data.
 _SIDE = 28
-_WIDTHS = {"pixels": _SIDE**2, "cnn": 1024}
+_WIDTHS = {"pixels": _SIDE**2, "cnn": 1024, "word_units": 512}
 _OTHER_WIDTH = 100
 _CLASSES = 10
 _EXAMPLES = 60000
@@ -23,6 +24,19 @@ _FOR_A_PIXEL = {"resnet50": 1.6e5, "dinov2": 2.3e5, "": 7e4}  # The last is ResN
 _PRETRAINED_WIDTH = 512
 _EFFICIENCY = 0.6  # The share of the matmul rate that a step reaches.
 _OVERHEAD_SECONDS = 8
+
+
+def expectation(config: Config) -> str:
+    """Says how long one run takes, unless that is under a minute."""
+    cold, cached = estimate_seconds([config, config])
+    if cold < 60:
+        return ""
+    notice = f"This run takes roughly {duration(cold)} on this machine"
+    return (
+        f"{notice}, or {duration(cached)} if its features are cached."
+        if cached < cold
+        else f"{notice}."
+    )
 
 
 def estimate_seconds(configs: Sequence[Config]) -> list[float]:
