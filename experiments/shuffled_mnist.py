@@ -52,6 +52,7 @@ PLUS: Settings = presets.PLUS_PIXELS | {
     "loss.hidden": 0.05,
     "loss.logits": 0.035,
     "replay.batch_size": 48,
+    "replay.dropout": False,
     "train.steps_per_task": 1400,
 }
 
