@@ -65,7 +65,7 @@ FAST_RIDGE: Settings = {
 def tuned(method: str, num_tasks: int) -> Settings:
     """Each method's settings, as chosen on validation data."""
     if method == "plus":
-        return presets.PLUS_PIXELS | {"train.steps_per_task": max(2500 // num_tasks, 300)}
+        return presets.PLUS_PIXELS | {"train.steps_per_task": max(3500 // num_tasks, 400)}
     if num_tasks <= 2:
         return TWO_TASKS | BASELINES.get(method, {})
     return FIVE_TASKS | FIVE_TASK_BASELINES.get(method, {})
