@@ -76,6 +76,11 @@ def fast(method: str, num_tasks: int) -> Settings:
     return FAST_RIDGE if method == "ridge" else presets.fast(tuned)(method, num_tasks)
 
 
+def patches(method: str, num_tasks: int) -> Settings:
+    """What `learn` chooses for these images."""
+    return presets.patches(method, num_tasks) | presets.grey_patches(method)
+
+
 def get_config(preset: str = "compact") -> Config:
     """Returns the config of a preset."""
     return build_config(
@@ -85,7 +90,7 @@ def get_config(preset: str = "compact") -> Config:
             "compact": tuned,
             "plus": tuned,
             "fast": fast,
-            "patches": presets.patches,
+            "patches": patches,
             "paper": presets.paper_mnist,
             "released": presets.released,
         },

@@ -138,6 +138,13 @@ def for_data(method: str, width: int, is_pixels: bool, classes: int) -> tuple[Se
     return settings, max(_MOST_GENERATED // (classes or _ASSUMED_CLASSES), 1)
 
 
+def grey_patches(method: str) -> Settings:
+    """`plus` does better on fewer features than `ridge` does."""
+    return (
+        {"patches.filters": 64, "patches.grid": 4, "patches.stride": 2} if method == "plus" else {}
+    )
+
+
 def patches(method: str, num_tasks: int) -> Settings:
     """Label-free features of an image's patches, for `plus` or `ridge`."""
     return {"features.kind": "patches"} | (PLUS_WIDE if method == "plus" else {})

@@ -72,7 +72,8 @@ def with_features_for(config: Config, x: np.ndarray, columns: Columns | None = N
     takes_patches = plugins.class_for("method", config.method).takes_wide_features
     if settings.get("features.kind") == "pixels" and is_small and takes_patches and not has_model:
         console.say("Using features of the images' patches; see config.features.kind.")
-        settings["features.kind"] = "patches"
+        sizes = {} if x.shape[3:] == (3,) else presets.grey_patches(plugins.tuned_as(config.method))
+        return freeze(flatten(_following(config, settings)) | {"features.kind": "patches"} | sizes)
     return _following(config, settings)
 
 

@@ -51,6 +51,7 @@ def _features() -> Layout:
     runs = {
         "PGMA, on the CNN": Run(_CIFAR, "pgma"),
         "Ridge, on the CNN": Run(_CIFAR, "ridge"),
+        "PGMA plus, on patches": Run(_CIFAR, "plus", is_costly=True, preset="patches"),
         "Ridge, on patches": Run(_CIFAR, "ridge", is_costly=True, preset="patches"),
         "Ridge, on DINOv2-small": Run(_CIFAR, "ridge", "dinov2", _DINO, True, "pretrained"),
     }
