@@ -31,13 +31,14 @@ TUNED: dict[str, Settings] = {
         "loss.hidden": 0.05,
         "loss.logits": 0.1,
         "loss.growth": 0.9,
+        "replay.dropout": False,
     },
     "gr": FROM_THE_PRIOR
     | {
         "gr.soft_labels": True,
         "wae.latent_size": 16,
         "loss.mmd": 300.0,
-        "solver.learning_rate": 1e-4,
+        "solver.learning_rate": 3e-4,
     },
     "plus": {"solver.keep": 0.5},
     "er": {"er.buffer_size": 2000},

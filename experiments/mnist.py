@@ -78,7 +78,8 @@ def fast(method: str, num_tasks: int) -> Settings:
 
 def patches(method: str, num_tasks: int) -> Settings:
     """What `learn` chooses for these images."""
-    return presets.patches(method, num_tasks) | presets.grey_patches(method)
+    length = {"train.steps_per_task": 4500 // num_tasks} if method == "plus" else {}
+    return presets.patches(method, num_tasks) | presets.grey_patches(method) | length
 
 
 def get_config(preset: str = "compact") -> Config:

@@ -130,6 +130,8 @@ def for_data(method: str, width: int, is_pixels: bool, classes: int) -> tuple[Se
         if is_pixels:
             return PLUS_PIXELS, 10
         settings = _PLUS_NARROW if width <= _NARROW else PLUS if width < _WIDE else PLUS_WIDE
+        if _WIDE <= width < 2 * _WIDE:  # A step is still cheap.
+            settings = settings | {"train.epochs": 5}
         return settings | {"wae.latent_size": min(width, settings["wae.latent_size"])}, 10
     size = min(width, max(width // 6, 16), 32)
     settings = (
