@@ -39,6 +39,7 @@ TUNED: dict[str, Settings] = {
         "wae.latent_size": 16,
         "loss.mmd": 300.0,
         "solver.learning_rate": 3e-4,
+        "solver.keep": 1.0,
     },
     "plus": {"solver.keep": 0.5},
     "er": {"er.buffer_size": 2000},
