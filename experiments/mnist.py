@@ -65,7 +65,7 @@ FAST_RIDGE: Settings = {
 def tuned(method: str, num_tasks: int) -> Settings:
     """Each method's settings, as chosen on validation data."""
     if method == "plus":
-        return presets.PLUS_PIXELS | {"train.steps_per_task": max(2500 // num_tasks, 300)}
+        return presets.PLUS_PIXELS | {"train.steps_per_task": max(3500 // num_tasks, 400)}
     if num_tasks <= 2:
         return TWO_TASKS | BASELINES.get(method, {})
     return FIVE_TASKS | FIVE_TASK_BASELINES.get(method, {})
@@ -74,6 +74,12 @@ def tuned(method: str, num_tasks: int) -> Settings:
 def fast(method: str, num_tasks: int) -> Settings:
     """`plus` with small networks; or for `ridge`, a few patches and no random units."""
     return FAST_RIDGE if method == "ridge" else presets.fast(tuned)(method, num_tasks)
+
+
+def patches(method: str, num_tasks: int) -> Settings:
+    """What `learn` chooses for these images."""
+    length = {"train.steps_per_task": 4500 // num_tasks} if method == "plus" else {}
+    return presets.patches(method, num_tasks) | presets.grey_patches(method) | length
 
 
 def get_config(preset: str = "compact") -> Config:
@@ -85,7 +91,7 @@ def get_config(preset: str = "compact") -> Config:
             "compact": tuned,
             "plus": tuned,
             "fast": fast,
-            "patches": presets.patches,
+            "patches": patches,
             "paper": presets.paper_mnist,
             "released": presets.released,
         },

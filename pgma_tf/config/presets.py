@@ -130,12 +130,21 @@ def for_data(method: str, width: int, is_pixels: bool, classes: int) -> tuple[Se
         if is_pixels:
             return PLUS_PIXELS, 10
         settings = _PLUS_NARROW if width <= _NARROW else PLUS if width < _WIDE else PLUS_WIDE
+        if _WIDE <= width < 2 * _WIDE:  # A step is still cheap.
+            settings = settings | {"train.epochs": 5}
         return settings | {"wae.latent_size": min(width, settings["wae.latent_size"])}, 10
     size = min(width, max(width // 6, 16), 32)
     settings = (
         {} if is_pixels else _ON_FEATURES | {"wae.latent_size": size, "loss.mmd": 0.3 * width}
     )
     return settings, max(_MOST_GENERATED // (classes or _ASSUMED_CLASSES), 1)
+
+
+def grey_patches(method: str) -> Settings:
+    """`plus` does better on fewer features than `ridge` does."""
+    return (
+        {"patches.filters": 64, "patches.grid": 4, "patches.stride": 2} if method == "plus" else {}
+    )
 
 
 def patches(method: str, num_tasks: int) -> Settings:
