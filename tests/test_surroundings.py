@@ -157,6 +157,13 @@ def test_a_plan_counts_the_extractor_that_runs():
     assert estimate.feature_operations(features[""]) == pytest.approx(9e9 * features[""].steps)
 
 
+def test_only_a_long_run_says_how_long_it_takes(monkeypatch):
+    for seconds, words in (([240, 30], "4.0 min on this machine, or 30 s if"), ([20, 20], "")):
+        monkeypatch.setattr(estimate, "estimate_seconds", lambda _, seconds=seconds: seconds)
+        notice = estimate.expectation(freeze(get_config("cifar10")))
+        assert words in notice and bool(notice) == bool(words)
+
+
 @pytest.fixture
 def gpus(monkeypatch):
     found = ["first", "second"]

@@ -5,6 +5,7 @@ import gzip
 
 import numpy as np
 import pytest
+import scipy.linalg
 import tensorflow as tf
 from helpers import tiny
 from hypothesis import given
@@ -16,7 +17,7 @@ from pgma_tf.config import freeze
 from pgma_tf.data.vectors import locate_vectors, read_vectors
 from pgma_tf.features.cnn import TrainedCNN
 from pgma_tf.features.cnn_network import FeatureCNN
-from pgma_tf.features.cnn_training import Rotations
+from pgma_tf.features.cnn_training import Rotations, whitening_of
 from pgma_tf.features.pipeline import Features
 from pgma_tf.features.word_vectors import MeanWordVector
 from pgma_tf.models.common import Initializers
@@ -189,6 +190,51 @@ def test_each_rotation_of_each_class_has_its_own_label():
         [np.rot90(image, -turns) for image, turns in zip(batch, targets % 4, strict=True)]
     )
     assert (np.diff(upright, axis=1) == 1).all() and set(upright[:, 0].ravel()) == {0, 1, 2}
+
+
+def test_the_first_layer_sees_whitened_patches():
+    rng = np.random.default_rng(0)
+    pixels = (rng.random((400, 2, 2, 3)) + rng.random((400, 1, 1, 1))) / 2
+    patches = (4 * pixels - 2).reshape(400, 12)  # In the order of a kernel's rows.
+    whitening, covariance = whitening_of(pixels), np.cov(patches.T) + 0.005 * np.eye(12)
+    assert_allclose(whitening @ covariance @ whitening, np.eye(12), atol=1e-4)
+
+
+def test_training_the_cnn_lowers_its_loss_and_keeps_appendix_bs_layers():
+    rng = np.random.default_rng(0)
+    ramps = np.linspace(0, 0.5, 8)[:, None, None] * (1 + LABELS)[:, None, None, None] / 2
+    cnn = FeatureCNN((8, 8, 3), (8, 8), Initializers(rng))
+    recipe = Rotations(cnn, np.float32(ramps + IMAGES / 2550), LABELS, 150, rng)
+    update = tf.function(recipe.update, autograph=False)
+    losses = [update(*batch, tf.constant(step)) for step, batch in enumerate(recipe.batches())]
+    assert losses[-1] < 0.7 * losses[0]
+    assert [tuple(layer.kernel.shape) for layer in cnn.convolutions] == [(2, 2, 3, 8), (2, 2, 8, 8)]
+
+
+def test_word_units_by_hand_and_in_an_export(tmp_path):
+    vectors = dict(
+        zip("abcdef", np.random.default_rng(0).normal(size=(6, 3)).round(3), strict=True)
+    )
+    (tmp_path / "v").write_text("".join(f"{w} {x} {y} {z}\n" for w, (x, y, z) in vectors.items()))
+    settings = {"features__kind": "word_units", "features__vectors": str(tmp_path / "v")}
+    first, texts = ["a b c a", "d e unknown"], np.array(["F a, unknown f b", "unknown"], object)
+    learner = Learner(tiny(method="lda", units__reach=2.0, **settings)).learn(first, [0, 1])
+
+    seen = np.array([vectors[word] for word in "abcade"])
+    covariance = np.cov(seen.T, bias=True)
+    covariance += 1e-3 * np.trace(covariance) / 3 * np.eye(3)
+    white = np.array([vectors[word] for word in "fafb"]) - seen.mean(axis=0)
+    white = white @ np.linalg.inv(scipy.linalg.sqrtm(covariance))
+    white /= np.linalg.norm(white, axis=1, keepdims=True)
+    units = np.maximum(white @ learner.features.arrays["extractor/directions"] - 1.06, 0)
+    expected = np.average(units, axis=0, weights=np.exp(-np.arange(4) / 2))
+    assert_allclose(
+        learner.features.extractor.transform(texts) ** 2, [expected, 0 * expected], atol=1e-4
+    )
+
+    learner.export(tmp_path / "out")
+    exported = tf.saved_model.load(str(tmp_path / "out"))(tf.constant(texts))
+    assert_allclose(exported["probabilities"], learner.predict_proba(texts), atol=1e-4)
 
 
 @pytest.mark.parametrize(("flags", "expected"), [("avx2 avx512f", False), ("avx2 amx_bf16", True)])
