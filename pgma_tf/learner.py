@@ -420,9 +420,8 @@ class Learner:
         grows = len(self._classes) > known
         if self._loop is None:
             self._build(len(self._classes) + grows)
-        elif grows:
-            old = self.method
-            self._build(len(self._classes) + 1)
+        elif grows and len(self._classes) >= (old := self.method).outputs:
+            self._build(int(len(self._classes) * (1 + old.grows_ahead)) + 1)
             self.method.inherit(old, has_spare=old.outputs > known)
 
 

@@ -42,7 +42,7 @@ class Manifest:
                 columns=columns and Columns.parse(columns),
                 last_task=content.get("last_task"),
             )
-            if not 0 <= manifest.outputs - len(manifest.classes) <= 1:
+            if not 0 <= manifest.outputs - (count := len(manifest.classes)) <= count // 2 + 1:
                 raise ValueError("its classes do not match its outputs")
             tuple(manifest.features["example_shape"])
         except UserError as error:

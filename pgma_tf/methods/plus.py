@@ -31,6 +31,7 @@ class PGMAPlus(PGMA):
         *("loss.squared_wae", "loss.squared_solver"),
     )
     takes_wide_features = True
+    grows_ahead = 0.5
 
     def __init__(self, config: Config, inputs: InputSpec, outputs: int) -> None:
         """Adds the summary of the old classes."""
@@ -101,9 +102,12 @@ class PGMAPlus(PGMA):
 
     def end_task(self, task: TaskData) -> None:
         """Adds the task's classes to the summary."""
-        codes = in_chunks(self.wae.encode, task.x)
+
+        def codes_of(rows: np.ndarray) -> np.ndarray:
+            return in_chunks(self.wae.encode, task.x[rows])
+
         rng = stream(self.config.seed, "summary", task.index)
-        self.summary.add(task.x, task.y, codes, self.config.plus.gaussians, rng)
+        self.summary.add(task.x, task.y, codes_of, self.config.plus.gaussians, rng)
 
     def logits(self, x: tf.Tensor) -> tf.Tensor:
         """Never predicts a class that has not come."""
@@ -131,7 +135,7 @@ class PGMAPlus(PGMA):
         x = in_chunks(self.wae.decode, z)
         y = self.predict(x).argmax(axis=1)
         x += rng.standard_normal(x.shape, np.float32) * np.sqrt(old["squared_error"])
-        self.summary.add(x, y, z, self.config.plus.gaussians, rng)
+        self.summary.add(x, y, z.__getitem__, self.config.plus.gaussians, rng)
         self.summary.variables["counts"].assign(0 * self.summary["counts"])
 
     def _smoothed(self, y: tf.Tensor) -> tf.Tensor:

@@ -5,6 +5,7 @@ few Gaussians of its codes. All groups share one covariance about their means, o
 """
 
 import warnings
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -15,6 +16,8 @@ from sklearn.utils.extmath import randomized_svd
 from threadpoolctl import threadpool_limits
 
 from pgma_tf import runtime
+
+Codes = Callable[[np.ndarray], np.ndarray]  # From the numbers of some examples to their codes.
 
 _JITTER = 1e-3  # Added to the diagonal of each Gaussian's covariance.
 _ROWS_PER_DIMENSION = 4  # A Gaussian or a direction needs this many, so that it never spans them.
@@ -48,9 +51,14 @@ class Summary:
         return self.variables[name].numpy()
 
     def add(
-        self, x: np.ndarray, y: np.ndarray, codes: np.ndarray, most: int, rng: np.random.Generator
+        self, x: np.ndarray, y: np.ndarray, codes_of: Codes, most: int, rng: np.random.Generator
     ) -> None:
         """Adds a task's groups, each with up to `most` Gaussians."""
+
+        def fit(label: int, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
+            rows = np.flatnonzero(y == label)
+            return _fit(codes_of(rows[:: len(rows) // _MAX_ROWS + 1]), most, rng)
+
         labels, groups, counts = np.unique(y, return_inverse=True, return_counts=True)
         centres = np.stack([x[y == label].mean(axis=0, dtype=np.float64) for label in labels])
         # On matrices this small, BLAS's own threads only get in each other's way.
@@ -59,8 +67,7 @@ class Summary:
             warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
             ThreadPoolExecutor(runtime.own_cores()) as pool,
         ):
-            parts = [codes[y == label] for label in labels]
-            fits = pool.map(_fit, parts, [most] * len(labels), rng.spawn(len(labels)))
+            fits = pool.map(fit, labels, rng.spawn(len(labels)))
             weights, means, covariances = zip(*fits, strict=True)
         added = {
             **{"labels": labels, "counts": counts, "centres": centres},
@@ -142,7 +149,7 @@ def _fit(
         covariance = (codes - mean).T @ (codes - mean) / rows + _JITTER * np.eye(size)
         return np.ones(1), mean[None], covariance[None]
 
-    codes = rng.permutation(codes)[:_MAX_ROWS]
+    codes = rng.permutation(codes)
     seed = int(rng.integers(2**31))
     fit = GaussianMixture(count, reg_covar=_JITTER, max_iter=_EM_STEPS, random_state=seed)
     with threadpool_limits(1, "openmp"):  # That limit holds for one thread only.

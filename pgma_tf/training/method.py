@@ -63,6 +63,9 @@ class Method(abc.ABC):
     # The keys and sections of ours that it reads. A user who sets any other is refused.
     reads: ClassVar[tuple[str, ...]] = ("train",)
     takes_wide_features = False  # Thousands of them, as `patches` gives.
+    # Outputs to add ahead, as a share of the classes, if unused ones have no effect. Each rebuild
+    # is compiled again, and TensorFlow keeps some memory of it.
+    grows_ahead = 0.0
     # The two declared exceptions to seeing one task's data at a time.
     learns_all_tasks_at_once = False
     tunes_on_validation = False

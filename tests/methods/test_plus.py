@@ -55,7 +55,7 @@ def pooled(*tasks):
 def summarised(*tasks, size=2):
     summary = Summary(tasks[0][0].shape[1], size)
     for x, y in tasks:
-        summary.add(x, y, x[:, :size], 1, np.random.default_rng(0))
+        summary.add(x, y, x[:, :size].__getitem__, 1, np.random.default_rng(0))
     return summary
 
 
@@ -98,7 +98,7 @@ def test_corrected_samples_have_the_means_covariance_and_weight_of_the_examples(
 def test_several_gaussians_find_a_classes_modes_but_none_sits_on_one_example():
     rng, summary = np.random.default_rng(0), Summary(2, 2)
     codes = np.repeat([[-9, 0], [9, 0], [0, 99]], [300, 100, 1], axis=0) + rng.normal(size=(401, 2))
-    summary.add(np.float32(codes), np.zeros(401), codes, 3, rng)
+    summary.add(np.float32(codes), np.zeros(401), codes.__getitem__, 3, rng)
     z, _, _ = summary.draw(9000, 1.0, rng)
     assert np.mean(z[:, 0] < 0) == pytest.approx(0.75, abs=0.02)
     assert abs(z[:, 0]).min() > 3 and z[:, 1].max() < 9
@@ -162,3 +162,13 @@ def test_warping_is_an_affine_map_about_the_middle():
         assert_allclose(got.reshape(6, 8), expected, atol=1e-5)
     with pytest.raises(UserError, match="needs images"):
         build_method(tiny(train__warp=1.0))
+
+
+def test_one_class_at_a_time_seldom_builds_the_networks_anew(tmp_path):
+    learner, sizes = Learner(tiny(method="plus", train__steps_per_task=60)), []
+    for label in range(7):
+        sizes.append(learner.learn(*blobs([label])).method.outputs)
+    assert sizes == [2, 4, 4, 7, 7, 7, 11]
+    learner.save(tmp_path)
+    x, y = blobs(range(7), seed=1)
+    assert (Learner.load(tmp_path).predict(x) == y).mean() > 0.9
