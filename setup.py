@@ -20,7 +20,7 @@ setup(
         "importlib_resources",  # tensorflow-datasets needs it and does not say so.
         "joblib>=1.3",
         "keras>=3.13",
-        "matplotlib>=3.8",
+        "matplotlib>=3.8.4",
         "ml-collections>=1.1",
         "numpy>=2.1",
         "openpyxl>=3.1",
