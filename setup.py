@@ -16,7 +16,7 @@ setup(
     package_dir={"pgma_tf.experiments": "experiments"},
     install_requires=[
         "absl-py>=2.1",
-        "filelock>=3.15",
+        "filelock>=3.15.1",
         "importlib_resources",  # tensorflow-datasets needs it and does not say so.
         "joblib>=1.3",
         "keras>=3.13",
@@ -36,7 +36,7 @@ setup(
         "tensorflow-datasets>=4.9.10",
         "threadpoolctl>=3.1",
         "tqdm>=4.66",
-        "urllib3>=2",  # Older ones take a transfer that was cut short for a whole one.
+        "urllib3>=2.0.2",  # Older ones take a transfer that was cut short for a whole one.
     ],
     extras_require={
         "gpu": ["tensorflow[and-cuda]>=2.22.1; sys_platform == 'linux'"],
