@@ -45,13 +45,13 @@ def load_dataset(data: Config) -> Dataset:
     return dataclasses.replace(dataset, origin=usual | dataset.origin)
 
 
-@functools.cache
 def checksums(data: Config) -> dict[str, str] | None:
-    """Returns what `origin["sha256"]` would be now, or None for a data set of ours that is absent.
+    """Returns what `origin["sha256"]` would be now, or None for an absent data set of ours."""
+    return sources.checksums_on_disk(data) if data.name in CATALOG else users_checksums(data)
 
-    The trials of a search all ask this. Whoever begins new work calls `cache_clear`.
-    """
-    if data.name in CATALOG:
-        return sources.checksums_on_disk(data)
+
+@functools.cache
+def users_checksums(data: Config) -> dict[str, str] | None:
+    """May load the data, so a search's trials share the answer. New work calls `cache_clear`."""
     on_disk = custom.checksums_on_disk(data) if data.name == "custom" else None
     return on_disk or load_dataset(data).origin.get("sha256")

@@ -42,7 +42,7 @@ def run(config: Config, workdir: str | os.PathLike[str], lean: bool = False) -> 
         cluster.is_chief(config),
         config.train.checkpoint_seconds,
     )
-    datasets.checksums.cache_clear()
+    datasets.users_checksums.cache_clear()
     config = folder.continued(config, open_keys)
     folder.check(config)
     if folder.results.exists():

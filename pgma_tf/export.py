@@ -62,9 +62,10 @@ def export(
     module = tf.Module()
     module.classes = tf.Variable(sorted(classes), dtype=dtype, trainable=False)
     module.columns = tf.Variable(tf.constant(columns.names, tf.string), trainable=False)
-    module.__call__ = tf.function(predict, autograph=False)
-    concrete = module.__call__.get_concrete_function(signature(graph.input.dtype))
-    if graph.input.dtype == tf.float64:
+    first, has_two_types = signature(graph.input.dtype), graph.input.dtype == tf.float64
+    module.__call__ = tf.function(predict, None if has_two_types else [first], autograph=False)
+    concrete = module.__call__.get_concrete_function(first)
+    if has_two_types:
         module.__call__.get_concrete_function(signature(tf.float32))
     used = [resource for table in tables.values() for resource in table.resources]
     module.resources = [*concrete.variables, *graph.resources, *used]

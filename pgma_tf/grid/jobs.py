@@ -31,7 +31,7 @@ class Job:
     def __post_init__(self) -> None:
         """Refuses a config that would wait for other workers."""
         cluster.refuse_workers(self.config, "Share many runs among machines with --shard.")
-        datasets.checksums.cache_clear()  # The data may have changed since earlier jobs.
+        datasets.users_checksums.cache_clear()  # The data may have changed since earlier jobs.
 
     @property
     def is_finished(self) -> bool:

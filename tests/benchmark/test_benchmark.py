@@ -107,7 +107,7 @@ def test_ridge_and_an_extractor_are_timed_too(real_data, tmp_path, capsys):
     figures = json.loads(output.read_text())
     assert figures["runs"]["ridge"]["test_accuracy"] > 0.98
     assert figures["runs"]["ridge"]["ratio_to_limit"] is None
-    assert figures["features"]["mnist:patches"]["width"] == 2 * 96 * 5 * 5
+    assert figures["features"]["mnist:patches"]["width"] == 2 * 64 * 4 * 4
     assert "4,800" in capsys.readouterr().out
 
 

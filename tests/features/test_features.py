@@ -153,7 +153,7 @@ def test_a_text_model_needs_no_vector_file_once_saved(tmp_path):
     path = tmp_path / "v.txt"
     path.write_text("cat 1 0\ndog 0 1\ncow -1 -1\n")
     config = tiny(method="lda", features__vectors=str(path))
-    with pytest.raises(UserError, match="No token of these texts"):
+    with pytest.raises(UserError, match="Only 0% of these texts"):
         Learner(config).learn(["猫", "狗"], [0, 1])
     Learner(config).learn(["a cat", "a dog"], ["c", "d"]).save(tmp_path / "model")
     path.unlink()
