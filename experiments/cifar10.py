@@ -25,7 +25,7 @@ TWO_TASKS: Settings = {
     "loss.eq8": 0.045,
     "loss.eq9": 2.2,
     "loss.encoder": 2.3,
-    "loss.hidden": 0.6,
+    "loss.hidden": 0.3,
     "loss.logits": 0.25,
     "loss.growth": 0.0,
     "solver.keep": 0.94,
