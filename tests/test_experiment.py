@@ -49,7 +49,12 @@ def test_the_readme_command_learns_the_digits_quietly(tmp_path):
     (workdir,) = (tmp_path / "runs").iterdir()
     assert json.loads((workdir / "results.json").read_text())["test"]["average_accuracy"] >= 0.9
     assert "after task 2" in done.stdout and workdir.name in done.stdout
-    assert [line.split()[0] for line in done.stderr.splitlines()] == ["Workdir:", "Task", "Task"]
+    assert [line.split()[0] for line in done.stderr.splitlines()] == [
+        "Workdir:",
+        "Computing",
+        "Task",
+        "Task",
+    ]
 
 
 def test_results_hold_the_documented_fields(run):
