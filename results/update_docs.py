@@ -124,10 +124,9 @@ def _margins(stored: Stored) -> str:
 
 
 def _trials() -> str:
-    with (RESULTS / "tuning.csv").open(newline="") as file:
-        counts = collections.Counter(
-            ((row["experiment"], int(row["tasks"])), row["method"]) for row in csv.DictReader(file)
-        )
+    texts = ((RESULTS / name).read_text("utf-8") for name in ("tuning.csv", "trials.csv"))
+    trials = [row for text in texts for row in csv.DictReader(text.splitlines())]
+    counts = collections.Counter(((t["experiment"], int(t["tasks"])), t["method"]) for t in trials)
     names = METHOD_NAMES | {"lwf": "LwF", "er": "ER"}
     rows = [[setting_name(s), *(str(counts[s, method]) for method in names)] for s in _SETTINGS]
     return _table(["Trials", *names.values()], rows)

@@ -20,6 +20,8 @@ def changed_keys(stored: dict[str, Any], config: Config) -> list[str]:
     free = {*FREE_KEYS, *set(old["follow_data"]).intersection(new["follow_data"])}
     if not new["features.categorical"]:  # The table decides.
         free.add("features.categorical")
+    if new["features.model"] or new["features.kind"] in ("pixels", "patches"):
+        free.add("features.steps")  # No CNN is trained.
     keys = [key for key in new if old.get(key, new[key]) != new[key] and key not in free]
     return [key for key in keys if key != "follow_data"] or keys
 
