@@ -32,6 +32,7 @@ TWO_TASKS: Settings = {
 }
 
 FIVE_TASKS: Settings = {
+    "wae.hidden": (256,),
     "wae.latent_size": 64,
     "train.steps_per_task": 500,
     "wae.learning_rate": 0.0022,
@@ -41,8 +42,8 @@ FIVE_TASKS: Settings = {
     "loss.eq8": 8.0,
     "loss.eq9": 0.1,
     "loss.encoder": 4.0,
-    "loss.hidden": 0.2,
-    "loss.logits": 0.67,
+    "loss.hidden": 0.5,
+    "loss.logits": 0.3,
     "loss.growth": 0.9,
     "solver.keep": 0.95,
 }
