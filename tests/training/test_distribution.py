@@ -110,13 +110,13 @@ def test_only_the_chief_writes_and_a_restart_survives_the_death_of_a_worker(tmp_
 
 
 def test_a_worker_can_prepare_its_data(real_data, tmp_path, monkeypatch):
-    real_data("cnews/*.gz")
+    real_data("dbpedia_csv")
     monkeypatch.setenv("PGMA_CACHE_DIR", str(tmp_path / "empty"))
     vectors = tmp_path / "vectors.txt"
-    vectors.write_text("的 1 0\n是 0 1\n", "utf-8")
-    settings = ["method=adam", "data.copy=cnews", "train.steps_per_task=2"]
+    vectors.write_text("e 1 0\nt 0 1\na 1 1\no 2 1\ni 1 2\n")
+    settings = ["method=adam", "features.tokens=characters", "train.steps_per_task=2"]
     flags = [f"--config.{each}" for each in (*settings, f"features.vectors={vectors}")]
-    finish(launch_command("--config=thucnews", *flags, WORKERS, f"--workdir={tmp_path / 'run'}"))
+    finish(launch_command("--config=dbpedia", *flags, WORKERS, f"--workdir={tmp_path / 'run'}"))
     assert (tmp_path / "run" / "results.json").exists()
 
 

@@ -36,7 +36,9 @@ def test_only_the_step_computes_in_bfloat16():
     "changes",
     [
         {},
-        {"method": "plus", "plus__gaussians": 1, "hypernetwork__keep": 0.8},
+        # Rounding can turn the axes of this method's noise, so only means over many rows agree.
+        {"method": "plus", "hypernetwork__keep": 0.8, "plus__gaussians": 1}
+        | {"replay__bank_size": 4000, "replay__batch_size": 4000},
         {"method": "gr"},
         {"method": "lwf"},
         {"method": "imm", "imm__drop_transfer": True},
