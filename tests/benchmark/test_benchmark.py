@@ -108,7 +108,7 @@ def test_ridge_and_an_extractor_are_timed_too(real_data, tmp_path, capsys):
     assert figures["runs"]["ridge"]["test_accuracy"] > 0.98
     assert figures["runs"]["ridge"]["ratio_to_limit"] is None
     assert figures["features"]["mnist:patches"]["width"] == 2 * 64 * 4 * 4
-    assert "4,800" in capsys.readouterr().out
+    assert "2,048" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(
