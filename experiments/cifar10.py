@@ -63,7 +63,12 @@ BASELINES: dict[str, Settings] = {
 }
 FIVE_TASK_BASELINES: dict[str, Settings] = BASELINES | {
     "imm": {"imm.merge": "mode", "imm.l2_transfer": 0.03, "solver.learning_rate": 8e-05},
-    "gr": {"gr.soft_labels": True, "wae.latent_size": 16, "solver.learning_rate": 2.5e-05},
+    "gr": {
+        "gr.soft_labels": True,
+        "wae.hidden": (512, 256),
+        "wae.latent_size": 16,
+        "solver.learning_rate": 2.5e-05,
+    },
 }
 
 
