@@ -17,7 +17,8 @@ def test_the_config_page_lists_every_key_of_ours():
     schema = {}
     for method in plugins.METHODS:
         schema |= plugins.schema_for({"method": method})
-    schema |= plugins.schema_for({"features.kind": "patches"})
+    for kind in plugins.EXTRACTORS:
+        schema |= plugins.schema_for({"features.kind": kind})
     rows = [f"| `{key}` | `{entry.default!r}` | {entry.meaning} |" for key, entry in schema.items()]
     page = (ROOT / "docs/config.md").read_text("utf-8")
     assert re.findall(r"^\| `.*", page, re.MULTILINE) == rows
