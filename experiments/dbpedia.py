@@ -1,6 +1,6 @@
 """python launch.py --config=experiments/dbpedia.py
 
-DBPedia's 14 classes of abstracts, on mean GloVe vectors. The paper has 2, 3 and 5 tasks.
+DBPedia's 14 classes of abstracts, on random units of GloVe. The paper has 2, 3 and 5 tasks.
 """
 
 from pgma_tf.config import Config, Settings, build_config, presets
@@ -8,29 +8,29 @@ from pgma_tf.config import Config, Settings, build_config, presets
 COMMON: Settings = {
     "name": "dbpedia",
     "data.name": "dbpedia",
-    "features.kind": "word_vectors",
+    "features.kind": "word_units",
     "features.vectors": "glove.6B.50d.txt",
-    "wae.hidden": (256, 128),
 }
 
 FIVE_TASKS: Settings = {
-    "wae.latent_size": 16,
-    "train.steps_per_task": 500,
-    "wae.learning_rate": 0.0013,
+    "wae.hidden": (256,),
+    "wae.latent_size": 32,
+    "train.steps_per_task": 400,
+    "wae.learning_rate": 0.0022,
     "solver.learning_rate": 0.00017,
-    "train.decay_floor": 0.07,
-    "loss.mmd": 12.0,
-    "loss.eq8": 1.8,
-    "loss.eq9": 0.9,
-    "loss.encoder": 9.0,
-    "loss.hidden": 0.03,
-    "loss.logits": 0.057,
+    "train.decay_floor": 0.03,
+    "loss.mmd": 150.0,
+    "loss.eq8": 1.0,
+    "loss.eq9": 1.0,
+    "loss.encoder": 4.0,
+    "loss.hidden": 0.12,
+    "loss.logits": 0.67,
     "loss.growth": 0.6,
-    "solver.keep": 0.97,
+    "solver.keep": 0.95,
 }
 
-THREE_TASKS: Settings = FIVE_TASKS | {"train.steps_per_task": 1800, "loss.logits": 0.1}
-TWO_TASKS: Settings = FIVE_TASKS | {"train.steps_per_task": 1000}
+THREE_TASKS: Settings = FIVE_TASKS | {"train.steps_per_task": 500}
+TWO_TASKS: Settings = FIVE_TASKS | {"train.steps_per_task": 700}
 
 BASELINES: dict[str, Settings] = {
     "ewc": {"ewc.strength": 300000.0},
@@ -41,10 +41,10 @@ BASELINES: dict[str, Settings] = {
 FIVE_TASK_BASELINES = BASELINES | {"imm": {"imm.merge": "mode", "imm.l2_transfer": 0.001}}
 
 PLUS: Settings = presets.PLUS | {
-    "wae.latent_size": 50,
+    "wae.latent_size": 64,
     "replay.batch_size": 128,
     "train.batch_size": 64,
-    "train.steps_per_task": 700,
+    "train.steps_per_task": 400,
 }
 PRETRAINED: Settings = {"features.model": presets.ENGLISH_MODEL}
 

@@ -1,6 +1,7 @@
 """python launch.py --config=experiments/thucnews.py
 
-THUCNews' 10 classes of Chinese news, on mean character vectors. The paper has 2 and 5 tasks.
+THUCNews' 10 classes of Chinese news, on random units of character vectors. The paper has 2 and 5
+tasks.
 """
 
 from pgma_tf.config import Config, Settings, build_config, presets
@@ -8,14 +9,16 @@ from pgma_tf.config import Config, Settings, build_config, presets
 COMMON: Settings = {
     "name": "thucnews",
     "data.name": "thucnews",
-    "features.kind": "word_vectors",
+    "features.kind": "word_units",
     "features.vectors": "chinese",
     "features.tokens": "characters",
+    "units.reach": 200.0,
 }
 
 FIVE_TASKS: Settings = {
+    "wae.hidden": (256,),
     "wae.latent_size": 32,
-    "train.steps_per_task": 500,
+    "train.steps_per_task": 400,
     "wae.learning_rate": 0.0022,
     "solver.learning_rate": 0.00017,
     "train.decay_floor": 0.03,
@@ -30,7 +33,7 @@ FIVE_TASKS: Settings = {
 }
 
 TWO_TASKS: Settings = FIVE_TASKS | {
-    "train.steps_per_task": 1000,
+    "train.steps_per_task": 700,
     "loss.mmd": 600.0,
     "loss.eq8": 1.0,
     "loss.eq9": 1.0,
@@ -54,7 +57,7 @@ PLUS: Settings = presets.PLUS | {
     "wae.latent_size": 64,
     "replay.batch_size": 128,
     "train.batch_size": 64,
-    "train.steps_per_task": 700,
+    "train.steps_per_task": 400,
 }
 PRETRAINED: Settings = {"features.model": presets.MULTILINGUAL_MODEL}
 
