@@ -189,6 +189,7 @@ _TABLE: dict[str, tuple[Any, Rule, str]] = {
     "train.warp": (0.0, WEIGHT, "Pixels by which training images are turned, zoomed, shifted."),
     "train.decay_floor": (0.06, SHARE, "Cosine decay ends at this share of the rate; 1: none."),
     "train.adam_beta1": (0.9, BELOW_ONE, "Adam's decay of the first moment."),
+    "train.adam_epsilon": (1e-8, POSITIVE, "Adam's epsilon. Smaller gradients take smaller steps."),
     "train.reset_adam": (True, SWITCH, "Start each task with fresh Adam moments."),
     "train.shared_adam_count": (False, SWITCH, "The WAE's and solver's Adam share one count."),
     "train.steps_per_call": (20, COUNT, "Steps in one compiled call, and in one logged loss."),

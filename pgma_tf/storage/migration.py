@@ -35,6 +35,7 @@ _IMPLIED: dict[str, dict[str, Any]] = {
     "train": {
         **{"min_steps": 1, "max_steps": None, "batches": "epochs", "warp": 0.0, "xla": False},
         **{"shared_adam_count": False, "precision": "float32", "distribute": "none"},
+        "adam_epsilon": 1e-8,
     },
 }
 
