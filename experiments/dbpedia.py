@@ -10,6 +10,7 @@ COMMON: Settings = {
     "data.name": "dbpedia",
     "features.kind": "word_units",
     "features.vectors": "glove.6B.50d.txt",
+    "units.count": 1024,
 }
 
 FIVE_TASKS: Settings = {
