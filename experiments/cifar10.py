@@ -48,7 +48,7 @@ FIVE_TASKS: Settings = {
     "solver.keep": 0.95,
 }
 
-BASELINES: dict[str, Settings] = {
+BY_METHOD: dict[str, Settings] = {
     "ewc": {"ewc.strength": 100.0},
     "imm": {
         "imm.merge": "mode",
@@ -61,7 +61,8 @@ BASELINES: dict[str, Settings] = {
     "lda": {"lda.shrinkage": 0.03},
     "joint": {"solver.learning_rate": 0.001, "solver.keep": 0.9},
 }
-FIVE_TASK_BASELINES: dict[str, Settings] = BASELINES | {
+FIVE_TASKS_BY_METHOD: dict[str, Settings] = BY_METHOD | {
+    "pgma": {"train.steps_per_task": 800, "solver.learning_rate": 0.0001},
     "imm": {"imm.merge": "mode", "imm.l2_transfer": 0.03, "solver.learning_rate": 8e-05},
     "gr": {
         "gr.soft_labels": True,
@@ -86,8 +87,8 @@ def tuned(method: str, num_tasks: int) -> Settings:
     if method == "plus":
         return PLUS
     if num_tasks <= 2:
-        return TWO_TASKS | BASELINES.get(method, {})
-    return FIVE_TASKS | FIVE_TASK_BASELINES.get(method, {})
+        return TWO_TASKS | BY_METHOD.get(method, {})
+    return FIVE_TASKS | FIVE_TASKS_BY_METHOD.get(method, {})
 
 
 def paper(method: str, num_tasks: int) -> Settings:

@@ -33,13 +33,13 @@ FIVE_TASKS: Settings = {
 THREE_TASKS: Settings = FIVE_TASKS | {"train.steps_per_task": 500}
 TWO_TASKS: Settings = FIVE_TASKS | {"train.steps_per_task": 700}
 
-BASELINES: dict[str, Settings] = {
+BY_METHOD: dict[str, Settings] = {
     "ewc": {"ewc.strength": 300000.0},
     "imm": {"imm.merge": "mean", "imm.l2_transfer": 0.03},
     "gr": {"gr.soft_labels": True},
     "joint": {"solver.learning_rate": 0.001},
 }
-FIVE_TASK_BASELINES = BASELINES | {"imm": {"imm.merge": "mode", "imm.l2_transfer": 0.001}}
+FIVE_TASKS_BY_METHOD = BY_METHOD | {"imm": {"imm.merge": "mode", "imm.l2_transfer": 0.001}}
 
 PLUS: Settings = presets.PLUS | {
     "wae.latent_size": 64,
@@ -56,8 +56,8 @@ def tuned(method: str, num_tasks: int) -> Settings:
         return PLUS
     by_count = {1: TWO_TASKS, 2: TWO_TASKS, 3: THREE_TASKS}
     if num_tasks in by_count:
-        return by_count[num_tasks] | BASELINES.get(method, {})
-    return FIVE_TASKS | FIVE_TASK_BASELINES.get(method, {})
+        return by_count[num_tasks] | BY_METHOD.get(method, {})
+    return FIVE_TASKS | FIVE_TASKS_BY_METHOD.get(method, {})
 
 
 def paper(method: str, num_tasks: int) -> Settings:

@@ -43,7 +43,7 @@ FIVE_TASKS: Settings = {
     "solver.keep": 0.7,
 }
 
-BASELINES: dict[str, Settings] = {
+BY_METHOD: dict[str, Settings] = {
     "ewc": {"ewc.strength": 1000.0},
     "imm": {"imm.merge": "mean", "imm.l2_transfer": 0.01},
     "gr": {"gr.soft_labels": True, "wae.latent_size": 10, "loss.mmd": 30.0},
@@ -51,7 +51,7 @@ BASELINES: dict[str, Settings] = {
     "er": {"solver.learning_rate": 1e-4, "solver.keep": 0.5, "er.strength": 4.0},
     "joint": {"solver.learning_rate": 0.0025},
 }
-FIVE_TASK_BASELINES = BASELINES | {"imm": {"imm.merge": "mode", "imm.l2_transfer": 0.001}}
+FIVE_TASKS_BY_METHOD = BY_METHOD | {"imm": {"imm.merge": "mode", "imm.l2_transfer": 0.001}}
 
 FAST_RIDGE: Settings = {
     "features.kind": "patches",
@@ -67,8 +67,8 @@ def tuned(method: str, num_tasks: int) -> Settings:
     if method == "plus":
         return presets.PLUS_PIXELS | {"train.steps_per_task": max(3500 // num_tasks, 400)}
     if num_tasks <= 2:
-        return TWO_TASKS | BASELINES.get(method, {})
-    return FIVE_TASKS | FIVE_TASK_BASELINES.get(method, {})
+        return TWO_TASKS | BY_METHOD.get(method, {})
+    return FIVE_TASKS | FIVE_TASKS_BY_METHOD.get(method, {})
 
 
 def fast(method: str, num_tasks: int) -> Settings:

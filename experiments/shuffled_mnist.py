@@ -33,7 +33,7 @@ THREE_TASKS: Settings = {
 
 FIVE_TASKS: Settings = THREE_TASKS | {"train.steps_per_task": 1500, "loss.mmd": 250.0}
 
-BASELINES: dict[str, Settings] = {
+BY_METHOD: dict[str, Settings] = {
     "adam": {"solver.learning_rate": 0.0002},
     "ewc": {"ewc.strength": 1000.0},
     "imm": {"imm.merge": "mode", "imm.l2_transfer": 0.001},
@@ -61,7 +61,7 @@ def tuned(method: str, num_tasks: int) -> Settings:
     """Each method's settings, as chosen on validation data."""
     if method == "plus":
         return PLUS
-    return (THREE_TASKS if num_tasks <= 3 else FIVE_TASKS) | BASELINES.get(method, {})
+    return (THREE_TASKS if num_tasks <= 3 else FIVE_TASKS) | BY_METHOD.get(method, {})
 
 
 def get_config(preset: str = "compact") -> Config:

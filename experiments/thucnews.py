@@ -40,14 +40,14 @@ TWO_TASKS: Settings = FIVE_TASKS | {
     "loss.hidden": 0.12,
 }
 
-BASELINES: dict[str, Settings] = {
+BY_METHOD: dict[str, Settings] = {
     "ewc": {"ewc.strength": 10000.0},
     "imm": {"imm.merge": "mode", "imm.l2_transfer": 0.001, "solver.learning_rate": 0.001},
     "gr": {"gr.soft_labels": True},
     "lda": {"lda.shrinkage": 0.03},
     "joint": {"solver.learning_rate": 0.001, "solver.keep": 0.9},
 }
-FIVE_TASK_BASELINES: dict[str, Settings] = BASELINES | {
+FIVE_TASKS_BY_METHOD: dict[str, Settings] = BY_METHOD | {
     "ewc": {"ewc.strength": 1e6},
     "imm": {"imm.merge": "mode", "imm.l2_transfer": 0.001, "solver.learning_rate": 0.0005},
     "gr": {"gr.soft_labels": True, "wae.latent_size": 16, "solver.learning_rate": 0.00011},
@@ -67,8 +67,8 @@ def tuned(method: str, num_tasks: int) -> Settings:
     if method == "plus":
         return PLUS
     if num_tasks <= 2:
-        return TWO_TASKS | BASELINES.get(method, {})
-    return FIVE_TASKS | FIVE_TASK_BASELINES.get(method, {})
+        return TWO_TASKS | BY_METHOD.get(method, {})
+    return FIVE_TASKS | FIVE_TASKS_BY_METHOD.get(method, {})
 
 
 def paper(method: str, num_tasks: int) -> Settings:

@@ -35,6 +35,12 @@ def changed(stored: dict[str, str], present: dict[str, str]) -> list[str]:
     return [name for name in stored if present.get(name, stored[name]) != stored[name]]
 
 
+def same_inputs(a: dict[str, Any], b: dict[str, Any]) -> bool:
+    """Tells whether two runs' `data` agree. One may have checksums that the other did not take."""
+    fewer, more = sorted((data.get("sha256", {}).items() for data in (a, b)), key=len)
+    return fewer <= more and not changed(a.get("sources", {}), b.get("sources", {}))
+
+
 def of_code(owner: type) -> str:
     """Returns a hash of the code behind a class. Comments and formatting do not count."""
     module = sys.modules[owner.__module__]

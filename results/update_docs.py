@@ -14,12 +14,12 @@ import numpy as np
 
 from pgma_tf import storage
 from pgma_tf.grid import reproduction
-from pgma_tf.grid.paper import METHOD_NAMES, Cell, Layout, Run, setting_name
+from pgma_tf.grid.paper import METHODS, Cell, Layout, Run, setting_name
 from pgma_tf.grid.reproduction import Stored
 from pgma_tf.reporting import figures, published, speed
 from pgma_tf.reporting.formats import markdown_lines
 from pgma_tf.reporting.metrics import mean_and_interval, paired_test
-from pgma_tf.reporting.results import Results
+from pgma_tf.reporting.results import METHOD_NAMES, Results
 from pgma_tf.reporting.tables import markdown
 
 RESULTS = Path(__file__).resolve().parent
@@ -185,12 +185,12 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def _draw(stored: Stored) -> None:
-    figures.save_comparison(reproduction.figure3_columns(stored), DOCS / "figure3.png")
+    figures.save_comparison(reproduction.figure3_rows(stored), DOCS / "figure3.png")
     mnist = ("mnist", 5)
-    runs = {name: Run(mnist, method) for method, name in METHOD_NAMES.items() if method != "joint"}
+    runs = {METHOD_NAMES[method]: Run(mnist, method) for method in METHODS if method != "joint"}
     runs["PGMA plus"] = Run(mnist, "plus", preset="plus")
-    firsts = {name: stored[run][:1] for name, run in runs.items()}
-    figures.save_groups(firsts, DOCS / "mnist.png", "MNIST, two new digits a task (seed 0)")
+    groups = {name: stored[run] for name, run in runs.items()}
+    figures.save_groups(groups, DOCS / "mnist.png")
 
 
 def main() -> None:

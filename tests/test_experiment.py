@@ -101,13 +101,15 @@ def test_tensorboard_has_every_part(run):
     expected = {f"loss/{term}" for term in terms} | {"replayed", "reconstructed", "confusion"}
     expected |= {"replay_share/task_2", "generated_weights/values", "generated_weights/spread"}
     assert expected | {"_hparams_/session_start_info"} <= set(events.Tags()["tensors"])
-    assert [event.step for event in events.Tensors("test_accuracy/task_2")] == [
+    assert [event.step for event in events.Tensors("accuracy_by_task/test_2")] == [
         72,
         84,
         96,
         108,
         120,
     ]
+    shown = sorted(tag for tag in events.Tags()["tensors"] if not tag.startswith("_"))
+    assert shown[:2] == ["accuracy/test", "accuracy/validation"]  # TensorBoard opens on these.
     codes = np.loadtxt(folder / "codes.tsv")
     assert codes.shape == (len((folder / "labels.tsv").read_text().splitlines()) - 1, 12)
     assert len(np.loadtxt(folder / "generated_weights.tsv")) == len(codes)

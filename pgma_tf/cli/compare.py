@@ -1,6 +1,6 @@
 """Compares finished runs, grouped by what differs in their configs.
 
-  pgma compare runs/a runs/b --output=report
+  pgma compare runs/a runs/b --labels=Ours,GR --output=report
 
 It reads every results.json under the folders, and sets each group against the first.
 """
@@ -11,14 +11,16 @@ from pgma_tf.cli.arguments import Overrides
 from pgma_tf.errors import UserError
 from pgma_tf.grid import compare
 from pgma_tf.reporting.tables import markdown, write_table
-from pgma_tf.storage import user_path
+from pgma_tf.storage import user_path, write_report
 
 
 def define_flags(values: flags.FlagValues) -> None:
     """Adds the command's flags."""
     text = "A run's folder, or one above many runs. The flag's name may be left out."
     flags.DEFINE_multi_string("folders", [], text, flag_values=values)
-    text = "A folder for compare.md, .tex, .csv and .png."
+    text = "The groups' names, in the order in which they are printed."
+    flags.DEFINE_list("labels", [], text, flag_values=values)
+    text = "A folder for compare.md, .tex, .csv, .png and .pdf, and for compare_settings.md."
     flags.DEFINE_string("output", None, text, flag_values=values)
 
 
@@ -27,12 +29,14 @@ def run(values: flags.FlagValues, overrides: Overrides) -> None:
     if overrides or not values.folders:
         raise UserError("Give the folders of finished runs, and no settings: pgma compare DIR DIR.")
     groups = compare.group(compare.find_runs([user_path(folder) for folder in values.folders]))
-    table = compare.table(groups)
-    print(markdown(table))
+    groups = compare.labelled(groups, values.labels) if values.labels else groups
+    table, settings = compare.table(groups), compare.differences(groups)
+    print(f"{settings}\n" * (len(groups) > 1) + markdown(table))
     if values.output:
         from pgma_tf.reporting.figures import save_groups
 
         stem = user_path(values.output) / "compare"
         write_table(table, stem)
-        save_groups(groups, stem.with_suffix(".png"))
-        print(f"Wrote {stem}.md, .tex, .csv and .png")
+        write_report(stem.with_name("compare_settings.md"), settings)
+        save_groups(groups, stem.with_suffix(".png"), stem.with_suffix(".pdf"))
+        print(f"Wrote {stem}.md, .tex, .csv, .png and .pdf, and compare_settings.md")

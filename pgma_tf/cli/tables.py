@@ -28,7 +28,7 @@ def define_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_list("only", [], text, flag_values=values)
     flags.DEFINE_integer("seeds", 3, "Seeds a cell.", lower_bound=1, flag_values=values)
     flags.DEFINE_bool("plan", False, "Print the plan and stop.", flag_values=values)
-    text = "Run nothing: write the tables from the results.json files in the workdir."
+    text = "Run nothing: print and write the tables of the results.json files in the workdir."
     flags.DEFINE_bool("report", False, text, flag_values=values)
 
 
@@ -43,6 +43,9 @@ def run(values: flags.FlagValues, overrides: Overrides) -> int:
             return 0
         failures = run_jobs(pending, values.jobs)
     if written := reproduction.write_reports(workdir):
+        tables = [path for path in written if path.suffix == ".md" and values.report]
+        for path in [path for path in tables if path.stem in values.only] or tables:
+            print(path.read_text("utf-8"))
         names = ", ".join(dict.fromkeys(path.stem for path in written))
         print(f"\nWrote {names} in {written[0].parent}")
     elif values.report and any(workdir.rglob("results.json")):

@@ -3,7 +3,7 @@
 pgma --config=digits
 pgma --config=experiments/cifar10.py
 pgma --config=mnist:paper --config.data.num_tasks=5 --config.seed=1 --workdir=runs/a
-pgma --config=mnist --seeds=5 --workdir=runs/b
+pgma --config=mnist --methods=pgma,plus,gr,lda --seeds=3 --workdir=runs/b
 """
 
 import itertools
@@ -15,7 +15,8 @@ from absl import flags
 from pgma_tf import console, experiment
 from pgma_tf.cli import own_data
 from pgma_tf.cli.arguments import Overrides, define_config, define_jobs, read_config
-from pgma_tf.config import Config
+from pgma_tf.config import Config, plugins
+from pgma_tf.config.loading import share_settings
 from pgma_tf.errors import UserError
 from pgma_tf.grid.estimate import expectation
 from pgma_tf.reporting.tables import markdown
@@ -32,28 +33,31 @@ def define_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_string("workdir", None, text, flag_values=values)
     text = "Repeat the run with this many seeds from config.seed on, in the workdir's seed0/, ..."
     flags.DEFINE_integer("seeds", None, text, lower_bound=1, flag_values=values)
+    text = "Run each of these methods, in the workdir's gr/seed0/, ..., and compare them."
+    flags.DEFINE_list("methods", [], text, flag_values=values)
     define_jobs(values)
 
 
 def run(values: flags.FlagValues, overrides: Overrides) -> int:
-    """Trains, and prints the summary. The status is 1 if one of several seeds failed."""
-    if values.jobs and not values.seeds:
-        raise UserError("--jobs says how many seeds run at a time. Give --seeds too.")
-    # Unlike a frozen config, this one knows what the user has set.
-    given = read_config(values, own_data.table_settings(values) | overrides)
-    config = experiment.check(given)
+    """Trains, and prints the summary. The status is 1 if one of several runs failed."""
+    if values.jobs and not (values.seeds or values.methods):
+        raise UserError("--jobs says how many runs go at a time. Give --seeds or --methods too.")
+    # Unlike frozen configs, these know what the user has set.
+    by_folder = _configs(values, own_data.table_settings(values) | overrides)
+    config, *_ = map(experiment.check, by_folder.values())
     is_chief = cluster.is_chief(config)
     if config.train.distribute == "multi_worker" and not values.workdir:
         raise UserError("Workers need one folder that all of them can read. Give --workdir.")
-    workdir = user_path(values.workdir) if values.workdir else _new_workdir(config)
+    name = f"{config.name}-{'methods' if values.methods else config.method.rpartition(':')[2]}"
+    workdir = user_path(values.workdir) if values.workdir else _new_workdir(name)
     console.say(f"Workdir: {workdir}")
     status = 0
-    if values.seeds:
-        status = _run_seeds(given, workdir, values.seeds, values.jobs)
+    if values.seeds or values.methods:
+        status = _run_many(by_folder, workdir, values.seeds or 1, values.jobs)
     else:
         if not workdir.exists() and (notice := expectation(config)):
             console.say(notice)
-        results = experiment.run(given, workdir)
+        results = experiment.run(by_folder[""], workdir)
         if is_chief:
             print(summary(results))
     if is_chief:
@@ -61,10 +65,26 @@ def run(values: flags.FlagValues, overrides: Overrides) -> int:
     return status
 
 
-def _run_seeds(given: Config, workdir: Path, seeds: int, processes: int | None) -> int:
+def _configs(values: flags.FlagValues, overrides: Overrides) -> dict[str, Config]:
+    """Returns each method's config by its subfolder. A setting goes to the methods that have it."""
+    if not values.methods:
+        return {"": read_config(values, overrides)}
+    if "method" in overrides:
+        raise UserError("Give --methods or --config.method, not both.")
+    keys = {method: plugins.schema_for({"method": method}).keys() for method in values.methods}
+    configs = {}
+    for method, own in keys.items():
+        others = set().union(*keys.values()) - own
+        given = {key: value for key, value in overrides.items() if key not in others}
+        configs[method.replace(":", ".")] = read_config(values, given | {"method": method})
+    share_settings(list(configs.values()))
+    return configs
+
+
+def _run_many(configs: dict[str, Config], workdir: Path, seeds: int, processes: int | None) -> int:
     from pgma_tf.grid import compare, jobs
 
-    every = jobs.for_seeds(given, seeds, workdir)
+    every = jobs.for_seeds(configs, seeds, workdir)
     failures = jobs.run_jobs([job for job in every if not job.is_finished], processes, lean=False)
     if finished := [job.workdir for job in every if job.name not in failures]:
         print(f"\n{markdown(compare.table(compare.group(compare.find_runs(finished))))}")
@@ -72,7 +92,7 @@ def _run_seeds(given: Config, workdir: Path, seeds: int, processes: int | None) 
     return 1 if failures else 0
 
 
-def _new_workdir(config: Config) -> Path:
-    name = f"{config.name}-{config.method.rpartition(':')[2]}-{time.strftime('%Y%m%d-%H%M%S')}"
+def _new_workdir(name: str) -> Path:
+    name += time.strftime("-%Y%m%d-%H%M%S")
     paths = (Path("runs", f"{name}-{n}" if n > 1 else name) for n in itertools.count(1))
     return next(path for path in paths if not path.exists())

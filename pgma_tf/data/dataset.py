@@ -24,9 +24,9 @@ class Columns:
 
     def filled_by(self, x: np.ndarray) -> "Columns":
         """Returns these columns once they have had the inputs `x`."""
-        return dataclasses.replace(
-            self, empty=tuple(k for k in self.empty if np.isnan(x[:, k]).all())
-        )
+        fits = x.shape[1:] == (len(self.names),) and x.dtype != object  # Or the features refuse it.
+        empty = tuple(k for k in self.empty if not fits or np.isnan(x[:, k]).all())
+        return dataclasses.replace(self, empty=empty)
 
     @classmethod
     def parse(cls, content: dict[str, Any]) -> "Columns":

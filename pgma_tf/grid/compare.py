@@ -1,41 +1,42 @@
 """Groups any finished runs by their configs, and compares the groups."""
 
-import itertools
-import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
-from pgma_tf import storage
-from pgma_tf.config import Settings, flatten
+from pgma_tf import fingerprints
+from pgma_tf.config import Settings, flatten, plugins
 from pgma_tf.config.building import as_stored
 from pgma_tf.config.comparing import FREE_KEYS
+from pgma_tf.config.schema import SCHEMA
 from pgma_tf.errors import UserError
+from pgma_tf.reporting.formats import markdown_lines
 from pgma_tf.reporting.metrics import mean_and_interval, paired_test
-from pgma_tf.reporting.results import Results, method_name, read_results, title
-from pgma_tf.reporting.tables import Entry, Table
+from pgma_tf.reporting.results import DATA_NAMES, Results, method_name, read_results, title
+from pgma_tf.reporting.tables import Entry, Style, Table
 
 Groups = dict[str, list[Results]]  # By a name that says what sets each group apart.
 
-_IGNORED = ("seed", "train.eval_every", "follow_data", *FREE_KEYS)
-_NAMING = ("name", "preset", "data.num_tasks")
+_IGNORED = {"seed", "train.eval_every", "follow_data", *FREE_KEYS}
 _MEASURES = {
     "Average accuracy": "average_accuracy",
     "Average, incremental": "average_incremental_accuracy",
     "Last task": "last_task_accuracy",
     "Forgetting": "forgetting",
 }
+_COSTS = {"Training (s)": Style(1, min), "Size (MB)": Style(1, min)}
+_STYLES = dict.fromkeys(_MEASURES, Style(2, max)) | {"Forgetting": Style(2, min)} | _COSTS
 
 
 def find_runs(folders: Sequence[Path]) -> list[Results]:
-    """Reads every `results.json` in or under some folders."""
-    paths: dict[Path, None] = {}
+    """Reads every `results.json` in or under some folders. Within each, PGMA's come first."""
+    runs: dict[Path, Results] = {}
     for folder in folders:
-        found = [folder] if folder.is_file() else sorted(folder.rglob("results.json"))
-        if not found:
+        paths = [folder] if folder.is_file() else sorted(folder.rglob("results.json"))
+        if not paths:
             raise UserError(f"{folder} holds no finished run.")
-        paths |= dict.fromkeys(path.resolve() for path in found)
-    return [read_results(path) for path in paths]
+        found = [(path.resolve(), read_results(path)) for path in paths]
+        runs |= sorted(found, key=lambda f: {"pgma": 0, "plus": 1}.get(f[1]["config"]["method"], 2))
+    return list(runs.values())
 
 
 def group(runs: Sequence[Results]) -> Groups:
@@ -44,90 +45,128 @@ def group(runs: Sequence[Results]) -> Groups:
     A run that repeats a config and seed with another result, as on another machine, opens a further
     group. A mere copy is left out.
     """
-    by_seed: dict[tuple[str, int], dict[int, Results]] = {}
+    groups: list[tuple[Settings, dict[int, Results]]] = []
     for run in runs:
-        key, seed = json.dumps(_settings(run), sort_keys=True), run["config"]["seed"]
-        for repeat in itertools.count(1):
-            if by_seed.setdefault((key, repeat), {}).setdefault(seed, run)["test"] == run["test"]:
+        settings, seed = _settings(run), run["config"]["seed"]
+        for theirs, seeds in groups:
+            is_alike = theirs == settings and all(
+                fingerprints.same_inputs(run["data"], other["data"]) for other in seeds.values()
+            )
+            if is_alike and seeds.setdefault(seed, run)["test"] == run["test"]:
                 break
-    groups = [[seeds[seed] for seed in sorted(seeds)] for seeds in by_seed.values()]
-    settings = [
-        _settings(runs[0]) | {"repeat": repeat}
-        for runs, (_, repeat) in zip(groups, by_seed, strict=True)
+        else:
+            groups.append((settings, {seed: run}))
+    ordered = [[seeds[seed] for seed in sorted(seeds)] for _, seeds in groups]
+    return dict(zip(_names([each[0] for each in ordered]), ordered, strict=True))
+
+
+def labelled(groups: Groups, labels: Sequence[str]) -> Groups:
+    """Returns the groups under other names."""
+    if not len(groups) == len(labels) == len(set(filter(None, labels))):
+        raise UserError(
+            f"--labels needs {len(groups)} different names, in this order: {'; '.join(groups)}."
+        )
+    return dict(zip(labels, groups.values(), strict=True))
+
+
+def _names(runs: Sequence[Results]) -> list[str]:
+    """Names each run by its method, and then by as little as tells it from the others."""
+    settings = list(map(_settings, runs))
+    wording = {"name": "{}", "data.num_tasks": "{} tasks", "preset": "{}"}
+
+    def told_apart(own: Settings, others: Sequence[Settings], keys: Sequence[str]) -> list[str]:
+        shown = own | {"name": DATA_NAMES.get(own["name"], own["name"])}
+        varying = [key for key in _varying(others) if key in keys and key in own]
+        return [wording.get(key, f"{key}={{}}").format(shown[key]) for key in varying]
+
+    words = [
+        [method_name(run), *told_apart(own, settings, ("name", "data.num_tasks"))]
+        for run, own in zip(runs, settings, strict=True)
     ]
-    short = [
-        [method_name(runs[0]), *(f"{k}={own[k]}" for k in _varying(settings) if k in _NAMING)]
-        for runs, own in zip(groups, settings, strict=True)
+    for keys in (["preset"], _varying(settings)):
+        pairs = list(zip(words, settings, strict=True))
+        words = [w + told_apart(own, [s for v, s in pairs if v == w], keys) for w, own in pairs]
+    words = [
+        w + [f"group {words[: k + 1].count(w)}"] * (words.count(w) > 1) for k, w in enumerate(words)
     ]
-    named = {}
-    for runs, own, words in zip(groups, settings, short, strict=True):
-        alike = [other for other, theirs in zip(settings, short, strict=True) if theirs == words]
-        named[" ".join([*words, *(f"{key}={own.get(key)}" for key in _varying(alike))])] = runs
-    return named
+    return [f"{name} ({', '.join(rest)})" if rest else name for name, *rest in words]
 
 
 def warnings(groups: Groups) -> list[str]:
-    """Names what makes the groups' figures unlike, beside their methods."""
-    runs = [run for runs in groups.values() for run in runs]
-    facts = {
-        "data": [(run["data"]["name"], run["data"].get("sha256")) for run in runs],
-        "features": [
-            (run["data"].get("features"), run["config"]["features"]["kind"]) for run in runs
-        ],
-        "tasks": [(run["tasks"], run["config"]["data"]["scenario"]) for run in runs],
-    }
-    unlike = [name for name, values in facts.items() if any(v != values[0] for v in values)]
+    """Names what makes the groups' figures unlike, beside their settings."""
+    first, *runs = (run for runs in groups.values() for run in runs)
+
+    def facts(run: Results) -> dict[str, object]:
+        data, config = run["data"], run["config"]
+        return {
+            "data": (data["name"], fingerprints.same_inputs(data | {"sources": {}}, first["data"])),
+            "features": (data.get("features"), config["features"]["kind"]),
+            "tasks": (run["tasks"], config["data"]["scenario"]),
+            "processor or threads, so their times do not compare": run.get("hardware"),
+        }
+
+    unlike = [
+        name for name, own in facts(first).items() if any(facts(r)[name] != own for r in runs)
+    ]
     return [f"These runs differ in their {name}." for name in unlike]
 
 
 def table(groups: Groups) -> Table:
-    """Returns each group's test figures, and its paired difference from the first group."""
+    """Returns each group's test figures and costs, and its paired difference from the first."""
     first = {run["config"]["seed"]: run for run in next(iter(groups.values()))}
     rows, tests = {}, []
     for name, runs in groups.items():
-        rows[name] = [
-            _entry(runs, [run["test"].get(f) for run in runs]) for f in _MEASURES.values()
-        ]
-        if len(groups) == 1:
-            return Table(
-                title(runs[0]).rpartition(",")[0],
-                list(_MEASURES),
-                rows,
-                ["The figures are test accuracies, in percent."],
-            )
         paired = [run for run in runs if run["config"]["seed"] in first]
         gaps = [_accuracy(run) - _accuracy(first[run["config"]["seed"]]) for run in paired]
-        rows[name].append(_entry(paired or runs, gaps))
-        if len(rows) > 1 and (p := paired_test(gaps)) is not None:
+        if rows and (p := paired_test(gaps)) is not None:
             tests.append(f"{name}, p = {p:.2g}")
-    notes = warnings(groups)
+        rows[name] = [
+            *(_entry(runs, [run["test"].get(f) for run in runs]) for f in _MEASURES.values()),
+            _entry(runs, [run["seconds"]["train"] for run in runs], 1),
+            _entry(runs, [max(run["bytes_kept_between_tasks"] for run in runs)], 2**-20),
+            *[_entry(paired or runs, gaps)] * (len(groups) > 1),
+        ]
+    notes = ["Size is what a method keeps between tasks.", *warnings(groups)]
     if tests:
         notes.insert(0, f"Two-sided t-tests of the difference, paired by seed: {'; '.join(tests)}.")
-    columns = [*_MEASURES, "Difference, from the first row"]
-    return Table("Comparison: test accuracy (%)", columns, rows, notes)
+    if len(groups) == 1:
+        heading = title(runs[0]).rpartition(",")[0]
+        return Table(
+            heading, list(_STYLES), rows, ["Accuracies are on test data.", *notes], _STYLES
+        )
+    columns = [*_STYLES, "Difference, from the first row"]
+    return Table("Comparison: test accuracy (%)", columns, rows, notes, _STYLES)
+
+
+def differences(groups: Groups) -> str:
+    """Returns a Markdown table of every setting that two groups read, with other values."""
+    settings = [_settings(runs[0]) for runs in groups.values()]
+    rows = [[key, *(str(own.get(key, "")) for own in settings)] for key in _varying(settings)]
+    lines = markdown_lines([["", *groups], *rows]) if rows else "None.\n"
+    return f"**Settings in which the groups differ**\n\n{lines}"
 
 
 def _settings(run: Results) -> Settings:
-    data = run["data"]
-    settings = flatten(as_stored(run["config"])) | {
-        name: storage.digest(data[field])[:8] if data.get(field) else None
-        for name, field in (("data", "sha256"), ("sources", "sources"))
-    }
-    return {key: value for key, value in settings.items() if key not in _IGNORED}
+    """Leaves out what one of our methods does not read. The user's own is never imported."""
+    method, unread = run["config"]["method"], set()
+    if method in plugins.METHODS:
+        unread = SCHEMA.keys() - plugins.keys_read({"method": method})
+    settings = flatten(as_stored(run["config"]))
+    return {key: settings[key] for key in sorted(settings.keys() - unread - _IGNORED)}
 
 
-def _varying(settings: Sequence[Mapping[str, Any]]) -> list[str]:
-    keys = dict.fromkeys(key for each in settings for key in each)
-    return [key for key in keys if any(each.get(key) != settings[0].get(key) for each in settings)]
+def _varying(settings: Sequence[Mapping[str, object]]) -> list[str]:
+    keys = sorted({key for each in settings for key in each}, key=lambda key: ("." in key, key))
+    return [key for key in keys if len({each[key] for each in settings if key in each}) > 1]
 
 
 def _accuracy(run: Results) -> float:
     return run["test"]["average_accuracy"]
 
 
-def _entry(runs: Sequence[Results], values: Sequence[float | None]) -> Entry:
-    percent = [100 * value for value in values if value is not None]
-    mean, interval = mean_and_interval(percent) if percent else (None, None)
+def _entry(runs: Sequence[Results], values: Sequence[float | None], scale: float = 100) -> Entry:
+    scaled = [scale * value for value in values if value is not None]
+    mean, interval = mean_and_interval(scaled) if scaled else (None, None)
     seeds = tuple(run["config"]["seed"] for run in runs)
     copies = " ".join(sorted({run["data"]["copy"] for run in runs}))
     return Entry(mean, interval, seeds, None, copies, False, "")

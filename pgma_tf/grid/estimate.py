@@ -9,6 +9,7 @@ import numpy as np
 
 from pgma_tf.config import Config
 from pgma_tf.config.building import identity
+from pgma_tf.data.catalog import CATALOG
 from pgma_tf.reporting.terminal import duration
 
 # Typical sizes, so that planning need not read any data.
@@ -27,7 +28,9 @@ _OVERHEAD_SECONDS = 8
 
 
 def expectation(config: Config) -> str:
-    """Says how long one run takes, unless that is under a minute."""
+    """Says how long one run takes, unless that is under a minute or its data's size is unknown."""
+    if config.data.name not in CATALOG:
+        return ""
     cold, cached = estimate_seconds([config, config])
     if cold < 60:
         return ""

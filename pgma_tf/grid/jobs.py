@@ -2,8 +2,9 @@
 
 import dataclasses
 import functools
+import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -44,15 +45,16 @@ class Job:
         return folder.results.exists()
 
 
-def for_seeds(given: Config, count: int, workdir: Path) -> list[Job]:
-    """Returns a config's run for each seed. One that has begun keeps its preset's old values."""
-    if Workdir(workdir).results.exists() or Workdir(workdir).has_model:
-        raise UserError(f"{workdir} holds a single run. For --seeds, choose another --workdir.")
-    open_keys, settings, jobs = left_to_preset(given), flatten(freeze(given)), []
-    for seed in range(given.seed, given.seed + count):
-        folder = workdir / f"seed{seed}"
-        config = Workdir(folder).continued(freeze(settings | {"seed": seed}), open_keys)
-        jobs.append(Job(folder.name, config, folder))
+def for_seeds(configs: Mapping[str, Config], count: int, workdir: Path) -> list[Job]:
+    """Returns each subfolder's config, seed by seed. A begun run keeps its preset's old values."""
+    jobs = []
+    for offset, (name, given) in itertools.product(range(count), configs.items()):
+        if (parent := Workdir(workdir / name)).results.exists() or parent.has_model:
+            raise UserError(f"{parent.path} holds a single run. Choose another --workdir.")
+        seed = given.seed + offset
+        folder, config = Path(name, f"seed{seed}"), freeze(flatten(freeze(given)) | {"seed": seed})
+        config = Workdir(workdir / folder).continued(config, left_to_preset(given))
+        jobs.append(Job(folder.as_posix(), config, workdir / folder))
     return jobs
 
 

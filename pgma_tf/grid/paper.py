@@ -7,25 +7,9 @@ from typing import Any
 from pgma_tf.config.presets import METHOD_OF_PRESET
 from pgma_tf.reporting import published
 from pgma_tf.reporting.published import Problem
-from pgma_tf.reporting.results import Results
+from pgma_tf.reporting.results import DATA_NAMES, METHOD_NAMES, Results
 
-METHOD_NAMES = {
-    "adam": "Adam",
-    "ewc": "EWC",
-    "gr": "GR",
-    "imm": "IMM",
-    "pgma": "PGMA",
-    "lda": "LDA",
-    "joint": "Joint",
-}
-_DATA_NAMES = {
-    "mnist": "MNIST",
-    "shuffled_mnist": "Shuffled MNIST",
-    "cifar10": "CIFAR-10",
-    "cifar100": "CIFAR-100",
-    "dbpedia": "DBPedia",
-    "thucnews": "THUCNews",
-}
+METHODS = ("adam", "ewc", "gr", "imm", "pgma", "lda", "joint")
 _ABLATED: Problem = ("mnist", 2)
 
 
@@ -92,7 +76,7 @@ class Layout:
 
 def setting_name(setting: Problem) -> str:
     """Returns a heading such as "MNIST, 2 tasks"."""
-    return f"{_DATA_NAMES[setting[0]]}, {setting[1]} tasks"
+    return f"{DATA_NAMES[setting[0]]}, {setting[1]} tasks"
 
 
 def _by_method(
@@ -100,8 +84,8 @@ def _by_method(
 ) -> Layout:
     settings = list(figures["pgma"])
     rows = {
-        name: [Cell(Run(s, method), figures.get(method, {}).get(s), read) for s in settings]
-        for method, name in METHOD_NAMES.items()
+        METHOD_NAMES[m]: [Cell(Run(s, m), figures.get(m, {}).get(s), read) for s in settings]
+        for m in METHODS
     }
     rows["PGMA plus"] = [Cell(Run(s, "plus", preset="plus"), None, read) for s in settings]
     note = (
@@ -169,8 +153,8 @@ def _memory() -> Layout:
         return results["data"]["train_bytes"] / 2**20
 
     rows = {
-        name: [Cell(Run(_ABLATED, method), published.MEMORY.get(method), kept)]
-        for method, name in METHOD_NAMES.items()
+        METHOD_NAMES[method]: [Cell(Run(_ABLATED, method), published.MEMORY.get(method), kept)]
+        for method in METHODS
         if method != "joint"
     }
     rows["The training data"] = [Cell(Run(_ABLATED, "pgma"), published.MEMORY["data"], data)]

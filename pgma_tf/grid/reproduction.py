@@ -15,8 +15,8 @@ from pgma_tf.grid import our_tables, paper
 from pgma_tf.grid.jobs import Job
 from pgma_tf.grid.paper import Cell, Layout, Run
 from pgma_tf.reporting.metrics import mean_and_interval
-from pgma_tf.reporting.results import Results, read_results
-from pgma_tf.reporting.tables import Entry, Table, write_table
+from pgma_tf.reporting.results import METHOD_NAMES, Results, read_results
+from pgma_tf.reporting.tables import Entry, Style, Table, write_table
 
 Stored = Mapping[Run, list[Results]]
 
@@ -66,23 +66,23 @@ def write_reports(workdir: Path) -> list[Path]:
     for name, layout in TABLES.items():
         if any(stored[run] for run in layout.runs):
             written += write_table(fill(layout, stored), folder / name)
-    if columns := figure3_columns(stored):
+    if rows := figure3_rows(stored):
         from pgma_tf.reporting.figures import save_comparison
 
         written.append(folder / "figure3.png")
-        save_comparison(columns, written[-1])
+        save_comparison(rows, written[-1])
     return written
 
 
-def figure3_columns(stored: Stored) -> dict[str, dict[str, Results]]:
+def figure3_rows(stored: Stored) -> dict[str, dict[str, Results]]:
     """Returns the first seed of Figure 3's runs, by setting and method."""
-    columns: dict[str, dict[str, Results]] = {}
+    rows: dict[str, dict[str, Results]] = {}
     for run in paper.FIGURE_3:
         for results in stored[run][:1]:
             heading = paper.setting_name(run.setting)
-            heading += "" if results["data"]["same_as_paper"] else "\n(not the paper's data)"
-            columns.setdefault(heading, {})[paper.METHOD_NAMES[run.method]] = results
-    return columns
+            heading += "" if results["data"]["same_as_paper"] else " (not the paper's data)"
+            rows.setdefault(heading, {})[METHOD_NAMES[run.method]] = results
+    return rows
 
 
 def stored_runs(workdir: Path) -> Stored:
@@ -96,9 +96,7 @@ def _stored(run: Run, workdir: Path) -> list[Results]:
     for path in sorted((workdir / run.key).glob("seed*/results.json")):
         results = read_results(path)
         first = kept[0] if kept else results
-        same_data = results["data"].get("sha256") == first["data"].get("sha256")
-        sources = (each["data"].get("sources", {}) for each in (first, results))
-        same_data = same_data and not fingerprints.changed(*sources)
+        same_data = fingerprints.same_inputs(first["data"], results["data"])
         if same_data and _departures(run, results) == _departures(run, first):
             kept.append(results)
         else:
@@ -113,7 +111,8 @@ def fill(layout: Layout, stored: Stored) -> Table:
     notes = [layout.note]
     if changed:
         notes.append(f"Some runs differ from the shipped configs in {', '.join(sorted(changed))}.")
-    return Table(layout.title, layout.columns, rows, notes, layout.decimals)
+    styles = dict.fromkeys(layout.columns, Style(layout.decimals))
+    return Table(layout.title, layout.columns, rows, notes, styles)
 
 
 def _departures(run: Run, results: Results) -> dict[str, Any]:

@@ -1,9 +1,12 @@
-"""Accuracy curves and the confusion matrix as PNG files."""
+"""Accuracy curves and the confusion matrix as PNG or PDF files."""
 
 import itertools
+import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
+import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm
@@ -15,14 +18,17 @@ from pgma_tf.reporting.results import Results, task_name, title
 from pgma_tf.storage import atomic_file, ownership
 
 _END_IN_A_DOT = {"linewidth": 1.2, "marker": ".", "markevery": [-1], "clip_on": False}
+_COLOURS = 10  # In Matplotlib's cycle.
 
 
 def save_curves(results: Results, path: Path) -> None:
-    """Draws each task's test accuracy over one run."""
+    """Draws each task's test accuracy over one run. Of many tasks, the legend has some."""
     figure = Figure(figsize=(9, 4.2), layout="constrained")
-    axes = figure.subplots()
-    for task in range(len(results["tasks"])):
-        name = task_name(results, task).replace("$", r"\$")  # A label is text, not mathematics.
+    axes, count = figure.subplots(), len(results["tasks"])
+    if count > _COLOURS:
+        axes.set_prop_cycle(color=matplotlib.colormaps["viridis"](np.linspace(0, 1, count)))
+    for task in range(count):
+        name = None if task % math.ceil(count / _COLOURS) else _plain(task_name(results, task))
         _plot(axes, results, task, label=name, marker="o", markersize=3)
     _decorate(axes, results)
     axes.set(title=title(results), xlabel="Training step", ylabel="Test accuracy (%)")
@@ -33,70 +39,99 @@ def save_curves(results: Results, path: Path) -> None:
 def save_confusion(results: Results, path: Path) -> None:
     """Draws the final model's confusion matrix on the test data, if the results have one."""
     if matrix := results["test"].get("confusion_matrix"):
-        _save(confusion(np.array(matrix), results["class_names"], title(results)), path)
+        figure = confusion(np.array(matrix), results["class_names"], results["tasks"], 120)
+        figure.suptitle(title(results))
+        _save(figure, path)
 
 
-def confusion(counts: np.ndarray, names: Sequence[str], heading: str) -> Figure:
-    """Draws each true class as a row, in which a cell is as dark as its share of the class."""
-    figure = Figure(figsize=(6, 5.2), layout="constrained")
+def confusion(
+    counts: np.ndarray, names: Sequence[str], tasks: Sequence[Sequence[int]], most_named: int
+) -> Figure:
+    """Draws a row for each true class, in the order of the tasks, with lines between those.
+
+    With more than `most_named` classes, the axes name the tasks instead.
+    """
+    order = list(dict.fromkeys(itertools.chain(*tasks, range(len(counts)))))
+    counts, is_named = counts[np.ix_(order, order)], len(order) <= most_named
+    side = max(2 + 0.09 * len(order) * is_named, 4.2)
+    figure = Figure(figsize=(side + 0.8, side), layout="constrained")
     axes, shares = figure.subplots(), 100 * counts / counts.sum(axis=1, keepdims=True).clip(1)
     image = axes.imshow(shares, cmap="Blues", norm=PowerNorm(0.5, 0, 100), interpolation="nearest")
-    figure.colorbar(image, label="Share of the true class (%)", shrink=0.8)
-    ticks = range(0, len(counts), len(counts) // 26 + 1)
-    shown = [name.replace("$", r"\$") for name in pictures.short_names(names)[:: ticks.step]]
-    axes.set(title=heading, xlabel="Predicted class", ylabel="True class")
-    axes.set_xticks(ticks, shown, rotation=90, fontsize=8)
-    axes.set_yticks(ticks, shown, fontsize=8)
-    for row, column in np.argwhere(counts) if len(counts) <= 14 else ():
+    figure.colorbar(image, label="Share of the true class (%)", shrink=3.4 / side)
+    ends = np.unique([len(set().union(*tasks[:k])) for k in range(len(tasks) + 1)]) - 0.5
+    for end in ends[1:-1] if len(ends) < 30 else ():
+        axes.axhline(end, color="0.5", linewidth=0.5)
+        axes.axvline(end, color="0.5", linewidth=0.5)
+    short = pictures.short_names(names, 16)
+    ticks = [(k, _plain(short[label])) for k, label in enumerate(order)]
+    if not is_named:
+        middles = (ends[:-1] + ends[1:]) / 2 if len(ends) > len(tasks) else []
+        ticks = [(at, f"Task {k}") for k, at in enumerate(middles, 1)][:: len(tasks) // 21 + 1]
+    places, shown = zip(*ticks, strict=True) if ticks else ((), ())
+    size = 9 if len(ticks) <= 20 else 6.5
+    axes.set(xlabel="Predicted class", ylabel="True class")
+    axes.set_xticks(places, shown, rotation=90, fontsize=size)
+    axes.set_yticks(places, shown, fontsize=size)
+    for row, column in np.argwhere(counts) if len(counts) <= 12 else ():
         ink = "white" if shares[row, column] > 30 else "black"
         axes.text(column, row, counts[row, column], color=ink, size=7, ha="center", va="center")
     return figure
 
 
-def save_comparison(columns: Mapping[str, Mapping[str, Results]], path: Path) -> None:
-    """Draws Figure 3: a column for each setting, a row for each task, a line for each method.
+def save_comparison(rows: Mapping[str, Mapping[str, Results]], path: Path) -> None:
+    """Draws Figure 3: a row for each setting, a panel for each task, a line for each method.
 
     Methods may train for different numbers of steps, so the axis counts tasks.
     """
-    rows = max(len(run["tasks"]) for runs in columns.values() for run in runs.values())
-    figure = Figure(figsize=(max(3 * len(columns), 5), 2.1 * rows + 0.7), layout="constrained")
-    grid = figure.subplots(rows, len(columns), squeeze=False)
-    methods = dict.fromkeys(name for runs in columns.values() for name in runs)
-    colors = {name: f"C{k}" for k, name in enumerate(methods)}
-    lines = {}
-    for panels, (heading, runs) in zip(grid.T, columns.items(), strict=True):
-        tasks = len(next(iter(runs.values()))["tasks"])
-        for task, axes in enumerate(panels[:tasks]):
+    figure = Figure(figsize=(8, 1.75 * len(rows) + 0.4), layout="constrained")
+    methods = list(dict.fromkeys(name for runs in rows.values() for name in runs))
+    lines: dict[str, Any] = {}
+    scales: dict[str, Axes] = {}  # A data set's panels share the scale of its first.
+    parts = figure.subfigures(len(rows), squeeze=False)[:, 0]
+    for part, (heading, runs) in zip(parts, rows.items(), strict=True):
+        part.suptitle(heading, fontsize=10)
+        some = next(iter(runs.values()))
+        tasks, data = len(some["tasks"]), some["config"]["name"]
+        for task in range(tasks):
+            axes = part.add_subplot(1, tasks, task + 1, sharey=scales.get(data))
+            scales.setdefault(data, axes)
             for name, results in runs.items():
-                _plot(axes, results, task, in_tasks=True, color=colors[name], **_END_IN_A_DOT)
+                colour = f"C{methods.index(name)}"
+                _plot(axes, results, task, in_tasks=True, color=colour, **_END_IN_A_DOT)
                 lines[name] = axes.lines[-1]
             _decorate(axes)
             axes.set(xlim=(0, tasks), xticks=range(tasks + 1), ylabel=f"Task {task + 1} (%)")
-        panels[0].set_title(heading, fontsize=10)
-        panels[tasks - 1].set_xlabel("Tasks trained")
-        for axes in panels[tasks:]:
-            axes.set_visible(False)
+    parts[-1].supxlabel("Tasks trained", fontsize=10)
     figure.legend(lines.values(), lines, loc="outside lower center", ncols=5, frameon=False)
     _save(figure, path)
 
 
-def save_groups(groups: Mapping[str, Sequence[Results]], path: Path, heading: str = "") -> None:
-    """Draws the same for groups of seeds: their mean, in a band from the lowest to the highest."""
-    figure = Figure(figsize=(7 + max(map(len, groups)) // 16, 3.2), layout="constrained")
+def save_groups(groups: Mapping[str, Sequence[Results]], *paths: Path) -> None:
+    """Draws each group's mean accuracy after each task, in a band from its lowest to its highest.
+
+    Its text stays legible in one column of a paper.
+    """
+    columns = 2 if max(map(len, groups)) <= 20 else 1
+    width, height = max(4.4, max(map(len, groups)) / 11), 2.6 + 0.22 * len(groups) / columns
+    figure = Figure(figsize=(width, height), layout="constrained")
     axes = figure.subplots()
-    curves = {name: np.array([_averages(run) for run in runs]) for name, runs in groups.items()}
-    for name, curve in sorted(curves.items(), key=lambda item: -item[1][:, -1].mean()):
-        last, mean = len(groups[name][0]["tasks"]), curve.mean(axis=0)
-        tasks, label = range(last - len(mean) + 1, last + 1), name.replace("$", r"\$")
-        (line,) = axes.plot(tasks, mean, marker="o", markersize=3, label=f"{label}: {mean[-1]:.1f}")
-        axes.fill_between(
-            tasks, curve.min(0), curve.max(0), color=line.get_color(), alpha=0.2, lw=0
-        )
+    for (name, runs), marker in zip(groups.items(), itertools.cycle("osD^vP<X>")):
+        curves = np.array([_averages(run) for run in runs])
+        last, mean = len(runs[0]["tasks"]), curves.mean(axis=0)
+        tasks, label = range(last - len(mean) + 1, last + 1), f"{_plain(name)}: {mean[-1]:.1f}"
+        (line,) = axes.plot(tasks, mean, marker=marker, markersize=4, label=label)
+        axes.fill_between(tasks, curves.min(0), curves.max(0), color=line.get_c(), alpha=0.2, lw=0)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     _decorate(axes)
-    axes.set(title=heading, xlabel="Tasks learned", ylabel="Their mean accuracy (%)")
-    figure.legend(loc="outside right center", frameon=False)
-    _save(figure, path)
+    axes.set(xlabel="Tasks learned", ylabel="Their mean accuracy (%)")
+    figure.legend(loc="outside lower center", ncols=columns, frameon=False)
+    for path in paths:
+        _save(figure, path)
+
+
+def _plain(label: str) -> str:
+    """A label is text, not mathematics."""
+    return label.replace("$", r"\$")
 
 
 def _averages(results: Results) -> list[float]:
@@ -126,6 +161,9 @@ def _decorate(axes: Axes, results: Results | None = None) -> None:
 
 
 def _save(figure: Figure, path: Path) -> None:
-    ownership.require_replaceable(path, ownership.PNG)
-    with atomic_file(path) as file:
-        figure.savefig(file, format="png", dpi=130, metadata={"Software": "pgma_tf"})
+    is_pdf = path.suffix == ".pdf"
+    ownership.require_replaceable(path, ownership.PDF if is_pdf else ownership.PNG)
+    metadata = {"Creator" if is_pdf else "Software": "pgma_tf"}
+    # Many publishers refuse Matplotlib's usual fonts, of type 3.
+    with atomic_file(path) as file, matplotlib.rc_context({"pdf.fonttype": 42}):
+        figure.savefig(file, format=path.suffix[1:], dpi=130, metadata=metadata)

@@ -45,7 +45,7 @@ def csv_lines(rows: Iterable[Iterable[object]]) -> str:
     return "".join(line.removesuffix("\r\n") + "\n" for line in lines)
 
 
-def markdown_lines(rows: Sequence[Sequence[str]], cell: Callable[[str], str] = for_markdown) -> str:
+def markdown_lines(rows: Sequence[Sequence[Any]], cell: Callable[[Any], str] = for_markdown) -> str:
     """Returns a header and rows as a Markdown table, with all but the first column flush right."""
     header, *body = ([cell(text) for text in row] for row in rows)
     rule = ["---", *["---:"] * (len(header) - 1)]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 LAYOUT = "row i: after learning task i; column j: accuracy on task j"
-MOST_CONFUSED_CLASSES = 1000  # With more, a confusion matrix is too large to store or draw.
+_MOST_CONFUSED_CLASSES = 1000  # With more, a confusion matrix is too large to store or draw.
 
 
 def summarize(matrix: Sequence[Sequence[float]]) -> dict[str, Any]:
@@ -73,7 +73,9 @@ def accuracy_among(logits: np.ndarray, labels: np.ndarray, classes: Sequence[int
     return float(np.mean(np.take(classes, logits[:, list(classes)].argmax(axis=1)) == labels))
 
 
-def confusion_matrix(predicted: np.ndarray, labels: np.ndarray, classes: int) -> list[list[int]]:
-    """Returns the counts, with a row for each true class and a column for each predicted one."""
+def confusion_matrix(predicted: np.ndarray, labels: np.ndarray, classes: int) -> Any:
+    """Returns a list of counts for each true class, by predicted class; or None for too many."""
+    if classes > _MOST_CONFUSED_CLASSES:
+        return None
     counts = np.bincount(labels.astype(np.int64) * classes + predicted, minlength=classes**2)
     return counts.reshape(classes, classes).tolist()

@@ -11,7 +11,6 @@ from pgma_tf.data.dataset import InputSpec
 
 _TILE = 56  # The least side of a captioned tile, in pixels.
 _LINE = 14  # The height of a line of text.
-_LETTERS = 10  # Of a class's name.
 
 
 def tiles(values: np.ndarray, inputs: InputSpec) -> np.ndarray:
@@ -42,11 +41,11 @@ def grid(images: np.ndarray, columns: int, captions: Sequence[str] = ()) -> Imag
     return picture
 
 
-def short_names(names: Sequence[str]) -> list[str]:
+def short_names(names: Sequence[str], letters: int = 10) -> list[str]:
     """Returns names that fit a caption. Where the font lacks their letters, they become numbers."""
     if not all(name.isascii() for name in names):
         return [str(k) for k in range(len(names))]
-    return [" ".join(name.split())[:_LETTERS] for name in names]
+    return [" ".join(name.split())[:letters] for name in names]
 
 
 @functools.cache

@@ -8,6 +8,14 @@ from pgma_tf import storage
 Results = dict[str, Any]
 
 SPLITS = ("validation", "test")
+METHOD_NAMES = {
+    **{"pgma": "PGMA", "plus": "PGMA plus", "adam": "Adam", "ewc": "EWC", "gr": "GR", "imm": "IMM"},
+    **{"lwf": "LwF", "er": "ER", "lda": "LDA", "ridge": "Ridge", "joint": "Joint"},
+}
+DATA_NAMES = {
+    **{"mnist": "MNIST", "shuffled_mnist": "Shuffled MNIST", "cifar10": "CIFAR-10"},
+    **{"cifar100": "CIFAR-100", "dbpedia": "DBPedia", "thucnews": "THUCNews"},
+}
 
 
 def read_results(path: Path) -> Results:
@@ -20,25 +28,26 @@ def read_results(path: Path) -> Results:
 
 
 def task_name(results: Results, index: int) -> str:
-    """Returns a short name such as "Task 2 (5, 6)"."""
+    """Returns a short name such as "Task 2 (5, 6)", or "Task 2 (10 classes)"."""
     if results["config"]["data"]["scenario"] == "shuffled":
         return f"Task {index + 1}"
     names = [results["class_names"][label] for label in results["tasks"][index]]
     listed = ", ".join(names)
-    return f"Task {index + 1} ({listed if len(listed) <= 24 else f'{names[0]} to {names[-1]}'})"
+    return f"Task {index + 1} ({listed if len(listed) <= 40 else f'{len(names)} classes'})"
 
 
 def method_name(results: Results) -> str:
-    """Returns the method's name, with what it keeps of the examples."""
-    name, kept = results["config"]["method"], results.get("keeps")
+    """Returns the method's name in print, with what it keeps of the examples."""
+    method, kept = results["config"]["method"], results.get("keeps")
+    name = METHOD_NAMES.get(method) or method.rpartition(":")[2]
     return f"{name} keeping {kept}" if kept else name
 
 
 def title(results: Results) -> str:
-    """Returns a line such as "mnist, 5 tasks: pgma (compact), seed 0"."""
+    """Returns a line such as "MNIST, 5 tasks: PGMA (compact), seed 0"."""
     config = results["config"]
     count = config["data"]["num_tasks"]
-    return (
-        f"{config['name']}, {count} task{'s' * (count > 1)}: "
-        f"{method_name(results)} ({config['preset']}), seed {config['seed']}"
-    )
+    name = DATA_NAMES.get(config["name"], config["name"])
+    preset = f" ({config['preset']})" * (config["preset"] != config["method"])
+    method = f"{method_name(results)}{preset}, seed {config['seed']}"
+    return f"{name}, {count} task{'s' * (count > 1)}: {method}"

@@ -1,10 +1,33 @@
 """Writes a table as Markdown, LaTeX and CSV."""
 
 import dataclasses
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
-from pgma_tf.reporting.formats import csv_lines, for_latex, latex_lines, markdown_lines
+from pgma_tf.reporting.formats import (
+    csv_lines,
+    for_latex,
+    for_markdown,
+    latex_lines,
+    markdown_lines,
+)
 from pgma_tf.storage import write_report
+
+
+class Style(NamedTuple):
+    """How a column's figures are printed."""
+
+    decimals: int = 2
+    best: Callable[[list[float]], float] | None = None  # `max` or `min`, to put one in bold.
+
+
+class Text(NamedTuple):
+    """A cell in print. Its two parts may go on two lines."""
+
+    top: str
+    bottom: str = ""
+    is_bold: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,16 +61,22 @@ class Table:
     columns: list[str]
     rows: dict[str, list[Entry]]
     notes: list[str]
-    decimals: int = 2
+    styles: Mapping[str, Style] = dataclasses.field(default_factory=dict)  # By column.
 
-    def texts(self) -> list[list[tuple[str, str]]]:
-        """Returns the header and the rows. Each cell is two parts, which may go on two lines."""
-        header = [(f"{a}{comma}", b) for a, comma, b in (c.partition(",") for c in self.columns)]
-        body = [
-            [(name, ""), *(entry.text(self.decimals) for entry in entries)]
-            for name, entries in self.rows.items()
-        ]
-        return [[("", ""), *((a, b.strip()) for a, b in header)], *body]
+    def texts(self) -> list[tuple[Text, ...]]:
+        """Returns the header and the rows."""
+        columns = [list(map(Text, ["", *self.rows]))]
+        for name, *entries in zip(self.columns, *self.rows.values(), strict=True):
+            decimals, pick = self.styles.get(name, Style())
+            means = [None if e.mean is None else round(e.mean, decimals) for e in entries]
+            known = [mean for mean in means if mean is not None]
+            best = [pick(known)] if pick and len(set(known)) > 1 else []
+            top, comma, bottom = name.partition(",")
+            cells = (
+                Text(*e.text(decimals), m in best) for e, m in zip(entries, means, strict=True)
+            )
+            columns.append([Text(top + comma, bottom.strip()), *cells])
+        return list(zip(*columns, strict=True))
 
     def legend(self) -> str:
         """Explains the cells."""
@@ -74,16 +103,22 @@ def write_table(table: Table, stem: Path) -> list[Path]:
 
 def markdown(table: Table) -> str:
     """Returns the table with its title and legend."""
-    rows = [[" ".join(cell).strip() for cell in row] for row in table.texts()]
-    return f"**{table.title}**\n\n{markdown_lines(rows)}\n{table.legend()}\n"
+
+    def cell(text: Text) -> str:
+        plain = for_markdown(f"{text.top} {text.bottom}".strip())
+        return f"**{plain}**" if text.is_bold else plain
+
+    return f"**{table.title}**\n\n{markdown_lines(table.texts(), cell)}\n{table.legend()}\n"
 
 
 def latex(table: Table) -> str:
     """Returns a float to include in a document that uses booktabs and graphicx."""
     is_wide = len(table.columns) > 2
+    kind = "table*" if is_wide else "table"  # The first spans both columns of a page with two.
 
-    def cell(parts: tuple[str, str]) -> str:
-        top, bottom = map(for_latex, parts)
+    def cell(text: Text) -> str:
+        top, bottom = for_latex(text.top), for_latex(text.bottom)
+        top = rf"\textbf{{{top}}}" if text.is_bold else top
         if is_wide and bottom:
             return rf"\begin{{tabular}}[t]{{@{{}}r@{{}}}}{top}\\{bottom}\end{{tabular}}"
         return f"{top} {bottom}".strip()
@@ -91,13 +126,13 @@ def latex(table: Table) -> str:
     caption = for_latex(f"{table.title.partition(': ')[2]}. {table.legend()}")
     lines = [
         r"% Needs \usepackage{booktabs,graphicx}.",
-        r"\begin{table}[htbp]",
+        rf"\begin{{{kind}}}[tbp]",
         r"\centering",
         rf"\caption{{{caption[:1].upper()}{caption[1:]}}}",
         r"\smallskip",
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         latex_lines(table.texts(), cell).rstrip() + "}",
-        r"\end{table}",
+        rf"\end{{{kind}}}",
     ]
     return "\n".join(lines) + "\n"
 

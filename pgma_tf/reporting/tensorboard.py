@@ -14,7 +14,7 @@ from pgma_tf.config import flatten
 from pgma_tf.data.dataset import Examples
 from pgma_tf.methods.baselines.gr import GenerativeReplay
 from pgma_tf.methods.pgma import PGMA
-from pgma_tf.reporting import diagnostics, figures, metrics, pictures
+from pgma_tf.reporting import diagnostics, figures, pictures
 from pgma_tf.reporting.results import SPLITS, Results, method_name
 from pgma_tf.storage import digest, write_text
 from pgma_tf.training.chunks import in_chunks
@@ -48,20 +48,18 @@ class Board:
         self._scalars(step, {f"loss/{name}": value for name, value in losses.items()})
 
     def accuracies(self, step: int, rows: Mapping[str, Sequence[float]]) -> None:
-        """Logs, for each split, the accuracy on every task so far and their mean."""
+        """Logs each split's accuracy on every task so far. TensorBoard opens on the first tags."""
         for split, row in rows.items():
-            values = {f"task_{j + 1}": a for j, a in enumerate(row)} | {"average": np.mean(row)}
-            self._scalars(step, {f"{split}_accuracy/{k}": float(v) for k, v in values.items()})
+            each = {f"accuracy_by_task/{split}_{j}": value for j, value in enumerate(row, 1)}
+            self._scalars(step, {f"accuracy/{split}": float(np.mean(row))} | each)
 
     def confusion(
-        self, step: int, predicted: np.ndarray, labels: np.ndarray, names: Sequence[str]
+        self, step: int, counts: np.ndarray, names: Sequence[str], tasks: Sequence[Sequence[int]]
     ) -> None:
-        """Logs the confusion matrix as a picture."""
-        if len(names) <= metrics.MOST_CONFUSED_CLASSES:
-            counts = np.array(metrics.confusion_matrix(predicted, labels, len(names)))
-            canvas = FigureCanvasAgg(figures.confusion(counts, names, "Validation data"))
-            canvas.draw()
-            self._image(step, "confusion", canvas.buffer_rgba())
+        """Logs a confusion matrix as a picture, with no more text than a thumbnail can show."""
+        canvas = FigureCanvasAgg(figures.confusion(counts, names, tasks, most_named=20))
+        canvas.draw()
+        self._image(step, "confusion", canvas.buffer_rgba())
 
     def images(
         self, step: int, method: Method, tasks: Sequence[Examples], names: Sequence[str]

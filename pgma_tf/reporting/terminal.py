@@ -2,7 +2,7 @@
 
 from pgma_tf.reporting import published
 from pgma_tf.reporting.formats import aligned
-from pgma_tf.reporting.results import Results, method_name, title
+from pgma_tf.reporting.results import Results, title
 
 
 def duration(seconds: float) -> str:
@@ -24,7 +24,7 @@ def summary(results: Results) -> str:
     facts = {"Average accuracy": f"{test['average_accuracy']:.2%}"}
     prefix = "shuffled_" if config["data"]["scenario"] == "shuffled" else ""
     setting = (prefix + data["name"], config["data"]["num_tasks"])
-    figure = published.average_accuracy(setting, method_name(results))
+    figure = published.average_accuracy(setting, config["method"])
     if figure and not config["data"].get("classes_per_task"):
         caveat = "" if data["same_as_paper"] else ", on other data than this copy"
         facts["Published"] = f"{figure:.2f}% (Hu et al., 2019{caveat})"

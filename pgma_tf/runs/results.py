@@ -80,9 +80,8 @@ def _of_logits(
 ) -> dict[str, Any]:
     """Returns the metrics that the accuracy matrix does not give."""
     given = map(metrics.accuracy_among, logits, labels, (task.classes for task in tasks))
-    predicted, matrix = np.concatenate([part.argmax(axis=1) for part in logits]), None
-    if classes <= metrics.MOST_CONFUSED_CLASSES:
-        matrix = metrics.confusion_matrix(predicted, np.concatenate(labels), classes)
+    predicted = np.concatenate([part.argmax(axis=1) for part in logits])
+    matrix = metrics.confusion_matrix(predicted, np.concatenate(labels), classes)
     return {"task_incremental_accuracy": float(np.mean(list(given))), "confusion_matrix": matrix}
 
 

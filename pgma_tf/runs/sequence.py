@@ -13,6 +13,7 @@ from pgma_tf.data.tasks import Task
 from pgma_tf.features.pipeline import Features
 from pgma_tf.learner import Learner
 from pgma_tf.own import checks
+from pgma_tf.reporting.metrics import confusion_matrix
 from pgma_tf.reporting.results import SPLITS
 from pgma_tf.reporting.tensorboard import Board
 from pgma_tf.runs.results import assemble
@@ -128,7 +129,8 @@ class TaskSequence:
         method, names = self._learner.method, self._dataset.class_names
         shown = self._held_out["validation"][: len(logits)]
         labels = np.concatenate([part.y for part in shown])
-        board.confusion(step, np.concatenate(logits).argmax(axis=1), labels, names)
+        if counts := confusion_matrix(np.concatenate(logits).argmax(axis=1), labels, len(names)):
+            board.confusion(step, np.array(counts), names, [task.classes for task in self._tasks])
         board.images(step, method, shown, names)
         board.inside(step, method, shown)
 

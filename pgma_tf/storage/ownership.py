@@ -20,8 +20,9 @@ from pgma_tf.errors import UserError
 # How our files begin.
 JSON = rb'\{\s*"format_version": \d+[,\s}]'
 PNG = rb"\x89PNG.*Software\0(pgma_tf|Matplotlib.*pHYs\0\0\x13\xfe)"  # Format 1's: by its dpi.
+PDF = rb"%PDF-1\.4\n%\xac\xdc \xab\xba\n.*/Creator \(pgma_tf\)"  # Not a paper that includes it.
 
-_HEAD = 4096
+_HEAD = 2**20  # Bytes. A PDF names its creator near its end.
 _HOST = f"{zlib.crc32(socket.gethostname().encode()):08x}"
 _PARTIAL = re.compile(rf"\..*\.pgma-{_HOST}-(\d+)-[0-9a-f]{{8}}\.partial")
 

@@ -154,6 +154,24 @@ def test_seeds_run_side_by_side_and_finished_ones_are_kept(tmp_path, capsys):
     assert "holds a single run" in capsys.readouterr().err
 
 
+def test_methods_run_in_their_folders_and_end_with_their_comparison(tmp_path, capsys):
+    flags = ["--config=digits", f"--workdir={tmp_path}", "--jobs=1", "--methods=lda,er"]
+    flags += ["--config.er.buffer_size=30", "--config.train.steps_per_task=5"]
+    assert cli.main(flags) == 0
+    lda, er = (json.loads((tmp_path / m / "seed0/results.json").read_text()) for m in ("lda", "er"))
+    assert (er["examples_kept"], er["curves"]["steps_per_task"]) == (30, [5, 5])
+    said = capsys.readouterr().out
+    assert f"| LDA | **{100 * lda['test']['average_accuracy']:.2f}** |" in said
+    assert "| ER keeping 30 examples |" in said
+    for mistake, message in {
+        "--config.method=gr": "not both",
+        "--config.loss.eq8=1": "no effect on er or lda",
+        "--methods=lda,rige": "ridge",
+    }.items():
+        assert cli.main([*flags, mistake]) == 2
+        assert message in capsys.readouterr().err
+
+
 def test_search_picks_on_validation_not_on_test(tmp_path):
     search = Search(short_digits(), [{"loss.mmd": 1.0}, {"loss.mmd": 2.0}], 1, tmp_path)
     for job, score in zip(search.jobs, (0.4, 0.6), strict=True):

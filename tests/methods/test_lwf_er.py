@@ -50,7 +50,7 @@ def test_er_remembers_and_every_report_says_that_it_keeps_examples(tmp_path):
     results = experiment.run(config, tmp_path, lean=True)
     assert results["test"]["accuracy_matrix"][-1][0] > 0.8 and results["examples_kept"] == 100
     assert "er keeping 100 examples" in summary(results)
-    assert list(compare.table(compare.group([results])).rows) == ["er keeping 100 examples"]
+    assert list(compare.table(compare.group([results])).rows) == ["ER keeping 100 examples"]
 
 
 def test_lwf_learns_a_task_of_one_class():

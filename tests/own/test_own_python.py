@@ -247,3 +247,11 @@ def test_the_custom_experiment_takes_the_tables_flags_and_its_labels_as_an_order
     flags += ["--config.data.class_order=3,1,2", "--config.method=lda", f"--workdir={tmp_path}/w"]
     assert cli.main([*flags, "--config.train.distribute=none"]) == 0
     assert json.loads((tmp_path / "w/results.json").read_text())["tasks"] == [[2, 0], [1]]
+
+
+def test_too_narrow_an_array_is_refused_by_a_model_with_an_empty_column():
+    x, y = blobs([0, 1])
+    frame = pd.DataFrame(x).add_prefix("x").assign(x5=np.nan)
+    learner = Learner(tiny(method="lda", features__kind="table")).learn(frame, y)
+    with pytest.raises(UserError, match="shape"):
+        learner.learn(x[:, :3], y + 2)

@@ -1,6 +1,5 @@
 """The look inside PGMA: `encode`, `sample`, `generated_weights` and TensorBoard's measures."""
 
-import io
 
 import nbclient
 import nbformat
@@ -10,7 +9,7 @@ from helpers import ROOT, blobs, tiny
 
 from pgma_tf import Learner, UserError, console
 from pgma_tf.data.dataset import Examples
-from pgma_tf.reporting import diagnostics, figures
+from pgma_tf.reporting import diagnostics
 
 
 @pytest.fixture(scope="module")
@@ -77,19 +76,11 @@ def test_a_method_with_no_such_part_says_so_and_a_terminal_gets_a_bar(capsys, mo
             call(x)
 
 
-@pytest.mark.parametrize("classes", [1, 3, 77, 1000])
-def test_any_number_of_classes_can_be_drawn(classes):
-    figure = figures.confusion(np.eye(classes, dtype=int), [f"类{k}" for k in range(classes)], "")
-    figure.savefig(io.BytesIO())
-    np.testing.assert_array_equal(figure.axes[0].images[0].get_array(), 100 * np.eye(classes))
-    assert len(figure.axes[0].get_xticks()) <= 26
-
-
 def test_the_notebook_runs(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     notebook = nbformat.read(ROOT / "examples" / "digits.ipynb", as_version=4)
     nbclient.execute(notebook, cwd=str(tmp_path), timeout=600)
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
     assert sum("image/png" in output.get("data", ()) for output in outputs) == 3
-    assert any("| gr |" in output.get("data", {}).get("text/markdown", "") for output in outputs)
+    assert any("| GR |" in output.get("data", {}).get("text/markdown", "") for output in outputs)
     assert any("Task 1" in output.get("text", "") for output in outputs)
