@@ -4,6 +4,7 @@ import copy
 import json
 import os
 import re
+import runpy
 import subprocess
 import sys
 import time
@@ -169,3 +170,12 @@ def test_the_pages_vae_is_short_and_learns_the_digits(project):
     assert storage.read_json(project / "vae/results.json")["test"]["average_accuracy"] > 0.9
     events = b"".join(path.read_bytes() for path in project.glob("vae/tensorboard/events*"))
     assert b"loss/kl" in events and b"loss/mmd" not in events
+
+
+def test_the_example_of_the_batch_fault_deals_out_weights_as_the_authors_code_does():
+    example = runpy.run_path(str(ROOT / "examples/batch_fault.py"))
+    p = np.random.default_rng(0).random((16 + 5, 24, 3), np.float32)
+    dealt = example["AcrossTheBatch"](lambda z, dropout: {"layer": z}, 16)(p)["layer"].numpy()
+    for batch in (slice(0, 16), slice(16, None)):
+        joined = np.concatenate(np.split(p[batch], 8, axis=1), axis=0)
+        np.testing.assert_array_equal(dealt[batch], joined.reshape(-1, 24, 3))

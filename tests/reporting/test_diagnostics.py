@@ -1,6 +1,5 @@
 """The look inside PGMA: `encode`, `sample`, `generated_weights` and TensorBoard's measures."""
 
-
 import nbclient
 import nbformat
 import numpy as np
