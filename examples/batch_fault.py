@@ -1,4 +1,4 @@
-"""Imitates the first fault in the authors' code, in `compact`: python examples/batch_fault.py [DIR].
+"""The first fault in the authors' code, within `compact`: python examples/batch_fault.py [DIR].
 
 That code joins the outputs of its eight T-nets along the batch axis, so an example's weights are
 generated from other examples. This prints MNIST's test accuracy with that fault, for test batches

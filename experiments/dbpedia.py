@@ -13,10 +13,9 @@ COMMON: Settings = {
     "units.count": 1024,
 }
 
-FIVE_TASKS: Settings = {
+NETWORKS: Settings = {
     "wae.hidden": (256,),
     "wae.latent_size": 32,
-    "train.steps_per_task": 400,
     "wae.learning_rate": 0.0022,
     "solver.learning_rate": 0.00017,
     "train.decay_floor": 0.03,
@@ -30,16 +29,12 @@ FIVE_TASKS: Settings = {
     "solver.keep": 0.95,
 }
 
-THREE_TASKS: Settings = FIVE_TASKS | {"train.steps_per_task": 500}
-TWO_TASKS: Settings = FIVE_TASKS | {"train.steps_per_task": 700}
-
 BY_METHOD: dict[str, Settings] = {
     "ewc": {"ewc.strength": 300000.0},
-    "imm": {"imm.merge": "mean", "imm.l2_transfer": 0.03},
+    "imm": {"imm.merge": "mode", "imm.l2_transfer": 0.003},
     "gr": {"gr.soft_labels": True},
     "joint": {"solver.learning_rate": 0.001},
 }
-FIVE_TASKS_BY_METHOD = BY_METHOD | {"imm": {"imm.merge": "mode", "imm.l2_transfer": 0.001}}
 
 PLUS: Settings = presets.PLUS | {
     "wae.latent_size": 64,
@@ -54,10 +49,8 @@ def tuned(method: str, num_tasks: int) -> Settings:
     """Each method's settings, as chosen on validation data."""
     if method == "plus":
         return PLUS
-    by_count = {1: TWO_TASKS, 2: TWO_TASKS, 3: THREE_TASKS}
-    if num_tasks in by_count:
-        return by_count[num_tasks] | BY_METHOD.get(method, {})
-    return FIVE_TASKS | FIVE_TASKS_BY_METHOD.get(method, {})
+    length = {"train.steps_per_task": {1: 700, 2: 700, 3: 500}.get(num_tasks, 400)}
+    return NETWORKS | length | BY_METHOD.get(method, {})
 
 
 def paper(method: str, num_tasks: int) -> Settings:
