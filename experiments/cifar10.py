@@ -63,12 +63,18 @@ BY_METHOD: dict[str, Settings] = {
 }
 FIVE_TASKS_BY_METHOD: dict[str, Settings] = BY_METHOD | {
     "pgma": {"train.steps_per_task": 800, "solver.learning_rate": 0.0001},
-    "imm": {"imm.merge": "mode", "imm.l2_transfer": 0.03, "solver.learning_rate": 8e-05},
+    "imm": {
+        "imm.merge": "mode",
+        "imm.l2_transfer": 0.03,
+        "solver.learning_rate": 5e-05,
+        "train.steps_per_task": 800,
+    },
     "gr": {
         "gr.soft_labels": True,
         "wae.hidden": (512, 256),
         "wae.latent_size": 16,
-        "solver.learning_rate": 2.5e-05,
+        "solver.learning_rate": 1.5e-05,
+        "train.steps_per_task": 800,
     },
 }
 

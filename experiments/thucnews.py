@@ -41,13 +41,15 @@ TWO_TASKS: Settings = FIVE_TASKS | {
 }
 
 BY_METHOD: dict[str, Settings] = {
-    "ewc": {"ewc.strength": 10000.0},
+    "pgma": {"solver.learning_rate": 0.0004, "loss.hidden": 0.03, "loss.logits": 0.1},
+    "ewc": {"ewc.strength": 300000.0},
     "imm": {"imm.merge": "mode", "imm.l2_transfer": 0.001, "solver.learning_rate": 0.001},
     "gr": {"gr.soft_labels": True},
     "lda": {"lda.shrinkage": 0.03},
     "joint": {"solver.learning_rate": 0.001, "solver.keep": 0.9},
 }
 FIVE_TASKS_BY_METHOD: dict[str, Settings] = BY_METHOD | {
+    "pgma": {},
     "ewc": {"ewc.strength": 1e6},
     "imm": {"imm.merge": "mode", "imm.l2_transfer": 0.001, "solver.learning_rate": 0.0005},
     "gr": {"gr.soft_labels": True, "wae.latent_size": 16, "solver.learning_rate": 0.00011},

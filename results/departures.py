@@ -20,39 +20,40 @@ FILE = Path(__file__).with_name("departures.json")
 STEPS: dict[str, Settings] = {
     "`compact`, with small networks": {
         "solver.hidden": (256, 256),
-        "hypernetwork.hidden": (32, 32),
-        "wae.hidden": (256,),
+        "wae.hidden": (256, 128),
         "replay.bank_size": 10000,
         "train.steps_per_task": 700,
     },
     "No penalty on the change of codes": {"loss.encoder": 0.0},
     "Codes from after the WAE's update": {"solver.fresh_codes": True},
     "Hidden layers constrained before the ReLU": {"loss.after_relu": False},
-    # The weights give about the gradients that the squares had.
-    "Plain norms, with weights to match": {
-        **{"loss.squared_wae": False, "loss.eq8": 1.0, "loss.eq9": 10.0},
-        **{"loss.squared_solver": False, "loss.hidden": 0.3, "loss.logits": 0.1},
-    },
+    # These weights are the better of two trials each.
+    "Plain norms in Eqs. 8 and 9": {"loss.squared_wae": False, "loss.eq8": 3.0, "loss.eq9": 5.0},
+    "Plain norms in Eq. 5": {"loss.squared_solver": False, "loss.hidden": 0.6, "loss.logits": 0.3},
     "Dropout of 0.3": {"solver.keep": 0.7},
     "Rates of 0.001": {"solver.learning_rate": 1e-3, "wae.learning_rate": 1e-3},
     "No decay of the rates": {"train.decay_floor": 1.0},
     "A code of 8": {"wae.latent_size": 8},
-    "A convolutional WAE, of 16, 32 and 64 filters": {
+}
+# These two are costly, so each is added to the last step alone.
+BRANCHES: dict[str, Settings] = {
+    "That, with 10% of the first layer generated": {"solver.generated": (0.1, 0.0, 1 / 3)},
+    "That, with a convolutional WAE of 16, 32 and 64 filters": {
         **{"wae.kind": "conv", "wae.hidden": (16, 32, 64)},
         **{"wae.kernel_size": 4, "wae.batch_norm": True},
     },
-    "10% of the first layer generated": {"solver.generated": (0.1, 0.0, 1 / 3)},
 }
 
 
 def main(workdir: str, seeds: str = "3") -> None:
     """Runs the steps, and writes the file."""
     trials = list(itertools.accumulate(STEPS.values(), operator.or_))
+    trials += [trials[-1] | branch for branch in BRANCHES.values()]
     search = Search(get_config("mnist"), trials, int(seeds), Path(workdir))
     if failures := run_jobs([job for job in search.jobs if not job.is_finished], None):
         sys.exit(str(failures))
     scores = {str(entry["settings"]): entry["by_seed"] for entry in search.ranking()}
-    steps = {name: scores[str(trial)] for name, trial in zip(STEPS, trials, strict=True)}
+    steps = {name: scores[str(trial)] for name, trial in zip(STEPS | BRANCHES, trials, strict=True)}
     storage.write_json(FILE, {"validation_accuracy": steps})
 
 
