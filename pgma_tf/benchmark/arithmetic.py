@@ -4,12 +4,12 @@ A multiplication and an addition are two operations. Work on single elements (Ad
 noise) is not counted, so it shows as time beyond the limit.
 """
 
-import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.python.framework.ops import get_stats_for_node_def
 
 from pgma_tf.training.loop import TaskLoop
 from pgma_tf.training.method import Method, Rows, TaskData
@@ -23,7 +23,8 @@ def count(function: Callable[..., Any], *arguments: Any) -> int:
         graph = tf.function(function, autograph=False).get_concrete_function(*arguments).graph
     finally:
         tf.config.run_functions_eagerly(was_eager)
-    return sum(map(_operations, _needed(graph)))
+    products = (op for op in _needed(graph) if "MatMul" in op.type or "Conv2D" in op.type)
+    return sum(get_stats_for_node_def(graph, op.node_def, "flops").value for op in products)
 
 
 def of_step(method: Method, bank: Rows) -> int:
@@ -54,21 +55,3 @@ def _needed(graph: tf.Graph) -> Iterator[tf.Operation]:
         earlier = {tensor.op for tensor in op.inputs}.union(op.control_inputs) - seen
         seen |= earlier
         waiting += earlier
-
-
-def _operations(op: tf.Operation) -> int:
-    def size(tensor: tf.Tensor) -> int:
-        return math.prod(tensor.shape)
-
-    if op.type == "MatMul" or op.type.startswith("BatchMatMul"):
-        is_transposed = op.get_attr("transpose_a" if op.type == "MatMul" else "adj_x")
-        return 2 * size(op.outputs[0]) * op.inputs[0].shape[-2 if is_transposed else -1]
-    if op.type == "Conv2D":
-        kernel, maps = op.inputs[1], op.outputs[0]
-    elif op.type == "Conv2DBackpropInput":  # Also the forward pass of a transposed convolution.
-        kernel, maps = op.inputs[1], op.inputs[2]
-    elif op.type == "Conv2DBackpropFilter":
-        kernel, maps = op.outputs[0], op.inputs[2]
-    else:
-        return 0
-    return 2 * size(maps) * size(kernel) // kernel.shape[-1]

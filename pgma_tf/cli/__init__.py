@@ -1,4 +1,4 @@
-"""The command line. Each command is a module with `define_flags` and `run`."""
+"""The command line. Each command is a module with `FLAGS` and `run`."""
 
 import contextlib
 import importlib
@@ -15,7 +15,7 @@ from types import ModuleType
 from absl import app, flags
 
 from pgma_tf import console, runtime
-from pgma_tf.cli.arguments import parse, split_overrides
+from pgma_tf.cli.arguments import define, parse, split_overrides
 from pgma_tf.errors import UserError, unknown
 
 COMMANDS = (
@@ -40,8 +40,7 @@ def main(arguments: list[str]) -> int:
     try:
         is_named = bool(arguments) and not arguments[0].startswith("-")
         command = _command(arguments[0] if is_named else "train")
-        values = flags.FlagValues()
-        command.define_flags(values)
+        values = define(command.FLAGS)
         if not arguments or _HELP.intersection(arguments):
             print(_help(command, values))
             return 0

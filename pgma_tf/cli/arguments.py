@@ -1,5 +1,9 @@
 """Parses flags, with `--config.KEY=VALUE` overrides and short messages for mistakes."""
 
+import functools
+from collections.abc import Callable
+from typing import Any
+
 from absl import flags
 
 from pgma_tf.config import Config, apply_overrides, get_config
@@ -7,8 +11,30 @@ from pgma_tf.config.loading import shipped_experiments
 from pgma_tf.errors import UserError, unknown
 
 Overrides = dict[str, str]
+Flags = dict[str, tuple[Callable[..., Any], Any, str]]  # By name: the kind, default and meaning.
 
+TEXT, LIST, SWITCH = flags.DEFINE_string, flags.DEFINE_list, flags.DEFINE_bool
+COUNT = functools.partial(flags.DEFINE_integer, lower_bound=1)
+
+# fmt: off
+CONFIG: Flags = {
+    "config": (TEXT, None, f"An experiment's file or name ({', '.join(shipped_experiments())}), "
+               "then optionally a colon and a preset. Change any setting with --config.KEY=VALUE."),
+}
+JOBS: Flags = {"jobs": (COUNT, None, "Runs at a time. Default: as many as cores and memory allow.")}
+SHARD: Flags = {
+    "shard": (TEXT, "0/1", "I/N: make only every N-th run, from the I-th, to share out the work."),
+}
+# fmt: on
 _PREFIX = "--config."
+
+
+def define(table: Flags) -> flags.FlagValues:
+    """Returns a command's flags."""
+    values = flags.FlagValues()
+    for name, (kind, default, text) in table.items():
+        kind(name, default, help=text, flag_values=values)
+    return values
 
 
 def split_overrides(arguments: list[str], values: flags.FlagValues) -> tuple[list[str], Overrides]:
@@ -46,29 +72,8 @@ def parse(arguments: list[str], values: flags.FlagValues) -> None:
         raise UserError(f"Unexpected argument '{extra[0]}'. The command comes first; see --help.")
 
 
-def define_config(values: flags.FlagValues) -> None:
-    """Adds `--config`."""
-    text = (
-        f"An experiment's file or name ({', '.join(shipped_experiments())}), then optionally "
-        "a colon and a preset. Change any setting with --config.KEY=VALUE."
-    )
-    flags.DEFINE_string("config", None, text, flag_values=values)
-
-
 def read_config(values: flags.FlagValues, overrides: Overrides) -> Config:
     """Returns the config that `--config` and the overrides describe."""
     if not values.config:
         raise UserError("Name an experiment with --config, such as --config=digits.")
     return apply_overrides(get_config(values.config), overrides)
-
-
-def define_shard(values: flags.FlagValues) -> None:
-    """Adds `--shard`."""
-    text = "I/N: make only every N-th run, from the I-th, so that N processes share the work."
-    flags.DEFINE_string("shard", "0/1", text, flag_values=values)
-
-
-def define_jobs(values: flags.FlagValues) -> None:
-    """Adds `--jobs`."""
-    text = "Runs at a time, each in a process. Default: as many as the cores and memory allow."
-    flags.DEFINE_integer("jobs", None, text, lower_bound=1, flag_values=values)

@@ -17,7 +17,7 @@ from absl import flags
 
 from pgma_tf import experiment, storage
 from pgma_tf.benchmark import suite
-from pgma_tf.cli.arguments import Overrides
+from pgma_tf.cli.arguments import LIST, TEXT, Flags, Overrides
 from pgma_tf.config import Config, apply_overrides, get_config
 from pgma_tf.config.building import identity
 from pgma_tf.config.loading import share_settings
@@ -28,20 +28,18 @@ from pgma_tf.storage import ownership
 
 _OTHER_RUNS = {"ridge": ("mnist:fast", ("method", "ridge"))}  # For --runs, beside the presets.
 
-
-def define_flags(values: flags.FlagValues) -> None:
-    """Adds the command's flags."""
-    flags.DEFINE_string("output", None, "Also write the figures, as JSON.", flag_values=values)
-    presets = "fast,compact,plus,paper,released"
-    flags.DEFINE_list("presets", presets, "Presets to time a step of.", flag_values=values)
-    flags.DEFINE_list("runs", [], "Presets to time a whole run of.", flag_values=values)
-    flags.DEFINE_list("features", [], "Experiments to time the extractor of.", flag_values=values)
-    flags.DEFINE_float("seconds", 4, "The rough length of each timing.", flag_values=values)
+FLAGS: Flags = {
+    "output": (TEXT, None, "Also write the figures, as JSON."),
+    "presets": (LIST, "fast,compact,plus,paper,released", "Presets to time a step of."),
+    "runs": (LIST, [], "Presets to time a whole run of."),
+    "features": (LIST, [], "Experiments to time the extractor of."),
+    "seconds": (flags.DEFINE_float, 4, "The rough length of each timing."),
+}
 
 
 def run(values: flags.FlagValues, overrides: Overrides) -> None:
     """Prints the tables, and writes the figures if asked to."""
-    steps, runs, features = _configs(values, overrides)
+    steps, runs, features = (parts := _configs(values, overrides)).values()
     for config in (*steps.values(), *(runs[name] for name in runs.keys() - _OTHER_RUNS)):
         if "wae.kind" not in identity(config) or config.train.distribute != "none":
             raise UserError("The benchmark times plus, pgma or gr, and on one device.")
@@ -54,7 +52,7 @@ def run(values: flags.FlagValues, overrides: Overrides) -> None:
         raise UserError(f"--output={output} is a folder. Name a file, such as bench.json.")
     if output:
         ownership.require_replaceable(output, ownership.JSON)
-    figures = suite.measure(steps, runs, values.seconds, features) | {"overrides": overrides}
+    figures = suite.measure(parts, values.seconds) | {"overrides": overrides}
     hardware = figures["hardware"]
     print(f"\n{hardware['processor']}, {hardware['cores']} cores, {hardware['gpus']} GPUs\n")
     print("\n\n".join(speed.tables(figures, aligned)))
@@ -62,7 +60,7 @@ def run(values: flags.FlagValues, overrides: Overrides) -> None:
         storage.write_json(output, figures)
 
 
-def _configs(values: flags.FlagValues, overrides: Overrides) -> list[dict[str, Config]]:
+def _configs(values: flags.FlagValues, overrides: Overrides) -> dict[str, dict[str, Config]]:
     """Returns the configs of the steps, the whole runs and the extractors, by name."""
 
     def config(name: str, *more: Any) -> Config:
@@ -70,6 +68,6 @@ def _configs(values: flags.FlagValues, overrides: Overrides) -> list[dict[str, C
 
     steps = {preset: config(f"mnist:{preset}") for preset in values.presets}
     runs = {name: config(*_OTHER_RUNS.get(name, [f"mnist:{name}"])) for name in values.runs}
-    groups = steps, runs, {name: config(name) for name in values.features}
-    share_settings([each for group in groups for each in group.values()])
-    return [{name: experiment.check(each) for name, each in group.items()} for group in groups]
+    parts = {"steps": steps, "runs": runs, "features": {n: config(n) for n in values.features}}
+    share_settings([each for part in parts.values() for each in part.values()])
+    return {p: {name: experiment.check(each) for name, each in parts[p].items()} for p in parts}

@@ -7,21 +7,17 @@ It reads every results.json under the folders, and sets each group against the f
 
 from absl import flags
 
-from pgma_tf.cli.arguments import Overrides
+from pgma_tf.cli.arguments import LIST, TEXT, Flags, Overrides
 from pgma_tf.errors import UserError
 from pgma_tf.grid import compare
 from pgma_tf.reporting.tables import markdown, write_table
 from pgma_tf.storage import user_path, write_report
 
-
-def define_flags(values: flags.FlagValues) -> None:
-    """Adds the command's flags."""
-    text = "A run's folder, or one above many runs. The flag's name may be left out."
-    flags.DEFINE_multi_string("folders", [], text, flag_values=values)
-    text = "The groups' names, in the order in which they are printed."
-    flags.DEFINE_list("labels", [], text, flag_values=values)
-    text = "A folder for compare.md, .tex, .csv, .png and .pdf, and for compare_settings.md."
-    flags.DEFINE_string("output", None, text, flag_values=values)
+FLAGS: Flags = {
+    "folders": (flags.DEFINE_multi_string, [], "A folder of runs. The flag's name is optional."),
+    "labels": (LIST, [], "The groups' names, in the order in which they are printed."),
+    "output": (TEXT, None, "A folder for the table, the plot and the list of settings."),
+}
 
 
 def run(values: flags.FlagValues, overrides: Overrides) -> None:

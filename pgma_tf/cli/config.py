@@ -5,14 +5,11 @@ pgma config --config=mnist --config.data.num_tasks=5
 
 from absl import flags
 
-from pgma_tf.cli.arguments import Overrides, define_config, read_config
+from pgma_tf.cli.arguments import CONFIG, Overrides, read_config
 from pgma_tf.config import apply_overrides, flatten, freeze, plugins
 from pgma_tf.config.building import from_settings
 
-
-def define_flags(values: flags.FlagValues) -> None:
-    """Adds the command's flags."""
-    define_config(values)
+FLAGS = CONFIG
 
 
 def run(values: flags.FlagValues, overrides: Overrides) -> None:

@@ -7,23 +7,18 @@ from absl import flags
 
 from pgma_tf import storage
 from pgma_tf.cli import own_data
-from pgma_tf.cli.arguments import Overrides
+from pgma_tf.cli.arguments import TEXT, Flags, Overrides
 from pgma_tf.errors import UserError, unknown
 from pgma_tf.own import scores
 from pgma_tf.own.predict import evaluate
 from pgma_tf.own.readers import Request
 from pgma_tf.storage import ownership
 
-
-def define_flags(values: flags.FlagValues) -> None:
-    """Adds the command's flags."""
-    own_data.define_model(values)
-    own_data.define_data(values)
-    text = f"Also write the table to this file: {', '.join(scores.FORMATS)}."
-    flags.DEFINE_string("output", None, text, flag_values=values)
-    text = "Also write the confusion matrix to such a file."
-    flags.DEFINE_string("confusion", None, text, flag_values=values)
-    own_data.define_overwrite(values)
+FLAGS: Flags = {
+    **(own_data.MODEL_AND_DATA | own_data.OVERWRITE),
+    "output": (TEXT, None, f"Also write the table to this file: {', '.join(scores.FORMATS)}."),
+    "confusion": (TEXT, None, "Also write the confusion matrix to such a file."),
+}
 
 
 def run(values: flags.FlagValues, overrides: Overrides) -> None:

@@ -7,14 +7,10 @@ from absl import flags
 
 import pgma_tf
 from pgma_tf.cli import own_data
-from pgma_tf.cli.arguments import Overrides
+from pgma_tf.cli.arguments import TEXT, Overrides
 from pgma_tf.manifest import Manifest
 
-
-def define_flags(values: flags.FlagValues) -> None:
-    """Adds the command's flags."""
-    own_data.define_model(values)
-    flags.DEFINE_string("output", None, "The folder to write.", flag_values=values)
+FLAGS = own_data.MODEL | {"output": (TEXT, None, "The folder to write.")}
 
 
 def run(values: flags.FlagValues, overrides: Overrides) -> None:

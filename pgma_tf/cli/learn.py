@@ -9,17 +9,12 @@ If it is interrupted, the model is as it was, and the same command continues the
 from absl import flags
 
 from pgma_tf.cli import own_data
-from pgma_tf.cli.arguments import Overrides, define_config, read_config
+from pgma_tf.cli.arguments import CONFIG, Overrides, read_config
 from pgma_tf.errors import UserError
 from pgma_tf.own.learn import teach
 from pgma_tf.own.readers import Request
 
-
-def define_flags(values: flags.FlagValues) -> None:
-    """Adds the command's flags."""
-    own_data.define_model(values)
-    own_data.define_data(values)
-    define_config(values)
+FLAGS = own_data.MODEL_AND_DATA | CONFIG
 
 
 def run(values: flags.FlagValues, overrides: Overrides) -> None:

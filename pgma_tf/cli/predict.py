@@ -7,19 +7,16 @@ from absl import flags
 
 from pgma_tf import console
 from pgma_tf.cli import own_data
-from pgma_tf.cli.arguments import Overrides
+from pgma_tf.cli.arguments import SWITCH, TEXT, Flags, Overrides
 from pgma_tf.own.predict import write_predictions
 from pgma_tf.own.readers import Request
 from pgma_tf.storage import ownership
 
-
-def define_flags(values: flags.FlagValues) -> None:
-    """Adds the command's flags."""
-    own_data.define_model(values)
-    own_data.define_data(values)
-    flags.DEFINE_string("output", None, "The CSV file to write.", flag_values=values)
-    flags.DEFINE_bool("probabilities", False, "Add a column for each class.", flag_values=values)
-    own_data.define_overwrite(values)
+FLAGS: Flags = {
+    **(own_data.MODEL_AND_DATA | own_data.OVERWRITE),
+    "output": (TEXT, None, "The CSV file to write."),
+    "probabilities": (SWITCH, False, "Add a column for each class."),
+}
 
 
 def run(values: flags.FlagValues, overrides: Overrides) -> None:

@@ -11,25 +11,20 @@ import shlex
 from absl import flags
 
 from pgma_tf.cli import own_data
-from pgma_tf.cli.arguments import Overrides, define_config, define_jobs, define_shard, read_config
+from pgma_tf.cli.arguments import CONFIG, COUNT, JOBS, SHARD, TEXT, Flags, Overrides, read_config
 from pgma_tf.errors import UserError
 from pgma_tf.grid.jobs import print_failures, print_plan, run_jobs, shard
 from pgma_tf.grid.search import Search, combinations, parse_grid
 from pgma_tf.reporting.formats import aligned
 from pgma_tf.storage import user_path
 
-
-def define_flags(values: flags.FlagValues) -> None:
-    """Adds the command's flags."""
-    define_config(values)
-    own_data.define_table(values)
-    define_shard(values)
-    define_jobs(values)
-    flags.DEFINE_multi_string("grid", [], "KEY=VALUE,VALUE,...; once a key.", flag_values=values)
-    flags.DEFINE_string("workdir", "runs/search", "The folder of the runs.", flag_values=values)
-    flags.DEFINE_integer("seeds", 1, "Seeds to average.", lower_bound=1, flag_values=values)
-    text = "Try only this many combinations, drawn at random."
-    flags.DEFINE_integer("trials", None, text, lower_bound=1, flag_values=values)
+FLAGS: Flags = {
+    **(CONFIG | own_data.TABLE | SHARD | JOBS),
+    "grid": (flags.DEFINE_multi_string, [], "KEY=VALUE,VALUE,...; once a key."),
+    "workdir": (TEXT, "runs/search", "The folder of the runs."),
+    "seeds": (COUNT, 1, "Seeds to average."),
+    "trials": (COUNT, None, "Try only this many combinations, drawn at random."),
+}
 
 
 def run(values: flags.FlagValues, overrides: Overrides) -> int:

@@ -9,27 +9,20 @@ Finished runs are skipped. --config.KEY=VALUE changes a setting in every run.
 
 from absl import flags
 
-from pgma_tf.cli.arguments import Overrides, define_jobs, define_shard
+from pgma_tf.cli.arguments import COUNT, JOBS, LIST, SHARD, SWITCH, TEXT, Flags, Overrides
 from pgma_tf.errors import UserError
 from pgma_tf.grid import reproduction
 from pgma_tf.grid.jobs import print_failures, print_plan, run_jobs, shard
 from pgma_tf.storage import user_path
 
-
-def define_flags(values: flags.FlagValues) -> None:
-    """Adds the command's flags."""
-    define_shard(values)
-    define_jobs(values)
-    flags.DEFINE_string("workdir", "runs/paper", "The folder of the runs.", flag_values=values)
-    text = (
-        f"What to run: {', '.join(reproduction.OUTPUTS)}, or runs such as mnist-5/gr or '*/pgma'. "
-        "Default: the paper's tables."
-    )
-    flags.DEFINE_list("only", [], text, flag_values=values)
-    flags.DEFINE_integer("seeds", 3, "Seeds a cell.", lower_bound=1, flag_values=values)
-    flags.DEFINE_bool("plan", False, "Print the plan and stop.", flag_values=values)
-    text = "Run nothing: print and write the tables of the results.json files in the workdir."
-    flags.DEFINE_bool("report", False, text, flag_values=values)
+FLAGS: Flags = {
+    **(SHARD | JOBS),
+    "workdir": (TEXT, "runs/paper", "The folder of the runs."),
+    "only": (LIST, [], f"Runs like mnist-5/gr or '*/pgma', or {', '.join(reproduction.OUTPUTS)}."),
+    "seeds": (COUNT, 3, "Seeds a cell."),
+    "plan": (SWITCH, False, "Print the plan and stop."),
+    "report": (SWITCH, False, "Run nothing: print and write the tables of the finished runs."),
+}
 
 
 def run(values: flags.FlagValues, overrides: Overrides) -> int:

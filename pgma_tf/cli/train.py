@@ -14,7 +14,7 @@ from absl import flags
 
 from pgma_tf import console, experiment
 from pgma_tf.cli import own_data
-from pgma_tf.cli.arguments import Overrides, define_config, define_jobs, read_config
+from pgma_tf.cli.arguments import CONFIG, COUNT, JOBS, LIST, TEXT, Flags, Overrides, read_config
 from pgma_tf.config import Config, plugins
 from pgma_tf.config.loading import share_settings
 from pgma_tf.errors import UserError
@@ -24,18 +24,12 @@ from pgma_tf.reporting.terminal import summary
 from pgma_tf.storage import user_path
 from pgma_tf.training import cluster
 
-
-def define_flags(values: flags.FlagValues) -> None:
-    """Adds the command's flags."""
-    define_config(values)
-    own_data.define_table(values)
-    text = "The run's folder; an unfinished run in it continues. Default: a new one under runs/."
-    flags.DEFINE_string("workdir", None, text, flag_values=values)
-    text = "Repeat the run with this many seeds from config.seed on, in the workdir's seed0/, ..."
-    flags.DEFINE_integer("seeds", None, text, lower_bound=1, flag_values=values)
-    text = "Run each of these methods, in the workdir's gr/seed0/, ..., and compare them."
-    flags.DEFINE_list("methods", [], text, flag_values=values)
-    define_jobs(values)
+FLAGS: Flags = {
+    **(CONFIG | own_data.TABLE | JOBS),
+    "workdir": (TEXT, None, "The run's folder, where it continues. Default: a new one in runs/."),
+    "seeds": (COUNT, None, "Run this many seeds from config.seed on, in the workdir's seed0/, ..."),
+    "methods": (LIST, [], "Run these methods, in the workdir's gr/seed0/, ..., and compare them."),
+}
 
 
 def run(values: flags.FlagValues, overrides: Overrides) -> int:

@@ -13,17 +13,12 @@ _STEP: _Rows = {
     **_RATE,
     "Step (ms)": ("step_seconds", lambda value: f"{1e3 * value:,.1f}"),
     "Step / limit": ("ratio_to_limit", "{:.2f}".format),
-    "Step with no replay (ms)": ("first_task_step_seconds", lambda value: f"{1e3 * value:,.1f}"),
-    "Bank (rows/s)": ("bank_rows_per_second", "{:,.0f}".format),
-    "Eager step (ms)": ("eager_step_seconds", lambda value: f"{1e3 * value:,.0f}"),
     "Prediction (rows/s)": ("predicted_rows_per_second", "{:,.0f}".format),
-    "Start-up (s)": ("start_up_seconds", "{:.1f}".format),
-    "Compiling (s)": ("compile_seconds", "{:.1f}".format),
     **_PEAK,
 }
 _RUN: _Rows = {
     "Test accuracy (%)": ("test_accuracy", lambda value: f"{100 * value:.2f}"),
-    "Whole process (s)": ("process_seconds", "{:.1f}".format),
+    "Whole run (s)": ("total_seconds", "{:.1f}".format),
     "Training (s)": ("train_seconds", "{:.1f}".format),
     "Arithmetic (TFLOP)": ("operations", lambda value: f"{value / 1e12:.2f}"),
     **_RATE,

@@ -89,7 +89,7 @@ class Table:
         if any(entry.published is not None for entry in entries):
             parts.append("In brackets: as published by Hu et al. (2019).")
         if any(entry.data_differs for entry in entries):
-            parts.append("† Our copy of the data differs from the paper's.")
+            parts.append("† The data or its features are not the paper's.")
         return " ".join(filter(None, parts + self.notes))
 
 

@@ -96,7 +96,7 @@ def test_the_command_prints_and_stores_every_figure(real_data, tmp_path, capsys)
         assert part["ratio_to_limit"] == pytest.approx(seconds / limit)
     assert run["steps"] == [2, 2] and run["operations"] > 2 * step["operations"]
     printed = capsys.readouterr().out
-    assert "Eager step (ms)" in printed and f"{100 * run['test_accuracy']:.2f}" in printed
+    assert "Step / limit" in printed and f"{100 * run['test_accuracy']:.2f}" in printed
 
 
 def test_ridge_and_an_extractor_are_timed_too(real_data, tmp_path, capsys):

@@ -67,9 +67,9 @@ class Encoder:
         """Returns some columns as float64, given each one's position in the model and its cells."""
         x = np.full((len(places), len(cells)), np.nan)
         for j, (k, column) in enumerate(cells.items()):
-            if k in self._empty and self._learns and kinds.filled(column):
+            if k in self._empty and self._learns and (values := kinds.filled(column)):
                 self._empty.remove(k)
-                if kinds.kind_of(kinds.filled(column)[:_SAMPLE]) in (kinds.CATEGORY, kinds.TEXT):
+                if kinds.kind_of(values[:_SAMPLE]) in (kinds.CATEGORY, kinds.TEXT):
                     self._known[k] = {}
             if k in self._known:
                 x[:, j] = self._positions(k, column)

@@ -23,9 +23,8 @@ class Layout:
     header: list[str]  # Positions from "1", if the file has none.
     label: int | None
     inputs: list[int]
-    is_text: bool
     columns: Columns
-    coded: list[int]  # Positions among the inputs that hold categories.
+    coded: list[int] | None  # Positions among the inputs that hold categories; None for text.
 
 
 def label_name(request: Request) -> str:
@@ -103,7 +102,7 @@ def find_layout(sheet: RowSource, request: Request) -> Layout:
         label=None if label is None else header[label],
         width=None if has_header else width,
     )
-    return Layout(rows[0][0], header, label, inputs, coded is None, columns, coded or [])
+    return Layout(rows[0][0], header, label, inputs, columns, coded)
 
 
 def refusal(sheet: RowSource, request: Request, name: str, problem: str) -> UserError:

@@ -37,7 +37,7 @@ def read(path: Path, request: Request) -> Iterator[Records]:
         if line >= layout.first_line and (k in inputs or (k == label and request.labelled)):
             raise sheet.error(line, problem)
     fail, decimal = sheet.error, request.decimal or ""
-    encoder = Encoder(layout.columns, layout.coded, request.learns, fail, decimal)
+    encoder = Encoder(layout.columns, layout.coded or (), request.learns, fail, decimal)
     twins = Twins(inputs if request.learns and request.known_shape is None else ())
     named = [k for k, name in enumerate(header) if key(name) == "id"]
     size = min(_BLOCK_CELLS // len(header) + 1, _BLOCK_ROWS)
@@ -54,7 +54,7 @@ def read(path: Path, request: Request) -> Iterator[Records]:
             labels = [_label(sheet, *pair) for pair in zip(lines, cells[label], strict=True)]
             twins.add(cells.__getitem__, labels)
             limits.check_classes(len(classes := classes.union(labels)))
-        if layout.is_text:
+        if layout.coded is None:
             parts = ((line, [row[k] for k in inputs]) for line, row in block)
             x = np.array([joined_text(part, line, fail) for line, part in parts], object)
         else:
@@ -79,14 +79,14 @@ def _checked_rows(sheet: RowSource, layout: Layout) -> Iterator[Row]:
             cells += [""] * (width - len(cells))
         if cells == header and not layout.columns.width:
             raise sheet.error(line, "it repeats the header. Remove it.")
-        if layout.is_text and _swallows_rows(sheet, layout, cells):
+        if layout.coded is None and _swallows_rows(sheet, layout, cells):
             raise sheet.error(
                 line,
                 "a quoted cell begins here and runs over lines that look like rows of their own. "
                 'Remove the stray quote, or quote the cell and write the quote inside it as "".',
             )
         yield line, cells
-    is_total = (word := key(next(filter(str.strip, cells)))) in _TOTALS and not layout.is_text
+    is_total = (word := key(next(filter(str.strip, cells)))) in _TOTALS and layout.coded is not None
     if is_total and sum(word in map(key, row) for _, row in sheet.sample) < 2:  # Labels recur.
         raise sheet.error(line, "it looks like a row of totals. Remove it.")
 
