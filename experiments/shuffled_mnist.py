@@ -39,6 +39,8 @@ BY_METHOD: dict[str, Settings] = {
     "imm": {"imm.merge": "mode", "imm.l2_transfer": 0.001},
     "gr": {"gr.soft_labels": True, "wae.latent_size": 16, "loss.mmd": 30.0},
 }
+LONGER: Settings = {"train.steps_per_task": 3000, "train.decay_floor": 0.02}
+THREE_TASKS_BY_METHOD = BY_METHOD | {"pgma": LONGER}
 
 PLUS: Settings = presets.PLUS_PIXELS | {
     "plus.gaussians": 3,
@@ -61,7 +63,9 @@ def tuned(method: str, num_tasks: int) -> Settings:
     """Each method's settings, as chosen on validation data."""
     if method == "plus":
         return PLUS
-    return (THREE_TASKS if num_tasks <= 3 else FIVE_TASKS) | BY_METHOD.get(method, {})
+    if num_tasks <= 3:
+        return THREE_TASKS | THREE_TASKS_BY_METHOD.get(method, {})
+    return FIVE_TASKS | BY_METHOD.get(method, {})
 
 
 def get_config(preset: str = "compact") -> Config:

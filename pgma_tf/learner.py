@@ -270,9 +270,8 @@ class Learner:
         with _naming_the_cause(file):
             content, arrays = storage.read_bundle(file)
         manifest = Manifest.parse(file, content)
-        config = freeze(
-            flatten(manifest.full_config(allow, path)) | {"train.distribute": distribute}
-        )
+        stored = flatten(manifest.full_config(allow, path))
+        config = freeze(stored | {"train.distribute": distribute})
         with _naming_the_cause(file):
             learner = cls(config, manifest.classes, cache, columns=manifest.columns)
             learner.tasks_learned, learner.last_task = manifest.tasks_learned, manifest.last_task

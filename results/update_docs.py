@@ -38,7 +38,7 @@ def blocks(stored: Stored) -> dict[str, str]:
     texts = {name: markdown(reproduction.fill(layout, stored)) for name, layout in layouts.items()}
     timings = speed.tables(storage.read_json(RESULTS / "benchmark.json"), markdown_lines)
     texts |= dict(zip(("steps", "runs", "extractors"), timings, strict=True))
-    texts |= {"bfloat16": _bfloat16(), "winograd": _winograd(), "full": _full()}
+    texts |= {"bfloat16": _bfloat16(), "full": _full()}
     return texts | {"margins": _margins(stored), "trials": _trials(), "methods": _methods()}
 
 
@@ -143,17 +143,6 @@ def _bfloat16() -> str:
         a, b = (figures[part][preset]["ratio_to_limit"] for figures in (full, mixed))
         rows.append([name, f"{a:.2f}", f"{b:.2f}", f"{a / b:.2f}"])
     return _table(["Time / float32 limit", "float32", "bfloat16", "Speed-up"], rows)
-
-
-def _winograd() -> str:
-    rows = []
-    for preset, step in storage.read_json(RESULTS / "winograd_speed.json")["steps"].items():
-        plain, fewer = step["plain"], step["winograd"]
-        ratios = np.divide(plain["seconds"], fewer["seconds"])
-        counts = [f"{way['operations'] / 1e9:.0f}" for way in (plain, fewer)]
-        speed_up = f"{np.median(ratios):.2f} ({ratios.min():.2f} to {ratios.max():.2f})"
-        rows.append([f"`{preset}`", *counts, speed_up])
-    return _table(["A step with replay", "GFLOP without", "GFLOP with", "Speed-up"], rows)
 
 
 def _methods() -> str:

@@ -14,7 +14,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from helpers import ROOT, blobs, on_mnist, short_digits, tiny
+from helpers import ROOT, blobs, short_digits, tiny
 from numpy.testing import assert_array_equal
 from sklearn.model_selection import cross_val_score
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
@@ -186,13 +186,6 @@ def test_each_gpu_gets_one_job(gpus, monkeypatch):
     worker = workers.Worker(1, "5")
     assert worker.call("device", os.getenv, "CUDA_VISIBLE_DEVICES") == "5"
     worker.close()
-
-
-def test_winograd_is_left_off_under_tf32(gpus):
-    small = {"wae.winograd": True, "wae.hidden": (4,), "hypernetwork.hidden": (4,)}
-    assert not on_mnist("released", **small).wae.encoder.trains_with_winograd
-    gpus.clear()
-    assert on_mnist("released", **small).wae.encoder.trains_with_winograd
 
 
 def test_importing_the_package_has_gpu_memory_taken_as_needed():

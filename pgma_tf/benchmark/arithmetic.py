@@ -24,7 +24,7 @@ def count(function: Callable[..., Any], *arguments: Any) -> int:
     finally:
         tf.config.run_functions_eagerly(was_eager)
     products = (op for op in _needed(graph) if "MatMul" in op.type or "Conv2D" in op.type)
-    return sum(get_stats_for_node_def(graph, op.node_def, "flops").value for op in products)
+    return sum(int(get_stats_for_node_def(graph, op.node_def, "flops").value) for op in products)
 
 
 def of_step(method: Method, bank: Rows) -> int:

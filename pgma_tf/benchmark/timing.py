@@ -37,12 +37,14 @@ def matmul_rate(seconds: float) -> float:
 
 def steps(settings: Settings, seconds: float) -> Figures:
     """Times a step of the second task, and prediction, on random images and with a small bank."""
-    changes = _ENDLESS | {"replay.bank_size": CHUNK, "train.steps_per_call": 4}
-    choose_threads(config := freeze(flatten(settings) | changes))
+    choose_threads(config := freeze(flatten(settings) | _ENDLESS | {"replay.bank_size": CHUNK}))
     method, times = with_quirks(config)(config, _MNIST, 10), []
     x, y = np.random.default_rng(0).random((CHUNK, _MNIST.width), np.float32), np.arange(CHUNK) % 2
     method.end_task(TaskData(0, x, y.astype(np.int32)))
     task = TaskData(1, x, 2 + y.astype(np.int32))
+    operations = arithmetic.of_step(method, method.begin_task(task))
+    per_call = 2 * min(int(1e11 / operations) + 1, 10)  # Large steps need no long call.
+    method.config = freeze(flatten(config) | {"train.steps_per_call": per_call})
 
     def on_progress(progress: Progress) -> None:
         times.append(progress.seconds)
@@ -53,8 +55,8 @@ def steps(settings: Settings, seconds: float) -> Figures:
         TaskLoop(method).run(task, on_progress)
     return {
         "parameters": sum(method.parameter_counts().values()),
-        "operations": arithmetic.of_step(method, method.begin_task(task)),
-        "step_seconds": float(np.median(np.diff(times))) / config.train.steps_per_call,
+        "operations": operations,
+        "step_seconds": float(np.median(np.diff(times))) / per_call,
         "predicted_rows_per_second": len(x) / _median_time(lambda: method.predict(x), seconds / 4),
         **_of_this_process(),
     }
@@ -62,8 +64,9 @@ def steps(settings: Settings, seconds: float) -> Figures:
 
 def runs(settings: Settings, seconds: float) -> Figures:
     """Times a whole run, however long it takes."""
+    load_dataset((config := freeze(settings)).data)  # So that it is prepared.
     with tempfile.TemporaryDirectory() as workdir:
-        results = experiment.run(config := freeze(settings), workdir)
+        results = experiment.run(config, workdir)
     lengths, operations = results["curves"]["steps_per_task"], None
     figures = {f"{name}_seconds": results["seconds"][name] for name in ("train", "total")}
     figures |= {"steps": lengths, "test_accuracy": results["test"]["average_accuracy"]}

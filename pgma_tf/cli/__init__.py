@@ -52,16 +52,13 @@ def main(arguments: list[str]) -> int:
         console.say(f"Error: {error}")
         return 2
     except MemoryError:
-        print("Error: The data does not fit in memory. Split it into tasks.", file=sys.stderr)
+        console.say("Error: The data does not fit in memory. Split it into tasks.")
         return 2
     except BrokenPipeError:  # A reader such as `head` has seen enough.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except KeyboardInterrupt:
-        print(
-            "\nStopped. To continue, run it again on the same --workdir or --model.",
-            file=sys.stderr,
-        )
+        console.say("\nStopped. To continue, run it again on the same --workdir or --model.")
         return 130
 
 

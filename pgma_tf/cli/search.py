@@ -34,12 +34,8 @@ def run(values: flags.FlagValues, overrides: Overrides) -> int:
     grid = parse_grid(values.grid)
     trials = combinations(grid, values.trials)
     workdir = user_path(values.workdir)
-    search = Search(
-        read_config(values, own_data.table_settings(values) | overrides),
-        trials,
-        values.seeds,
-        workdir,
-    )
+    base = read_config(values, own_data.table_settings(values) | overrides)
+    search = Search(base, trials, values.seeds, workdir)
     failures = run_jobs(print_plan(shard(search.jobs, values.shard)), values.jobs)
 
     if ranking := search.ranking():

@@ -3,14 +3,3 @@
 from pgma_tf.config.building import Config, build_config, flatten, freeze
 from pgma_tf.config.loading import apply_overrides, get_config
 from pgma_tf.config.schema import Setting, Settings
-
-__all__ = [
-    "Config",
-    "Setting",
-    "Settings",
-    "apply_overrides",
-    "build_config",
-    "flatten",
-    "freeze",
-    "get_config",
-]

@@ -142,7 +142,6 @@ _TABLE: dict[str, tuple[Any, Rule, str]] = {
     "wae.hidden": ((512, 256), each(COUNT), "The encoder's widths or filters; decoder mirrors."),
     "wae.kernel_size": (2, COUNT, "`conv`: side of the kernels."),
     "wae.batch_norm": (False, SWITCH, "`conv`: batch norm after each hidden convolution."),
-    "wae.winograd": (False, SWITCH, "`conv`: train 4x4 kernels with fewer multiplications."),
     "wae.latent_size": (32, COUNT, "Size of the code z."),
     "wae.input_noise": (0.0, WEIGHT, "Scale of the noise on the encoder's input in training."),
     "wae.init_scale": (None, optional(POSITIVE), "Initial weights; None: sqrt(1 / fan-in)."),

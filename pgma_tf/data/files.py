@@ -18,7 +18,7 @@ from pgma_tf.errors import UserError
 from pgma_tf.storage import cache_dir, user_path
 
 DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, tarfile.TarError)
-_OPENERS = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+OPENERS = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 
 def downloads_dir() -> Path:
@@ -40,13 +40,8 @@ def data_roots(data: Config) -> list[Path]:
 
 def find(folder: Path, name: str) -> Path | None:
     """Returns the file or folder `name` in `folder`, or its compressed twin."""
-    paths = (folder / f"{name}{suffix}" for suffix in ("", *_OPENERS))
+    paths = (folder / f"{name}{suffix}" for suffix in ("", *OPENERS))
     return next((path for path in paths if path.exists()), None)
-
-
-def is_compressed(path: Path) -> bool:
-    """Tells whether a file's name says that it is compressed."""
-    return path.suffix in _OPENERS
 
 
 def sha256(path: Path) -> str:
@@ -83,7 +78,7 @@ def reading(path: Path) -> Iterator[None]:
 
 def open_bytes(path: Path) -> IO[bytes]:
     """Opens a file, decompressed if its name says that it is compressed."""
-    return _OPENERS.get(path.suffix, open)(path, "rb")  # type: ignore[operator]
+    return OPENERS.get(path.suffix, open)(path, "rb")  # type: ignore[operator]
 
 
 def lines(path: Path, decode: Callable[[bytes], str] = bytes.decode) -> Iterator[tuple[int, str]]:

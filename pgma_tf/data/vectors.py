@@ -55,7 +55,7 @@ def vectors_on_disk(config: Config) -> Path | None:
     for folder, pattern in itertools.product(folders, _CHINESE_FILES if name == CHINESE else ()):
         paths = sorted(path for path in folder.glob(pattern) if path.is_file())
         unpacked = {path.name for path in paths}
-        paths = [p for p in paths if not (files.is_compressed(p) and p.stem in unpacked)]
+        paths = [p for p in paths if not (p.suffix in files.OPENERS and p.stem in unpacked)]
         if len(paths) > 1:
             raise UserError(
                 f"{folder} has several Chinese vectors: {', '.join(p.name for p in paths)}. Name "

@@ -219,10 +219,8 @@ def _resizer(old: int, new: int) -> np.ndarray:
 
 
 def _is_mean_pooled(pooling: dict[str, Any]) -> bool:
-    return pooling.get("pooling_mode_mean_tokens") or pooling.get("pooling_mode") in (
-        "mean",
-        ["mean"],
-    )
+    mode = pooling.get("pooling_mode")
+    return pooling.get("pooling_mode_mean_tokens") or mode in ("mean", ["mean"])
 
 
 def _most_tokens(folder: Path, settings: dict[str, Any]) -> int:

@@ -114,16 +114,10 @@ def _table3() -> Layout:
 
 def _table4() -> Layout:
     plain = _generated(0)
-    labels = (("loss.hidden", 0.0), ("loss.logits", 0.0), ("loss.labels", 1.0))
-    rows = {
-        "DPG + DG + constraints": [Cell(_generated(80), published.TABLE_4["full"])],
-        "DG + constraints": [Cell(plain, published.TABLE_4["no_hypernetwork"])],
-        "DG + labels (like GR)": [
-            Cell(
-                Run(_ABLATED, "pgma", "labels", plain.changes + labels), published.TABLE_4["labels"]
-            )
-        ],
-    }
+    changes = (*plain.changes, ("loss.hidden", 0.0), ("loss.logits", 0.0), ("loss.labels", 1.0))
+    runs = _generated(80), plain, Run(_ABLATED, "pgma", "labels", changes)
+    pairs = zip(published.TABLE_4.items(), runs, strict=True)
+    rows = {name: [Cell(run, figure)] for (name, figure), run in pairs}
     note = "As in the paper, the first row generates 80% of the last layer."
     title = "Table 4: average accuracy (%) without each component"
     return Layout(title, [setting_name(_ABLATED)], rows, note)

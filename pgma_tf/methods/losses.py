@@ -3,8 +3,6 @@
 The paper sums over its M replayed samples; a mean keeps the weights free of the batch size.
 """
 
-from collections.abc import Sequence
-
 import keras
 import tensorflow as tf
 
@@ -26,14 +24,6 @@ def distance(a: tf.Tensor, b: tf.Tensor, squared: bool = True) -> tf.Tensor:
     """The mean over rows of |a - b|, or of its square."""
     squares = tf.reduce_sum(tf.square(a - b), axis=1)
     return tf.reduce_mean(squares if squared else tf.sqrt(squares + _TINY))
-
-
-def solver_constraint(
-    outputs: Sequence[tf.Tensor], old_outputs: Sequence[tf.Tensor], squared: bool
-) -> tf.Tensor:
-    """Eqs. 4 and 5: how far the outputs of some basic units have moved on replayed samples."""
-    pairs = zip(outputs, old_outputs, strict=True)
-    return tf.add_n([distance(new, old, squared) for new, old in pairs])
 
 
 def mmd(codes: tf.Tensor, prior: tf.Tensor, weights: tf.Tensor | None = None) -> tf.Tensor:

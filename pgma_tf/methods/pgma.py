@@ -18,6 +18,7 @@ from pgma_tf.methods.replay import parted, with_replayed
 from pgma_tf.models import Hypernetwork, Solver
 from pgma_tf.models.common import repeatable
 from pgma_tf.training import replicas
+from pgma_tf.training.chunks import traced
 from pgma_tf.training.method import InputSpec, Losses, Method, Rows, Step, TaskData
 
 
@@ -42,7 +43,8 @@ class PGMA(Method):
             "wae": self.adam(config.wae, self.wae),
             "solver": self.adam(config.solver, self.solver, self.hypernetwork),
         }
-        self._targets = replay.compiled(self.targets, config.wae.latent_size, inputs.width)
+        z, x = (tf.TensorSpec((None, width)) for width in (config.wae.latent_size, inputs.width))
+        self._targets = traced(self.targets, z, x)
 
     def build_solver(self) -> keras.Model:
         """Returns S, which maps (x, generated, dropout) to each layer's output (Eqs. 2 and 3).
@@ -182,10 +184,10 @@ class PGMA(Method):
     def solver_constraints(self, outputs: Sequence[tf.Tensor], old: Rows) -> Losses:
         """Eq. 5, on what `constrained` gives for the replayed samples."""
         (*hidden, logits), squared = outputs, self.config.loss.squared_solver
-        terms = {"logits": losses.solver_constraint([logits], [old["logits"]], squared)}
+        terms = {"logits": losses.distance(logits, old["logits"], squared)}
         if hidden:
-            targets = [old[f"hidden_{k}"] for k in range(len(hidden))]
-            terms["hidden"] = losses.solver_constraint(hidden, targets, squared)
+            moves = [losses.distance(h, old[f"hidden_{k}"], squared) for k, h in enumerate(hidden)]
+            terms["hidden"] = tf.add_n(moves)
         if self.config.loss.labels:  # Table 4's last row.
             terms["labels"] = losses.cross_entropy(logits, tf.argmax(old["logits"], axis=1))
         return terms

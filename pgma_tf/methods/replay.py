@@ -5,27 +5,19 @@ from collections.abc import Callable, Mapping
 import numpy as np
 import tensorflow as tf
 
-from pgma_tf import console, runtime
 from pgma_tf.config import Config
 from pgma_tf.errors import UserError
 from pgma_tf.models.common import Initializers
 from pgma_tf.models.wae import WAE, conv_wae, dense_wae
 from pgma_tf.training import replicas
-from pgma_tf.training.chunks import CHUNK, in_parallel, traced
+from pgma_tf.training.chunks import CHUNK, in_parallel
 from pgma_tf.training.method import InputSpec, Losses, Rows, Step, TaskData
 from pgma_tf.training.randomness import stream
-
-_FOR_WINOGRAD = ("conv", 4, "float32")  # It magnifies rounding errors, which bfloat16 cannot bear.
 
 
 def build_wae(config: Config, inputs: InputSpec, init: Initializers) -> WAE:
     """Returns the WAE that `config.wae` describes."""
     wae = config.wae
-    if wae.winograd and (wae.kind, wae.kernel_size, config.train.precision) != _FOR_WINOGRAD:
-        raise UserError(
-            "config.wae.winograd needs config.wae.kind=conv, config.wae.kernel_size=4 and "
-            "config.train.precision=float32. Set it to False."
-        )
     if wae.kind == "dense":
         if wae.batch_norm:
             raise UserError("config.wae.batch_norm needs config.wae.kind=conv. Set it to False.")
@@ -36,13 +28,7 @@ def build_wae(config: Config, inputs: InputSpec, init: Initializers) -> WAE:
             "config.wae.hidden. Use config.wae.kind=dense for features."
         )
     image = (*inputs.shape, 1)[:3]
-    model = conv_wae(image, wae.hidden, wae.kernel_size, wae.latent_size, init, wae.batch_norm)
-    has_tf32 = bool(runtime.gpus()) and tf.config.experimental.tensor_float_32_execution_enabled()
-    if wae.winograd and has_tf32:
-        console.say("This GPU's TF32 is too coarse for config.wae.winograd, which is left off.")
-    for part in (model.encoder, model.decoder):
-        part.trains_with_winograd = wae.winograd and not has_tf32
-    return model
+    return conv_wae(image, wae.hidden, wae.kernel_size, wae.latent_size, init, wae.batch_norm)
 
 
 def draw_bank(
@@ -72,12 +58,6 @@ def draw_batch(config: Config, bank: Rows, step: Step) -> Rows:
     else:
         rows = step.noise.distinct_integers(count, size)
     return {name: tf.gather(column, replicas.own(rows)) for name, column in bank.items()}
-
-
-def compiled(function: Callable[..., Rows], *widths: int) -> Callable[..., Rows]:
-    """Compiles a function of matrices that have these widths, and any number of rows."""
-    signature = [tf.TensorSpec((None, width)) for width in widths]
-    return traced(function, *signature)
 
 
 def with_replayed(real: tf.Tensor, old: Rows, name: str) -> tf.Tensor:

@@ -3,5 +3,3 @@
 from pgma_tf.models.hypernetwork import Hypernetwork
 from pgma_tf.models.solver import Solver
 from pgma_tf.models.wae import WAE
-
-__all__ = ["WAE", "Hypernetwork", "Solver"]

@@ -12,15 +12,12 @@ import keras
 import tensorflow as tf
 from keras import layers
 
-from pgma_tf.models import winograd
 from pgma_tf.models.common import Initializers, require_room, weights_of
 
 
 @keras.saving.register_keras_serializable("pgma_tf")
 class Stack(keras.Model):
     """Layers in a row, named by position."""
-
-    trains_with_winograd = False  # This changes only the rounding, so no file stores it.
 
     def __init__(self, width: int, stack: Sequence[keras.Layer], name: str) -> None:
         """Builds the layers for inputs of `width` values."""
@@ -46,10 +43,7 @@ class Stack(keras.Model):
     def call(self, x: tf.Tensor, training: bool = False) -> tf.Tensor:
         """Applies the layers in order. Outside training, a row's result depends on it alone."""
         for layer in self.stack:
-            if training and self.trains_with_winograd and winograd.suits(layer):
-                x = winograd.apply(layer, x)
-            else:
-                x = layer(x, training=training)
+            x = layer(x, training=training)
         return keras.ops.cast(x, "float32")
 
 

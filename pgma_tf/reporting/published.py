@@ -43,7 +43,7 @@ TABLE_3_GR = 88.71
 TABLE_3_LAST_LAYER = {0: 90.96, 20: 92.44, 40: 93.96, 60: 94.51, 80: 96.07, 100: 96.05}
 TABLE_3_FIRST_LAYER = {40: 94.31}  # With 20% of the last layer.
 
-TABLE_4 = {"full": 96.07, "no_hypernetwork": 90.96, "labels": 88.21}
+TABLE_4 = {"DPG + DG + constraints": 96.07, "DG + constraints": 90.96, "DG + labels": 88.21}
 
 # Table 6, in seconds on CIFAR-10. Its other cells are not legible in our copy of the paper.
 TABLE_6_PER_EPOCH = {"pgma": 10.836}

@@ -166,15 +166,9 @@ class TaskSequence:
         """Each task's held-out features. They change only if a task fills an empty column."""
         if (features := self._learner.features) and features is not self._extracted[0]:
             parts = {split: [getattr(task, split) for task in self._tasks] for split in SPLITS}
-            self._extracted = (
-                features,
-                {
-                    split: [
-                        Examples(features(checks.as_inputs(part.x)), part.y) for part in of_split
-                    ]
-                    for split, of_split in parts.items()
-                },
-            )
+            for each in parts.values():
+                each[:] = [Examples(features(checks.as_inputs(part.x)), part.y) for part in each]
+            self._extracted = features, parts
         return self._extracted[1]
 
     def _logits(self, split: str, count: int) -> list[np.ndarray]:

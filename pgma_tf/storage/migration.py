@@ -1,7 +1,7 @@
 """Brings what earlier releases stored to the present format, in memory. No file is rewritten.
 
-Format 2 differs from format 1 in its configs, in the
-models whose extractor was `columns`, and in what `plus` and `ridge` keep.
+Format 2 differs from format 1 in its configs, in the models whose extractor was `columns`, and in
+what `plus` and `ridge` keep.
 """
 
 from typing import Any
@@ -23,10 +23,7 @@ _IMPLIED: dict[str, dict[str, Any]] = {
     },
     "solver": {"init_scale": None, "fresh_codes": False},
     "hypernetwork": {"scale": 1.0, "init_scale": None, "output_dropout": True},
-    "wae": {
-        **dict.fromkeys(("batch_norm", "winograd", "shared_prior"), False),
-        "pretrain_target": "exact",
-    },
+    "wae": {"batch_norm": False, "shared_prior": False, "pretrain_target": "exact"},
     "replay": {"with_replacement": True},
     "plus": {
         **dict.fromkeys(("code_noise", "reconstructed", "feature_noise", "smoothing"), 0.0),
@@ -42,10 +39,11 @@ _IMPLIED: dict[str, dict[str, Any]] = {
 
 def upgrade(content: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
     """Changes a JSON file's content, and the arrays that belong to it, in place."""
+    config = content.get("config", content)  # A workdir's config.json is a config itself.
+    config.get("wae", {}).pop("winograd", None)  # It changed only the rounding.
     if content["format_version"] == FORMAT_VERSION:
         return
     content["format_version"] = FORMAT_VERSION
-    config = content.get("config", content)  # A workdir's config.json is a config itself.
     if "method" in config:
         _upgrade_config(config)
     if "examples_kept" in content and (kept := content["examples_kept"]):

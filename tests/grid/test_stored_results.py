@@ -32,7 +32,7 @@ def test_a_full_run_has_its_presets_width_and_length(path):
     results = storage.read_json(path)
     shipped = apply_overrides(get_config(f"{name}:{preset}"), {"data.num_tasks": int(tasks)})
     other_cnn = {"retired", "features.steps"} if name == "cifar10" else set()  # As the docs say.
-    assert set(changed_keys(results["config"], freeze(shipped))) <= {"wae.winograd", *other_cnn}
+    assert set(changed_keys(results["config"], freeze(shipped))) <= other_cnn
     assert results["data"]["same_as_paper"]
 
 

@@ -212,7 +212,9 @@ def test_pretraining_moves_the_codes_towards_the_prior():
 
 def test_adam_with_clipping_and_cosine_decay():
     w = tf.Variable([3.0, -4.0])
-    adam = Adam({"w": w}, learning_rate=0.1, decay_floor=0.2, beta1=0.5, clip_norm=4.9)
+    adam = Adam(
+        {"w": w}, learning_rate=0.1, decay_floor=0.2, beta1=0.5, clip_norm=4.9, epsilon=0.01
+    )
     expected, m, v = np.array([3.0, -4.0]), 0, 0
     for t in range(1, 5):
         with tf.GradientTape() as tape:
@@ -221,5 +223,5 @@ def test_adam_with_clipping_and_cosine_decay():
         g = expected * min(1, 4.9 / np.linalg.norm(expected))
         m, v = 0.5 * m + 0.5 * g, 0.999 * v + 0.001 * g * g
         rate = 0.1 * (0.2 + 0.8 * (1 + np.cos(np.pi * (t - 1) / 4)) / 2)
-        expected = expected - rate * m / (1 - 0.5**t) / np.sqrt(v / (1 - 0.999**t))
+        expected = expected - rate * np.sqrt(1 - 0.999**t) / (1 - 0.5**t) * m / (np.sqrt(v) + 0.01)
     assert_allclose(w.numpy(), expected, rtol=1e-5)

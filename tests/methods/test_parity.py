@@ -96,9 +96,8 @@ def test_parity_of_every_loss(reference):
     assert_agree(ours, storage.under_prefix("loss", reference), 1e-5)
 
 
-@pytest.mark.parametrize("winograd", [False, True])
-def test_parity_of_every_gradient(reference, winograd):
-    case = Case(reference, {"wae.winograd": winograd})
+def test_parity_of_every_gradient(reference):
+    case = Case(reference)
     with tf.GradientTape(persistent=True) as tape:
         terms = case.losses()
     ours = {
@@ -112,12 +111,6 @@ def test_parity_of_every_weight_after_a_whole_step(reference):
     errors = Case(reference).errors_after_a_step()
     print(f"largest error: {max(errors.values()):.1e}")
     assert len(errors) == 28 and max(errors.values()) < 1e-4, errors
-
-
-def test_parity_of_a_whole_step_is_coarser_with_winograd(reference):
-    errors = Case(reference, {"wae.winograd": True}).errors_after_a_step()
-    print(f"largest error: {max(errors.values()):.1e}")
-    assert max(errors.values()) < 5e-3, errors
 
 
 @pytest.mark.parametrize("key", ["solver.fresh_codes", "train.shared_adam_count"])

@@ -58,10 +58,8 @@ def solve(
     at = functools.cache(lambda exponent: _fit(gram, targets, penalty or 10 ** (exponent / 2)))
     exponent, highest = _START, min(2 * math.log10(rows / distinct), _EXPONENTS[-1])
     for move in () if penalty else (1, -1):
-        while exponent + move in _EXPONENTS and at(exponent + move).error(rows) < at(
-            exponent
-        ).error(rows):
-            exponent += move
+        while (k := exponent + move) in _EXPONENTS and at(k).error(rows) < at(exponent).error(rows):
+            exponent = k
     while not penalty and distinct < rows and exponent + 1 <= highest:
         if at(exponent + 1).error(distinct) >= at(exponent).error(distinct):
             break

@@ -7,8 +7,6 @@ from pgma_tf.errors import UserError
 from pgma_tf.own.readers import arrays, images, tabular
 from pgma_tf.own.readers.records import Records, Request
 
-__all__ = ["Records", "Request", "has_test_part", "read", "read_blocks"]
-
 _ADVICE = {
     **dict.fromkeys((".xls", ".xlsb", ".ods", ".numbers"), "Save the sheet as .xlsx or CSV."),
     **dict.fromkeys((".zip", ".tar", ".tgz", ".7z", ".rar"), "Unpack it, and give what is inside."),
