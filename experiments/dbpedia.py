@@ -30,10 +30,17 @@ NETWORKS: Settings = {
 }
 
 BY_METHOD: dict[str, Settings] = {
-    "ewc": {"ewc.strength": 300000.0},
+    "ewc": {"ewc.strength": 10000.0},
     "imm": {"imm.merge": "mode", "imm.l2_transfer": 0.003},
     "gr": {"gr.soft_labels": True},
     "joint": {"solver.learning_rate": 0.001},
+}
+THREE_TASKS_BY_METHOD = BY_METHOD | {
+    "imm": {"imm.merge": "mode", "imm.l2_transfer": 0.02},
+    "gr": {"gr.soft_labels": True, "wae.latent_size": 16},
+}
+FIVE_TASKS_BY_METHOD = THREE_TASKS_BY_METHOD | {
+    "pgma": {"solver.learning_rate": 0.0003, "loss.hidden": 0.03, "loss.logits": 0.1},
 }
 
 PLUS: Settings = presets.PLUS | {
@@ -49,8 +56,11 @@ def tuned(method: str, num_tasks: int) -> Settings:
     """Each method's settings, as chosen on validation data."""
     if method == "plus":
         return PLUS
-    length = {"train.steps_per_task": {1: 700, 2: 700, 3: 500}.get(num_tasks, 400)}
-    return NETWORKS | length | BY_METHOD.get(method, {})
+    if num_tasks <= 2:
+        return NETWORKS | {"train.steps_per_task": 700} | BY_METHOD.get(method, {})
+    if num_tasks == 3:
+        return NETWORKS | {"train.steps_per_task": 500} | THREE_TASKS_BY_METHOD.get(method, {})
+    return NETWORKS | {"train.steps_per_task": 400} | FIVE_TASKS_BY_METHOD.get(method, {})
 
 
 def paper(method: str, num_tasks: int) -> Settings:

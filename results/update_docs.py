@@ -6,6 +6,7 @@ lines `<!-- begin NAME -->` and `<!-- end -->`, and a test fails if what is betw
 
 import collections
 import csv
+import json
 import re
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -14,7 +15,7 @@ import numpy as np
 
 from pgma_tf import storage
 from pgma_tf.grid import reproduction
-from pgma_tf.grid.paper import METHODS, Cell, Layout, Run, setting_name
+from pgma_tf.grid.paper import METHODS, Run, setting_name
 from pgma_tf.grid.reproduction import Stored
 from pgma_tf.reporting import figures, published, speed
 from pgma_tf.reporting.formats import markdown_lines
@@ -34,12 +35,11 @@ _SETTINGS = sorted(_ACCURACY["pgma"], key=lambda setting: (_EXPERIMENTS.index(se
 
 def blocks(stored: Stored) -> dict[str, str]:
     """Returns each table's Markdown, by name."""
-    layouts = reproduction.TABLES | {"headline": _headline()}
-    texts = {name: markdown(reproduction.fill(layout, stored)) for name, layout in layouts.items()}
-    timings = speed.tables(storage.read_json(RESULTS / "benchmark.json"), markdown_lines)
-    texts |= dict(zip(("steps", "runs", "extractors"), timings, strict=True))
-    texts |= {"bfloat16": _bfloat16(), "full": _full()}
-    return texts | {"margins": _margins(stored), "trials": _trials(), "methods": _methods()}
+    layouts = reproduction.TABLES.items()
+    texts = {name: markdown(reproduction.fill(layout, stored)) for name, layout in layouts}
+    texts["steps"] = speed.tables(storage.read_json(RESULTS / "benchmark.json"), markdown_lines)[0]
+    texts |= {"headline": _headline(stored), "margins": _margins(stored), "fault": _fault(stored)}
+    return texts | {f.__name__[1:]: f() for f in (_full, _cold, _departures, _trials, _methods)}
 
 
 def filled(page: str, texts: dict[str, str]) -> str:
@@ -47,14 +47,45 @@ def filled(page: str, texts: dict[str, str]) -> str:
     return _BLOCK.sub(lambda match: f"{match[1]}\n{texts[match[2]]}\n{match[3]}", page)
 
 
-def _headline() -> Layout:
-    methods = ("pgma", "gr", "imm")
-    rows = {
-        setting_name(setting): [Cell(Run(setting, m), _ACCURACY[m][setting]) for m in methods]
-        for setting in _SETTINGS
-    }
-    title = "Average test accuracy (%) after the last task"
-    return Layout(title, [METHOD_NAMES[method] for method in methods], rows)
+def _headline(stored: Stored) -> str:
+    rows = []
+    for setting in _SETTINGS:
+        full = RESULTS.glob("full/{}-{}-paper.json".format(*setting))
+        ours = [stored[Run(setting, "pgma")], stored[Run(setting, "plus", preset="plus")]]
+        cells = [_tested(runs) for runs in (list(map(storage.read_json, full)), *ours)]
+        name = setting_name(setting) + "†" * (not ours[0][0]["data"]["same_as_paper"])
+        rows.append([name, f"{_ACCURACY['pgma'][setting]:.2f}", *cells])
+    header = ["Average test accuracy (%)", "Published", "`paper`", "`compact`", "`plus`"]
+    return _table(header, rows) + (
+        "\nOurs are means of 3 seeds with their 95% interval, or one seed. † Our copies of the "
+        "texts and word vectors are [not the paper's](docs/data.md#the-copies-behind-our-figures).\n"
+    )
+
+
+def _cold() -> str:
+    run = json.loads((RESULTS / "cold_run.json").read_bytes())
+    return (
+        f"With the data on disk, a first run [took](results/cold_run.json) "
+        f"{run['seconds'] / 60:.1f} minutes and {run['peak_bytes'] / 1e9:.1f} GB on "
+        f"{run['hardware']['cores']} slow cores. Most of that trains a CNN, which later runs share.\n"
+    )
+
+
+def _departures() -> str:
+    steps = storage.read_json(RESULTS / "departures.json")["validation_accuracy"]
+    rows = [[name, _spread(seeds)] for name, seeds in steps.items()]
+    return _table(["Each row keeps the changes above it", "Validation accuracy (%)"], rows)
+
+
+def _fault(stored: Stored) -> str:
+    rows = []
+    for tasks, seeds in json.loads((RESULTS / "batch_fault.json").read_bytes()).items():
+        pairs = zip(seeds, stored[Run(("mnist", int(tasks)), "pgma")], strict=True)
+        gains = [{k: s[k] - run["test"]["average_accuracy"] for k in s} for s, run in pairs]
+        cells = (_spread([gain[kind] for gain in gains], "+") for kind in ("one task", "mixed"))
+        rows.append([setting_name(("mnist", int(tasks))), *cells])
+    header = ["Change in test accuracy (points)", "Test batches of one task", "Mixed test batches"]
+    return _table(header, rows)
 
 
 def _full() -> str:
@@ -124,38 +155,23 @@ def _margins(stored: Stored) -> str:
 
 
 def _trials() -> str:
-    texts = ((RESULTS / name).read_text("utf-8") for name in ("tuning.csv", "trials.csv"))
-    trials = [row for text in texts for row in csv.DictReader(text.splitlines())]
+    trials = csv.DictReader((RESULTS / "trials.csv").read_text("utf-8").splitlines())
     counts = collections.Counter(((t["experiment"], int(t["tasks"])), t["method"]) for t in trials)
-    names = METHOD_NAMES | {"lwf": "LwF", "er": "ER"}
-    rows = [[setting_name(s), *(str(counts[s, method]) for method in names)] for s in _SETTINGS]
-    return _table(["Trials", *names.values()], rows)
-
-
-def _bfloat16() -> str:
-    full, mixed = (storage.read_json(RESULTS / f"benchmark{s}.json") for s in ("", "_bfloat16"))
-    rows = []
-    for name, part, preset in (
-        ("A step of `compact`", "steps", "compact"),
-        ("A step of `paper`", "steps", "paper"),
-        ("Training of `compact`", "runs", "compact"),
-    ):
-        a, b = (figures[part][preset]["ratio_to_limit"] for figures in (full, mixed))
-        rows.append([name, f"{a:.2f}", f"{b:.2f}", f"{a / b:.2f}"])
-    return _table(["Time / float32 limit", "float32", "bfloat16", "Speed-up"], rows)
+    tuned = [setting for setting in _SETTINGS if counts[setting, "pgma"]]
+    rows = [[METHOD_NAMES[m], *(str(counts[s, m]) for s in tuned)] for m in ("pgma", "gr", "imm")]
+    return _table(["Trials", *map(setting_name, tuned)], rows)
 
 
 def _methods() -> str:
     rows = []
     for name, entry in storage.read_json(RESULTS / "which_method.json")["data"].items():
         for number, (method, seeds) in enumerate(entry["methods"].items()):
-            mean, interval = mean_and_interval([100 * seed["accuracy"] for seed in seeds])
             means = {key: np.mean([seed[key] for seed in seeds]) for key in seeds[0]}
             rows.append(
                 [
                     "" if number else f"{name}, {entry['tasks']} tasks",
                     method,
-                    f"{mean:.2f}" + ("" if interval is None else f" ± {interval:.2f}"),
+                    _spread([seed["accuracy"] for seed in seeds]),
                     f"{means['calibration_error']:.3f}",
                     f"{means['core_seconds']:.0f}",
                     f"{means['bytes'] / 2**20:.1f}",
@@ -163,6 +179,15 @@ def _methods() -> str:
             )
     header = ["Data", "Method", "Accuracy (%)", "Calibration error", "Core-seconds", "MB kept"]
     return _table(header, rows)
+
+
+def _tested(runs: Sequence[Results]) -> str:
+    return _spread([run["test"]["average_accuracy"] for run in runs]) if runs else "not run"
+
+
+def _spread(fractions: Sequence[float], sign: str = "") -> str:
+    mean, interval = mean_and_interval([100 * fraction for fraction in fractions])
+    return f"{mean:{sign}.2f}" + ("" if interval is None else f" ± {interval:.2f}")
 
 
 def _mean(seeds: Iterable[Results], read: Callable[[Results], float]) -> float:
