@@ -47,7 +47,10 @@ PLUS: Settings = presets.PLUS | {
     "wae.latent_size": 64,
     "replay.batch_size": 128,
     "train.batch_size": 64,
-    "train.steps_per_task": 400,
+    "train.steps_per_task": 800,
+    "solver.keep": 0.5,
+    "solver.learning_rate": 0.0005,
+    "plus.smoothing": 0.04,
 }
 PRETRAINED: Settings = {"features.model": presets.ENGLISH_MODEL}
 

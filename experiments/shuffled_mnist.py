@@ -13,7 +13,7 @@ COMMON: Settings = {
     "features.kind": "pixels",
 }
 
-# Only 20 rows are generated: docs/reproduction.md shows why more of them hurt here.
+# Only 20 rows are generated: docs/reproduction.md says why more of them hurt here.
 THREE_TASKS: Settings = {
     "solver.generated": (0.0, 0.0, 0.033),
     "wae.latent_size": 64,

@@ -57,8 +57,8 @@ def _headline(stored: Stored) -> str:
         rows.append([name, f"{_ACCURACY['pgma'][setting]:.2f}", *cells])
     header = ["Average test accuracy (%)", "Published", "`paper`", "`compact`", "`plus`"]
     return _table(header, rows) + (
-        "\nOurs are means of 3 seeds with their 95% interval, or one seed. † Our copies of the "
-        "texts and word vectors are [not the paper's](docs/data.md#the-copies-behind-our-figures).\n"
+        "\nOurs are means of 3 seeds with their 95% interval, or one seed. † Our texts and word "
+        "vectors are [not the paper's](docs/data.md#the-copies-behind-our-figures).\n"
     )
 
 
@@ -67,7 +67,7 @@ def _cold() -> str:
     return (
         f"With the data on disk, a first run [took](results/cold_run.json) "
         f"{run['seconds'] / 60:.1f} minutes and {run['peak_bytes'] / 1e9:.1f} GB on "
-        f"{run['hardware']['cores']} slow cores. Most of that trains a CNN, which later runs share.\n"
+        f"{run['hardware']['cores']} slow cores. Most of it trains a CNN that later runs share.\n"
     )
 
 

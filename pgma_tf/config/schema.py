@@ -118,8 +118,8 @@ _TABLE: dict[str, tuple[Any, Rule, str]] = {
     "features.precision": ("float32", one_of("float32", "bfloat16", "auto"),
                            "`cnn`: the type it trains in; `auto`: whichever is faster here."),
     "features.vectors": ("glove.6B.50d.txt", TEXT,
-                         "`word_vectors`: a path, a name under `vectors/`, or `chinese`."),
-    "features.tokens": ("words", one_of("words", "characters"), "`word_vectors`: the unit."),
+                         "Texts: a path, a name under `vectors/`, or `chinese`."),
+    "features.tokens": ("words", one_of("words", "characters"), "Texts: what has a vector."),
 
     "solver.hidden": ((600, 600), each(COUNT), "Widths of the hidden layers."),
     "solver.generated": ((0.0, 0.0, 1 / 3), each(SHARE),
