@@ -40,7 +40,11 @@ BY_METHOD: dict[str, Settings] = {
     "gr": {"gr.soft_labels": True, "wae.latent_size": 16, "loss.mmd": 30.0},
 }
 LONGER: Settings = {"train.steps_per_task": 3000, "train.decay_floor": 0.02}
-THREE_TASKS_BY_METHOD = BY_METHOD | {"pgma": LONGER}
+THREE_TASKS_BY_METHOD = BY_METHOD | {
+    "pgma": LONGER,
+    "gr": BY_METHOD["gr"] | LONGER,
+    "imm": BY_METHOD["imm"] | {"solver.keep": 0.75},
+}
 
 PLUS: Settings = presets.PLUS_PIXELS | {
     "plus.gaussians": 3,

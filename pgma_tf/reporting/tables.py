@@ -14,6 +14,8 @@ from pgma_tf.reporting.formats import (
 )
 from pgma_tf.storage import write_report
 
+_MARKDOWN = rb"\*\*[^\n]*\*\*\n\n\|  \| .*\|\n\nOur mean "  # A release may change a table's title.
+
 
 class Style(NamedTuple):
     """How a column's figures are printed."""
@@ -97,7 +99,7 @@ def write_table(table: Table, stem: Path) -> list[Path]:
     """Writes the table as Markdown, LaTeX and CSV, and returns the paths."""
     texts = {".md": markdown(table), ".tex": latex(table), ".csv": comma_separated(table)}
     for suffix, text in texts.items():
-        write_report(stem.with_suffix(suffix), text)
+        write_report(stem.with_suffix(suffix), text, _MARKDOWN if suffix == ".md" else None)
     return [stem.with_suffix(suffix) for suffix in texts]
 
 

@@ -18,7 +18,7 @@ from pgma_tf import cli
 from pgma_tf.grid import reproduction
 from pgma_tf.grid.jobs import Job, run_jobs, shard
 from pgma_tf.grid.search import Search, combinations, parse_grid
-from pgma_tf.reporting.tables import Entry, Table, latex, markdown
+from pgma_tf.reporting.tables import Entry, Table, latex, markdown, write_table
 from pgma_tf.storage import write_json
 
 TINY_BUDGET = [
@@ -115,6 +115,13 @@ def test_special_characters_stay_text():
     assert r"a \& b & 1.00 $\pm$ 0.50$^\dagger$ (2.00) \\" in latex(table)
     assert r"5\% a\_b" in latex(table)
     assert r"| x\|y |" in markdown(table)
+
+
+def test_a_table_replaces_one_of_ours_whatever_its_title(tmp_path):
+    rows = {"a": [Entry(1.0, None, (0,), None, "csv", False, "")]}
+    for title in ("Old: x", "New: y"):
+        write_table(Table(title, ["b"], rows, []), tmp_path / "t")
+    assert (tmp_path / "t.md").read_text("utf-8").startswith("**New: y**")
 
 
 def test_grids_parse_and_sample():
