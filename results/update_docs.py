@@ -38,8 +38,8 @@ def blocks(stored: Stored) -> dict[str, str]:
     layouts = reproduction.TABLES.items()
     texts = {name: markdown(reproduction.fill(layout, stored)) for name, layout in layouts}
     texts["steps"] = speed.tables(storage.read_json(RESULTS / "benchmark.json"), markdown_lines)[0]
-    texts |= {"headline": _headline(stored), "margins": _margins(stored), "fault": _fault(stored)}
-    return texts | {f.__name__[1:]: f() for f in (_full, _cold, _departures, _trials, _methods)}
+    texts |= {"headline": _headline(stored), "margins": _margins(stored)}
+    return texts | {f.__name__[1:]: f() for f in (_full, _cold, _trials, _methods)}
 
 
 def filled(page: str, texts: dict[str, str]) -> str:
@@ -69,23 +69,6 @@ def _cold() -> str:
         f"{run['seconds'] / 60:.1f} minutes and {run['peak_bytes'] / 1e9:.1f} GB on "
         f"{run['hardware']['cores']} slow cores. Most of it trains a CNN that later runs share.\n"
     )
-
-
-def _departures() -> str:
-    steps = storage.read_json(RESULTS / "departures.json")["validation_accuracy"]
-    rows = [[name, _spread(seeds)] for name, seeds in steps.items()]
-    return _table(["Each row keeps the changes above it", "Validation accuracy (%)"], rows)
-
-
-def _fault(stored: Stored) -> str:
-    rows = []
-    for tasks, seeds in json.loads((RESULTS / "batch_fault.json").read_bytes()).items():
-        pairs = zip(seeds, stored[Run(("mnist", int(tasks)), "pgma")], strict=True)
-        gains = [{k: s[k] - run["test"]["average_accuracy"] for k in s} for s, run in pairs]
-        cells = (_spread([gain[kind] for gain in gains], "+") for kind in ("one task", "mixed"))
-        rows.append([setting_name(("mnist", int(tasks))), *cells])
-    header = ["Change in test accuracy (points)", "Test batches of one task", "Mixed test batches"]
-    return _table(header, rows)
 
 
 def _full() -> str:
@@ -185,9 +168,9 @@ def _tested(runs: Sequence[Results]) -> str:
     return _spread([run["test"]["average_accuracy"] for run in runs]) if runs else "not run"
 
 
-def _spread(fractions: Sequence[float], sign: str = "") -> str:
+def _spread(fractions: Sequence[float]) -> str:
     mean, interval = mean_and_interval([100 * fraction for fraction in fractions])
-    return f"{mean:{sign}.2f}" + ("" if interval is None else f" ± {interval:.2f}")
+    return f"{mean:.2f}" + ("" if interval is None else f" ± {interval:.2f}")
 
 
 def _mean(seeds: Iterable[Results], read: Callable[[Results], float]) -> float:
