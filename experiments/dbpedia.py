@@ -35,11 +35,11 @@ BY_METHOD: dict[str, Settings] = {
     "gr": {"gr.soft_labels": True},
     "joint": {"solver.learning_rate": 0.001},
 }
-THREE_TASKS_BY_METHOD = BY_METHOD | {
+THREE_TASKS_BY_METHOD: dict[str, Settings] = BY_METHOD | {
     "imm": {"imm.merge": "mode", "imm.l2_transfer": 0.02},
     "gr": {"gr.soft_labels": True, "wae.latent_size": 16},
 }
-FIVE_TASKS_BY_METHOD = THREE_TASKS_BY_METHOD | {
+FIVE_TASKS_BY_METHOD: dict[str, Settings] = THREE_TASKS_BY_METHOD | {
     "pgma": {"solver.learning_rate": 0.0003, "loss.hidden": 0.03, "loss.logits": 0.1},
 }
 

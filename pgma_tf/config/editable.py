@@ -15,7 +15,7 @@ _RECIPE_INPUTS = ("method", "data.num_tasks", "data.classes_per_task")
 
 
 def resolved(common: Settings, recipe: Recipe | None, given: Settings) -> Settings:
-    """Returns every key's value. It leaves out a `given` key of another method or extractor."""
+    """Returns every key's value, without those of a method or extractor that was replaced."""
     inputs = {key: (common | given).get(key, SCHEMA[key].default) for key in _RECIPE_INPUTS}
     method, num_tasks, sizes = (checked(key, value, SCHEMA) for key, value in inputs.items())
     if sizes and "data.num_tasks" not in given:
@@ -26,7 +26,8 @@ def resolved(common: Settings, recipe: Recipe | None, given: Settings) -> Settin
     schema = plugins.schema_for(common | tuned | given)
     settings = {key: setting.default for key, setting in schema.items()} | common | tuned
     settings |= {"data.num_tasks": num_tasks} | {k: v for k, v in given.items() if k in schema}
-    return {key: checked(key, value, schema) for key, value in settings.items()}
+    gone = plugins.schema_for(common | tuned).keys() - schema.keys()
+    return {key: checked(key, value, schema) for key, value in settings.items() if key not in gone}
 
 
 class Editable(ConfigDict):

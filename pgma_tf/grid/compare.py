@@ -114,7 +114,7 @@ def warnings(groups: Groups) -> list[str]:
 def table(groups: Groups) -> Table:
     """Returns each group's test figures and costs, and its paired difference from the first."""
     first = {run["config"]["seed"]: run for run in next(iter(groups.values()))}
-    rows, tests = {}, []
+    rows, tests = dict[str, list[Entry]](), []
     for name, runs in groups.items():
         paired = [run for run in runs if run["config"]["seed"] in first]
         gaps = [_accuracy(run) - _accuracy(first[run["config"]["seed"]]) for run in paired]

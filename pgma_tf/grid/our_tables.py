@@ -11,7 +11,8 @@ _MNIST, _CIFAR = ("mnist", 5), ("cifar10", 5)
 _DINO = (("features.model", "facebook/dinov2-small"), ("features.image_size", 126))
 _PLUS = Run(_MNIST, "plus", preset="plus")
 _RIDGE = {"Ridge, whose sums can give back examples": "ridge"}
-_ON_CIFAR_100 = {"PGMA": "pgma", "PGMA plus": _PLUS, "GR": "gr", "ER, keeping 2,000 examples": "er"}
+_ON_CIFAR_100: dict[str, Run | str] = {"PGMA": "pgma", "PGMA plus": _PLUS, "GR": "gr"}
+_RIVALS = {"ER, keeping 2,000 examples": "er", "LDA": "lda", **_RIDGE, "Joint": "joint"}
 _FEATURES = {
     "PGMA plus": Run(_CIFAR, "plus", is_costly=True, preset="patches"),
     "Ridge": Run(_CIFAR, "ridge", is_costly=True, preset="patches"),
@@ -28,11 +29,7 @@ def _table(title: str, settings: Sequence[Problem], rows: Mapping[str, Run | str
 
 TABLES = {
     "plus": _table("One new digit a task", [("mnist", 10)], {"PGMA plus": _PLUS}),
-    "cifar100": _table(
-        "On ResNet-18",
-        [("cifar100", 10)],
-        {**_ON_CIFAR_100, "LDA": "lda", **_RIDGE, "Joint": "joint"},
-    ),
+    "cifar100": _table("On ResNet-18", [("cifar100", 10)], {**_ON_CIFAR_100, **_RIVALS}),
     "features": _table("On patches, or on a pretrained model", [_CIFAR], _FEATURES),
     "rivals": _table(
         "More baselines",

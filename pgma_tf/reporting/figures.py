@@ -120,7 +120,8 @@ def save_groups(groups: Mapping[str, Sequence[Results]], *paths: Path) -> None:
         last, mean = len(runs[0]["tasks"]), curves.mean(axis=0)
         tasks, label = range(last - len(mean) + 1, last + 1), f"{_plain(name)}: {mean[-1]:.1f}"
         (line,) = axes.plot(tasks, mean, marker=marker, markersize=4, label=label)
-        axes.fill_between(tasks, curves.min(0), curves.max(0), color=line.get_c(), alpha=0.2, lw=0)
+        band = curves.min(axis=0), curves.max(axis=0)
+        axes.fill_between(tasks, *band, color=line.get_color(), alpha=0.2, lw=0)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     _decorate(axes)
     axes.set(xlabel="Tasks learned", ylabel="Their mean accuracy (%)")

@@ -67,16 +67,15 @@ class Table:
 
     def texts(self) -> list[tuple[Text, ...]]:
         """Returns the header and the rows."""
-        columns = [list(map(Text, ["", *self.rows]))]
+        columns = [[Text(name) for name in ("", *self.rows)]]
         for name, *entries in zip(self.columns, *self.rows.values(), strict=True):
             decimals, pick = self.styles.get(name, Style())
             means = [None if e.mean is None else round(e.mean, decimals) for e in entries]
             known = [mean for mean in means if mean is not None]
             best = [pick(known)] if pick and len(set(known)) > 1 else []
             top, comma, bottom = name.partition(",")
-            cells = (
-                Text(*e.text(decimals), m in best) for e, m in zip(entries, means, strict=True)
-            )
+            cells = [Text(*e.text(decimals)) for e in entries]
+            cells = [c._replace(is_bold=m in best) for c, m in zip(cells, means, strict=True)]
             columns.append([Text(top + comma, bottom.strip()), *cells])
         return list(zip(*columns, strict=True))
 

@@ -165,3 +165,9 @@ def test_a_config_file_may_hold_settings_for_several_methods(tmp_path):
     assert freeze(config).loss.eq8 == 2
     config.method = "ewc"
     assert freeze(config).ewc.strength == 5
+
+
+@pytest.mark.parametrize("name", ["dbpedia", "thucnews", "mnist:patches"])
+def test_an_experiments_extractor_can_be_replaced_though_it_sets_its_keys(name):
+    config = freeze(apply_overrides(get_config(name), {"features.kind": "word_vectors"}))
+    assert config.features.kind == "word_vectors" and not {"units", "patches"} & set(config)
