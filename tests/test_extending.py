@@ -31,6 +31,7 @@ def project(tmp_path, monkeypatch):
     sys.modules.pop("my_project", None)
 
 
+@pytest.mark.process
 def test_the_pages_run_is_killed_resumed_and_loaded(project, capsys):
     flags = [*RUN, "--config.decay.strength=0.003", "--config.train.checkpoint_seconds=0"]
     flags.append("--config.train.steps_per_call=2")
@@ -58,6 +59,7 @@ def test_the_pages_run_is_killed_resumed_and_loaded(project, capsys):
     assert (learner.config.decay.strength, learner.method.inputs.width) == (0.003, 16)
 
 
+@pytest.mark.process
 def test_a_declared_setting_is_listed_and_searched(project, capsys):
     assert cli.main(LISTING) == 0
     assert "decay.strength = 0.0001" in capsys.readouterr().out
@@ -148,6 +150,7 @@ def test_the_learn_command_takes_a_method_by_name_or_by_allow(project, capsys):
     assert Learner.load("model", allow="my_project").config.decay.strength == 0.5
 
 
+@pytest.mark.process
 def test_the_example_runs_and_leaves_its_host_alone(tmp_path):
     example = ROOT / "examples" / "anchor.py"
     assert len(example.read_text().splitlines()) < 60

@@ -64,6 +64,7 @@ def test_many_models_bring_no_warning_of_retracing(caplog):
 
 @pytest.mark.filterwarnings("ignore:.*fork")
 @pytest.mark.skipif(sys.platform != "linux", reason="forks")
+@pytest.mark.process
 def test_a_forked_child_gets_an_error_and_no_hang():
     model = ContinualClassifier("lda").fit(X, Y)
     packed, (ours, theirs) = pickle.dumps(model), multiprocessing.Pipe()
@@ -179,6 +180,7 @@ def test_a_run_says_where_it_computes(gpus, monkeypatch):
     assert "could not load a GPU" in runtime.device_notice()
 
 
+@pytest.mark.process
 def test_each_gpu_gets_one_job(gpus, monkeypatch):
     monkeypatch.setattr(workers, "_BYTES_PER_PROCESS", 1)
     monkeypatch.setattr(runtime, "usable_cores", lambda: 16)
@@ -188,6 +190,7 @@ def test_each_gpu_gets_one_job(gpus, monkeypatch):
     worker.close()
 
 
+@pytest.mark.process
 def test_importing_the_package_has_gpu_memory_taken_as_needed():
     name = "TF_FORCE_GPU_ALLOW_GROWTH"
     command = [sys.executable, "-c", f"import os, pgma_tf; print(os.environ['{name}'])"]

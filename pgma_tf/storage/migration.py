@@ -32,7 +32,6 @@ _IMPLIED: dict[str, dict[str, Any]] = {
     "train": {
         **{"min_steps": 1, "max_steps": None, "batches": "epochs", "warp": 0.0, "xla": False},
         **{"shared_adam_count": False, "precision": "float32", "distribute": "none"},
-        "adam_epsilon": 1e-8,
     },
 }
 
@@ -40,7 +39,9 @@ _IMPLIED: dict[str, dict[str, Any]] = {
 def upgrade(content: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
     """Changes a JSON file's content, and the arrays that belong to it, in place."""
     config = content.get("config", content)  # A workdir's config.json is a config itself.
-    config.get("wae", {}).pop("winograd", None)  # It changed only the rounding.
+    # Files of either format may have the first key, which changed only rounding, or lack the other.
+    config.get("wae", {}).pop("winograd", None)
+    config.get("train", {}).setdefault("adam_epsilon", 1e-8)
     if content["format_version"] == FORMAT_VERSION:
         return
     content["format_version"] = FORMAT_VERSION

@@ -82,6 +82,7 @@ def test_the_step_also_runs_eagerly_and_under_xla(eager, xla):
         tf.config.run_functions_eagerly(False)
 
 
+@pytest.mark.process
 def test_the_command_prints_and_stores_every_figure(real_data, tmp_path, capsys):
     real_data("mnist")
     small = ["--config.train.steps_per_task=2", "--config.data.num_tasks=2", "--seconds=0.05"]
@@ -99,6 +100,7 @@ def test_the_command_prints_and_stores_every_figure(real_data, tmp_path, capsys)
     assert "Step / limit" in printed and f"{100 * run['test_accuracy']:.2f}" in printed
 
 
+@pytest.mark.process
 def test_ridge_and_an_extractor_are_timed_too(real_data, tmp_path, capsys):
     real_data("mnist")
     output, small = tmp_path / "bench.json", ["--seconds=0.05", "--config.data.num_tasks=2"]

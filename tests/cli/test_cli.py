@@ -56,12 +56,14 @@ def test_a_mistake_gets_a_short_message(
     assert not (tmp_path / "runs").exists()
 
 
+@pytest.mark.process
 def test_the_process_exits_with_status_2_and_no_traceback():
     done = launch("--config=mnist:nope")
     assert done.returncode == 2 and done.stderr.startswith("Error: Unknown preset")
 
 
 @pytest.mark.parametrize("command", cli.COMMANDS)
+@pytest.mark.process
 def test_help_does_not_wait_for_tensorflow(command):
     code = (
         f"import sys; from pgma_tf import cli; cli.main([{command!r}, '-h']); print(*sys.modules)"

@@ -70,6 +70,7 @@ def test_mnist_has_the_original_pixels_and_labels(real_data):
         assert train.x[train.y == digit].sum() == x.reshape(-1, 784)[y == digit].sum()
 
 
+@pytest.mark.process
 def test_a_truncated_or_missing_mnist_file_is_named(real_data, tmp_path, empty_cache):
     shutil.copytree(real_data("mnist") / "mnist", tmp_path / "mnist", copy_function=shutil.copyfile)
     (tmp_path / "mnist").chmod(0o755)

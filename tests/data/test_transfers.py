@@ -167,6 +167,7 @@ def test_a_dead_source_and_a_refusal_fall_to_the_next_source(host, tmp_path):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
+@pytest.mark.process
 def test_ctrl_c_stops_a_stalled_download_and_keeps_what_came(host, tmp_path):
     host.script = [{"stop": NINE_TENTHS, "stalls": True}]
     code = (

@@ -46,6 +46,7 @@ def taught(name, x):
 
 
 @pytest.mark.parametrize("name", REFERENCE)
+@pytest.mark.process
 def test_outputs_match_the_reference(pretrained, name):
     pretrained(name)
     x = TEXTS if name.startswith("sentence") else IMAGES

@@ -40,10 +40,11 @@ def cells(path):
         return {(row["row"], row["column"]): row for row in csv.DictReader(file)}
 
 
+@pytest.mark.process
 def test_tables_end_to_end_on_a_tiny_budget(real_data, tmp_path, capsys):
     for name in ("mnist", "cifar10", "dbpedia_csv", "cnews", "vectors"):
         real_data(name)
-    # Every method, every data set and every table, but not their whole product.
+    # Every method, data set and table of the paper, but not their whole product.
     only = "mnist-2/[aegijl]*,table4,mnist-2/*first*,*-[23]/pgma,mnist-5/plus,cifar10-5/ridge"
     only += ",mnist-5/pgma-bfloat16"
     command = ["tables", f"--workdir={tmp_path / 'a'}", f"--only={only}", "--seeds=1", *TINY_BUDGET]
@@ -57,7 +58,7 @@ def test_tables_end_to_end_on_a_tiny_budget(real_data, tmp_path, capsys):
     assert "2 runs, 1 finished, 1 to go" in capsys.readouterr().out
 
     made = tmp_path / "a" / "tables"
-    names = reproduction.TABLES.keys() - {"cifar100"}
+    names = reproduction.TABLES.keys() - {"cifar100", "plus", "features"}
     expected = {f"{t}.{suffix}" for t in names for suffix in ("md", "tex", "csv")}
     assert {path.name for path in made.iterdir()} == expected | {"figure3.png"}
     assert Image.open(made / "figure3.png").width > 2000
@@ -81,12 +82,14 @@ def test_tables_end_to_end_on_a_tiny_budget(real_data, tmp_path, capsys):
     assert (tmp_path / "b" / "tables" / "table1.md").read_text("utf-8") == text
 
 
+@pytest.mark.process
 def test_failed_runs_are_listed(tmp_path, capsys):
     assert cli.main(["tables", f"--workdir={tmp_path}", "--only=thucnews-2/lda", "--seeds=2"]) == 1
     output = capsys.readouterr().out
     assert "2 failed" in output and "thucnews-2/lda/seed1: The thucnews data is not" in output
 
 
+@pytest.mark.process
 def test_the_grid_goes_on_after_a_process_dies(tmp_path):
     def kill_first_worker():
         while not (children := multiprocessing.active_children()):
@@ -132,6 +135,7 @@ def test_grids_parse_and_sample():
     assert len({str(trial) for trial in combinations(grid, 11)}) == 11
 
 
+@pytest.mark.process
 def test_search_ranks_trials(tmp_path, capsys):
     flags = ["--config=digits", "--config.method=lda", f"--workdir={tmp_path}", "--seeds=2"]
     assert cli.main(["search", *flags, "--jobs=1", "--grid=lda.frequencies=1,200"]) == 0
@@ -140,6 +144,7 @@ def test_search_ranks_trials(tmp_path, capsys):
     assert [len(trial["by_seed"]) for trial in trials] == [2, 2]
 
 
+@pytest.mark.process
 def test_seeds_run_side_by_side_and_finished_ones_are_kept(tmp_path, capsys):
     flags = ["--config=digits", "--config.method=lda", "--config.data.classes_per_task=6,3,1"]
     command = [*flags, "--config.seed=4", f"--workdir={tmp_path}", "--seeds=2", "--jobs=2"]
@@ -161,6 +166,7 @@ def test_seeds_run_side_by_side_and_finished_ones_are_kept(tmp_path, capsys):
     assert "holds a single run" in capsys.readouterr().err
 
 
+@pytest.mark.process
 def test_methods_run_in_their_folders_and_end_with_their_comparison(tmp_path, capsys):
     flags = ["--config=digits", f"--workdir={tmp_path}", "--jobs=1", "--methods=lda,er"]
     flags += ["--config.er.buffer_size=30", "--config.train.steps_per_task=5"]
@@ -225,6 +231,7 @@ def test_a_run_on_another_copy_of_the_data_is_not_finished(tmp_path, monkeypatch
 
 
 @pytest.mark.parametrize("how", ["terminate", "kill"])
+@pytest.mark.process
 def test_no_worker_outlives_a_stopped_search(tmp_path, how):
     flags = ["--config=digits", "--grid=train.steps_per_task=999999", f"--workdir={tmp_path}"]
     flags += ["--seeds=2", "--jobs=2"]

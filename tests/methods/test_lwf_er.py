@@ -49,7 +49,7 @@ def test_er_remembers_and_every_report_says_that_it_keeps_examples(tmp_path):
     config = short_digits(method="er", er__buffer_size=100, train__steps_per_task=200)
     results = experiment.run(config, tmp_path, lean=True)
     assert results["test"]["accuracy_matrix"][-1][0] > 0.8 and results["examples_kept"] == 100
-    assert "er keeping 100 examples" in summary(results)
+    assert "ER keeping 100 examples" in summary(results)
     assert list(compare.table(compare.group([results])).rows) == ["ER keeping 100 examples"]
 
 

@@ -37,7 +37,7 @@ def test_a_plus_run_is_never_shown_as_the_papers(tmp_path):
     results = experiment.run(config, tmp_path)
     assert results["test"]["average_accuracy"] > 0.9
     results["data"]["name"] = "mnist"
-    assert ": plus (" in summary(results) and "Published" not in summary(results)
+    assert ": PGMA plus," in summary(results) and "Published" not in summary(results)
 
 
 def correlated(labels, counts, width, seed):

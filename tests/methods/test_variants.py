@@ -82,6 +82,7 @@ def test_unnamed_layers_get_the_same_names_and_seeds_whatever_came_before():
     assert not any((other[name] == first[name]).all() for name in first if "kernel" in name)
 
 
+@pytest.mark.process
 def test_all_three_from_another_folder_are_killed_and_resumed_exactly(tmp_path, capsys):
     shutil.copy(ROOT / "tests" / "variants.py", tmp_path)
     flags = ["--config=digits", "--config.method=variants:AllOther"]

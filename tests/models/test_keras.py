@@ -68,6 +68,7 @@ def test_a_backbone_in_memory_is_frozen_and_saved_with_the_model(tmp_path):
         Learner(backbone="resnet")
 
 
+@pytest.mark.process
 def test_a_graph_that_returns_a_generated_hidden_layer_can_be_optimised():
     script = """
 import pgma_tf, numpy as np, tensorflow as tf

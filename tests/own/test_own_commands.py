@@ -104,6 +104,7 @@ def test_a_model_is_two_files_with_no_example(wine):
         assert row[:3].tobytes() not in stored
 
 
+@pytest.mark.process
 def test_the_export_runs_without_the_package(wine, tmp_path):
     for _ in range(2):  # The second replaces the first.
         assert pgma("export", model=wine / "second", output=tmp_path / "out") == 0
@@ -124,6 +125,7 @@ def test_the_export_runs_without_the_package(wine, tmp_path):
     np.testing.assert_allclose(probabilities, learner.predict_proba(frame), atol=1e-5)
 
 
+@pytest.mark.process
 def test_a_killed_learn_leaves_the_model_and_resumes_exactly(wine, model, tmp_path, capsys):
     flags = ("--config.train.checkpoint_seconds=0", f"--data={wine / 'two.csv'}")
     with subprocess.Popen(launch_command("learn", f"--model={model}", *flags)) as process:

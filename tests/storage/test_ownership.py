@@ -60,6 +60,7 @@ def test_export_keeps_a_file_added_to_an_earlier_one(learner, tmp_path):
     assert mine.exists()
 
 
+@pytest.mark.process
 def test_saving_keeps_backups_and_permissions_and_clears_what_a_kill_left(learner, here):
     (arrays,) = (here / "model").glob("*.npz")
     backup = shutil.copy(arrays, here / "model/model-20261226.npz")

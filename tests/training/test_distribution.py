@@ -72,12 +72,14 @@ def assert_matches(path, expected):
 
 
 @pytest.mark.xdist_group("replicas")
+@pytest.mark.process
 def test_two_logical_devices_match_one_replica(one_replica, tmp_path):
     subprocess.run(replicated("mirrored", tmp_path / "a.npz"), check=True, timeout=TIMEOUT)
     assert_matches(tmp_path / "a.npz", one_replica)
 
 
 @pytest.mark.xdist_group("replicas")
+@pytest.mark.process
 def test_two_workers_match_one_replica(one_replica, tmp_path):
     paths = [tmp_path / "a.npz", tmp_path / "b.npz"]
     finish(*(replicated("multi_worker", path) for path in paths))
@@ -85,6 +87,7 @@ def test_two_workers_match_one_replica(one_replica, tmp_path):
         assert_matches(path, one_replica)
 
 
+@pytest.mark.process
 def test_only_the_chief_writes_and_a_restart_survives_the_death_of_a_worker(tmp_path):
     (chief, _), (other, _) = finish(train(tmp_path / "whole"), train(tmp_path / "unused"))
     assert "Average accuracy" in chief and not other and not (tmp_path / "unused").exists()
@@ -109,6 +112,7 @@ def test_only_the_chief_writes_and_a_restart_survives_the_death_of_a_worker(tmp_
     assert_same_arrays(*(model.method.state() for model in models))
 
 
+@pytest.mark.process
 def test_a_worker_can_prepare_its_data(real_data, tmp_path, monkeypatch):
     real_data("dbpedia_csv")
     monkeypatch.setenv("PGMA_CACHE_DIR", str(tmp_path / "empty"))
@@ -145,6 +149,7 @@ def test_a_faulty_tf_config_is_refused_before_anything_is_written(text, tmp_path
     assert not any(tmp_path.iterdir())
 
 
+@pytest.mark.process
 def test_commands_of_one_process_refuse_workers(tmp_path):
     runs = reproduction.select(["mnist-2/pgma"])
     with pytest.raises(UserError, match="--shard"):
