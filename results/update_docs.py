@@ -39,7 +39,7 @@ def blocks(stored: Stored) -> dict[str, str]:
     texts = {name: markdown(reproduction.fill(layout, stored)) for name, layout in layouts}
     texts["steps"] = speed.tables(storage.read_json(RESULTS / "benchmark.json"), markdown_lines)[0]
     texts |= {"headline": _headline(stored), "margins": _margins(stored)}
-    return texts | {f.__name__[1:]: f() for f in (_full, _cold, _trials, _methods)}
+    return texts | {f.__name__[1:]: f() for f in (_full, _cold, _fault, _trials, _methods)}
 
 
 def filled(page: str, texts: dict[str, str]) -> str:
@@ -69,6 +69,14 @@ def _cold() -> str:
         f"{run['seconds'] / 60:.1f} minutes and {run['peak_bytes'] / 1e9:.1f} GB on "
         f"{run['hardware']['cores']} slow cores. Most of it trains a CNN that later runs share.\n"
     )
+
+
+def _fault() -> str:
+    rows = [
+        [f"{tasks} tasks", *(_spread([seed[kind] for seed in seeds]) for kind in seeds[0])]
+        for tasks, seeds in json.loads((RESULTS / "batch_fault.json").read_bytes()).items()
+    ]
+    return _table(["Test accuracy (%)", "Test batches of one task", "Mixed test batches"], rows)
 
 
 def _full() -> str:
