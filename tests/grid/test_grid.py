@@ -61,7 +61,7 @@ def test_tables_end_to_end_on_a_tiny_budget(real_data, tmp_path, capsys):
     names = reproduction.TABLES.keys() - {"cifar100", "plus", "features"}
     expected = {f"{t}.{suffix}" for t in names for suffix in ("md", "tex", "csv")}
     assert {path.name for path in made.iterdir()} == expected | {"figure3.png"}
-    assert Image.open(made / "figure3.png").width > 2000
+    assert Image.open(made / "figure3.png").height > 1400  # A row for each of six settings.
     table = cells(made / "table1.csv")
     adam = table["Adam", "MNIST, 2 tasks"]
     runs = [json.loads(p.read_text()) for p in tmp_path.glob("a/mnist-2/adam/*/results.json")]
