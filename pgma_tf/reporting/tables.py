@@ -1,6 +1,7 @@
 """Writes a table as Markdown, LaTeX and CSV."""
 
 import dataclasses
+import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -14,7 +15,8 @@ from pgma_tf.reporting.formats import (
 )
 from pgma_tf.storage import write_report
 
-_MARKDOWN = rb"\*\*[^\n]*\*\*\n\n\|  \| .*\|\n\nOur mean "  # A release may change a table's title.
+# A whole file, with nothing added. A release may change a table's title.
+_MARKDOWN = rb"\*\*[^\n]*\*\*\n\n\|  \| (?:[^\n]*\|\n)+\nOur mean [^\n]*\n\Z"
 
 
 class Style(NamedTuple):
@@ -84,9 +86,8 @@ class Table:
         entries = [entry for row in self.rows.values() for entry in row]
         counts = sorted({len(entry.seeds) for entry in entries if entry.seeds}) or [0]
         seeds = f"{counts[0]} to {counts[-1]}" if len(counts) > 1 else str(counts[0])
-        parts = [
-            f"Our mean ± its 95% interval (seeds a cell: {seeds}; one seed gives no interval).",
-        ]
+        single = "; one seed gives no interval" * (1 in counts)
+        parts = [f"Our mean ± its 95% interval (seeds a cell: {seeds}{single})."]
         if any(entry.published is not None for entry in entries):
             parts.append("In brackets: as published by Hu et al. (2019).")
         if any(entry.data_differs for entry in entries):
@@ -118,7 +119,7 @@ def latex(table: Table) -> str:
     kind = "table*" if is_wide else "table"  # The first spans both columns of a page with two.
 
     def cell(text: Text) -> str:
-        top, bottom = for_latex(text.top), for_latex(text.bottom)
+        top, bottom = re.sub(r"^-(?=\d)", "$-$", for_latex(text.top)), for_latex(text.bottom)
         top = rf"\textbf{{{top}}}" if text.is_bold else top
         if is_wide and bottom:
             return rf"\begin{{tabular}}[t]{{@{{}}r@{{}}}}{top}\\{bottom}\end{{tabular}}"

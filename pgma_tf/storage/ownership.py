@@ -20,9 +20,10 @@ from pgma_tf.errors import UserError
 # How our files begin.
 JSON = rb'\{\s*"format_version": \d+[,\s}]'
 PNG = rb"\x89PNG.*Software\0(pgma_tf|Matplotlib.*pHYs\0\0\x13\xfe)"  # Format 1's: by its dpi.
-PDF = rb"%PDF-1\.4\n%\xac\xdc \xab\xba\n.*/Creator \(pgma_tf\)"  # Not a paper that includes it.
+# Neither a paper that includes our PDF, nor one that a viewer has appended notes to.
+PDF = rb"%PDF-1\.4\n%\xac\xdc \xab\xba\n.*/Creator \(pgma_tf\)[^%]*%%EOF\n\Z"
 
-_HEAD = 2**20  # Bytes. A PDF names its creator near its end.
+_HEAD, _WHOLE = 2**12, 2**24  # Bytes to read; the second for a pattern that spans the file.
 _HOST = f"{zlib.crc32(socket.gethostname().encode()):08x}"
 _PARTIAL = re.compile(rf"\..*\.pgma-{_HOST}-(\d+)-[0-9a-f]{{8}}\.partial")
 
@@ -36,7 +37,8 @@ def is_stream(path: Path) -> bool:
 def begins_with(path: Path, pattern: bytes) -> bool:
     """Tells whether `path` is a file whose first bytes match `pattern`."""
     with contextlib.suppress(OSError), path.open("rb") as file:
-        return bool(re.match(pattern, file.read(_HEAD), re.DOTALL))
+        head = file.read(_WHOLE if pattern.endswith(rb"\Z") else _HEAD)
+        return bool(re.match(pattern, head, re.DOTALL))
     return False
 
 

@@ -15,6 +15,7 @@ from helpers import launch_command, short_digits
 from PIL import Image
 
 from pgma_tf import cli
+from pgma_tf.errors import UserError
 from pgma_tf.grid import reproduction
 from pgma_tf.grid.jobs import Job, run_jobs, shard
 from pgma_tf.grid.search import Search, combinations, parse_grid
@@ -120,11 +121,21 @@ def test_special_characters_stay_text():
     assert r"| x\|y |" in markdown(table)
 
 
+def test_latex_has_a_minus_sign_for_a_figure_and_a_hyphen_for_a_name():
+    table = Table("T: t", ["x"], {"a-1": [Entry(-1.0, None, (0,), None, "csv", False, "")]}, [])
+    assert r"a-1 & $-$1.00 \\" in latex(table)
+
+
 def test_a_table_replaces_one_of_ours_whatever_its_title(tmp_path):
     rows = {"a": [Entry(1.0, None, (0,), None, "csv", False, "")]}
     for title in ("Old: x", "New: y"):
         write_table(Table(title, ["b"], rows, []), tmp_path / "t")
     assert (tmp_path / "t.md").read_text("utf-8").startswith("**New: y**")
+    annotated = (tmp_path / "t.md").read_bytes() + b"\nWhat I make of it.\n"
+    (tmp_path / "t.md").write_bytes(annotated)
+    with pytest.raises(UserError, match="did not write it"):
+        write_table(Table("New: y", ["b"], rows, []), tmp_path / "t")
+    assert (tmp_path / "t.md").read_bytes() == annotated
 
 
 def test_grids_parse_and_sample():
