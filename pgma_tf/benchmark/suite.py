@@ -20,6 +20,8 @@ def measure(parts: Mapping[str, Mapping[str, Config]], seconds: float) -> dict[s
         figures = meter.call("machine", runtime.describe) | {part: {} for part in parts}
         for part, name, config in ((p, *item) for p in parts for item in parts[p].items()):
             console.say(f"Timing the {part} of {name}.")
+            if part != "steps":
+                meter.call(name, _timing, "prepare", config.to_dict())
             with contextlib.closing(Worker()) as worker:
                 own = worker.call(name, _timing, part, config.to_dict(), seconds)
             rates.append(meter.call("machine", _timing, "matmul_rate", seconds / 2))

@@ -62,9 +62,14 @@ def steps(settings: Settings, seconds: float) -> Figures:
     }
 
 
+def prepare(settings: Settings) -> None:
+    """Fills the cache of data, which is no part of a run's time or memory."""
+    load_dataset(freeze(settings).data)
+
+
 def runs(settings: Settings, seconds: float) -> Figures:
     """Times a whole run, however long it takes."""
-    load_dataset((config := freeze(settings)).data)  # So that it is prepared.
+    config = freeze(settings)
     with tempfile.TemporaryDirectory() as workdir:
         results = experiment.run(config, workdir)
     lengths, operations = results["curves"]["steps_per_task"], None
