@@ -102,7 +102,7 @@ def test_tensorboard_has_every_part(run):
     expected = {f"loss/{term}" for term in terms} | {"replayed", "reconstructed", "confusion"}
     expected |= {"replay_share/task_2", "generated_weights/values", "generated_weights/spread"}
     assert expected | {"_hparams_/session_start_info"} <= set(events.Tags()["tensors"])
-    assert [event.step for event in events.Tensors("accuracy_by_task/test_2")] == [
+    assert [event.step for event in events.Tensors("by_task/test_2")] == [
         72,
         84,
         96,

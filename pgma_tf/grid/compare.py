@@ -17,6 +17,7 @@ from pgma_tf.reporting.tables import Entry, Style, Table
 Groups = dict[str, list[Results]]  # By a name that says what sets each group apart.
 
 _IGNORED = {"seed", "train.eval_every", "follow_data", *FREE_KEYS}
+_WORDING = {"name": "{}", "data.num_tasks": "{} tasks", "preset": "{}"}
 _MEASURES = {
     "Average accuracy": "average_accuracy",
     "Average, incremental": "average_incremental_accuracy",
@@ -72,24 +73,23 @@ def labelled(groups: Groups, labels: Sequence[str]) -> Groups:
 def _names(runs: Sequence[Results]) -> list[str]:
     """Names each run by its method, and then by as little as tells it from the others."""
     settings = list(map(_settings, runs))
-    wording = {"name": "{}", "data.num_tasks": "{} tasks", "preset": "{}"}
-
-    def told_apart(own: Settings, others: Sequence[Settings], keys: Sequence[str]) -> list[str]:
-        shown = own | {"name": DATA_NAMES.get(own["name"], own["name"])}
-        varying = [key for key in _varying(others) if key in keys and key in own]
-        return [wording.get(key, f"{key}={{}}").format(shown[key]) for key in varying]
-
-    words = [
-        [method_name(run), *told_apart(own, settings, ("name", "data.num_tasks"))]
-        for run, own in zip(runs, settings, strict=True)
+    tasks = [key for key in _varying(settings) if key in ("name", "data.num_tasks")]
+    names = [[method_name(r), *_worded(own, tasks)] for r, own in zip(runs, settings, strict=True)]
+    for keys in ({"preset"}, set(_varying(settings))):  # Each round parts those still named alike.
+        before = list(zip(map(tuple, names), settings, strict=True))
+        for name, own in zip(names, settings, strict=True):
+            alike = [theirs for other, theirs in before if other == tuple(name)]
+            name += _worded(own, [key for key in _varying(alike) if key in keys])
+    numbered = [
+        [*name, f"group {names[: k + 1].count(name)}"] if names.count(name) > 1 else name
+        for k, name in enumerate(names)
     ]
-    for keys in (["preset"], _varying(settings)):
-        pairs = list(zip(words, settings, strict=True))
-        words = [w + told_apart(own, [s for v, s in pairs if v == w], keys) for w, own in pairs]
-    words = [
-        w + [f"group {words[: k + 1].count(w)}"] * (words.count(w) > 1) for k, w in enumerate(words)
-    ]
-    return [f"{name} ({', '.join(rest)})" if rest else name for name, *rest in words]
+    return [f"{method} ({', '.join(rest)})" if rest else method for method, *rest in numbered]
+
+
+def _worded(settings: Settings, keys: Sequence[str]) -> list[str]:
+    shown = settings | {"name": DATA_NAMES.get(settings["name"], settings["name"])}
+    return [_WORDING.get(key, f"{key}={{}}").format(shown[key]) for key in keys if key in shown]
 
 
 def warnings(groups: Groups) -> list[str]:

@@ -28,7 +28,7 @@ def _table(title: str, settings: Sequence[Problem], rows: Mapping[str, Run | str
 
 
 TABLES = {
-    "plus": _table("One new digit a task", [("mnist", 10)], {"PGMA plus": _PLUS}),
+    "plus": _table("With one new digit a task", [("mnist", 10)], {"PGMA plus": _PLUS}),
     "cifar100": _table("On ResNet-18", [("cifar100", 10)], {**_ON_CIFAR_100, **_RIVALS}),
     "features": _table("On patches, or on a pretrained model", [_CIFAR], _FEATURES),
     "rivals": _table(

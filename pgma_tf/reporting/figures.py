@@ -124,7 +124,7 @@ def save_groups(groups: Mapping[str, Sequence[Results]], *paths: Path) -> None:
         axes.fill_between(tasks, *band, color=line.get_color(), alpha=0.2, lw=0)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     _decorate(axes)
-    axes.set(xlabel="Tasks learned", ylabel="Their mean accuracy (%)")
+    axes.set(xlabel="Tasks learned", ylabel="Average accuracy (%)")
     figure.legend(loc="outside lower center", ncols=columns, frameon=False)
     for path in paths:
         _save(figure, path)

@@ -50,7 +50,7 @@ class Board:
     def accuracies(self, step: int, rows: Mapping[str, Sequence[float]]) -> None:
         """Logs each split's accuracy on every task so far. TensorBoard opens on the first tags."""
         for split, row in rows.items():
-            each = {f"accuracy_by_task/{split}_{j}": value for j, value in enumerate(row, 1)}
+            each = {f"by_task/{split}_{j}": value for j, value in enumerate(row, 1)}
             self._scalars(step, {f"accuracy/{split}": float(np.mean(row))} | each)
 
     def confusion(

@@ -45,6 +45,14 @@ def test_a_file_of_the_users_stays(tmp_path, name):
     assert (tmp_path / name).read_bytes() == theirs
 
 
+def test_a_plot_is_replaced_unless_a_viewer_has_added_notes(tmp_path):
+    command, plot = ["compare", str(RUNS / "mnist-5/gr"), f"--output={tmp_path}"], "compare.pdf"
+    assert cli.main(command) == cli.main(command) == 0
+    annotated = (tmp_path / plot).read_bytes() + b"90 0 obj\n<< /Type /Annot >>\nendobj\n%%EOF\n"
+    (tmp_path / plot).write_bytes(annotated)
+    assert cli.main(command) == 2 and (tmp_path / plot).read_bytes() == annotated
+
+
 def groups_of(*names):
     return compare.group(compare.find_runs([RUNS / name for name in names]))
 
