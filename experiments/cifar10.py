@@ -78,6 +78,24 @@ FIVE_TASKS_BY_METHOD: dict[str, Settings] = BY_METHOD | {
     },
 }
 
+PAPER: Settings = presets.PAPER_FEATURES | {
+    "solver.hidden": (1000, 1000),
+    "solver.generated": (0.1, 0.0, 0.25),
+    # The paper leaves the rest open.
+    **presets.PAPER_LENGTH,
+    "wae.hidden": (256,),
+    "loss.mmd": 200.0,
+    "loss.eq8": 0.7,
+    "loss.eq9": 22.0,
+    "loss.hidden": 1.0,
+    "loss.logits": 1.0,
+}
+PAPER_FIVE_TASKS: Settings = {
+    "loss.eq9": 5.0,
+    "replay.bank_size": 5000,
+    "replay.dropout": False,
+    "train.epochs": 1,
+}
 
 PLUS: Settings = presets.PLUS | {
     "wae.latent_size": 64,
@@ -98,15 +116,8 @@ def tuned(method: str, num_tasks: int) -> Settings:
 
 
 def paper(method: str, num_tasks: int) -> Settings:
-    """Appendix B's model. Where the paper is silent, it starts from `compact`."""
-    appendix = {
-        "solver.hidden": (1000, 1000),
-        "solver.generated": (0.1, 0.0, 0.25),
-    }
-    # Those of `compact` are for squared norms. These were chosen on validation data for plain ones.
-    weights = {"loss.eq8": 0.7, "loss.eq9": 22.0, "loss.hidden": 3.0, "loss.logits": 2.0}
-    settings = tuned(method, num_tasks) | presets.PAPER_FEATURES | appendix
-    return settings | weights if num_tasks <= 2 else settings
+    """Appendix B's model."""
+    return PAPER if num_tasks <= 2 else PAPER | PAPER_FIVE_TASKS
 
 
 def pretrained(method: str, num_tasks: int) -> Settings:

@@ -53,6 +53,26 @@ BY_METHOD: dict[str, Settings] = {
 }
 FIVE_TASKS_BY_METHOD = BY_METHOD | {"imm": {"imm.merge": "mode", "imm.l2_transfer": 0.001}}
 
+# What the paper leaves open.
+PAPER: Settings = presets.PAPER_MNIST | {
+    "wae.latent_size": 12,
+    "loss.mmd": 6.0,
+    "loss.eq8": 3.0,
+    "loss.eq9": 5.0,
+    "loss.hidden": 0.1,
+    "loss.logits": 0.17,
+    "replay.batch_size": 64,
+    "train.batch_size": 64,
+}
+PAPER_FIVE_TASKS: Settings = {
+    "hypernetwork.scale": 0.05,
+    "loss.eq9": 0.8,
+    "loss.hidden": 0.3,
+    "loss.logits": 0.8,
+    "replay.bank_size": 5000,
+    "train.epochs": 1,
+}
+
 FAST_RIDGE: Settings = {
     "features.kind": "patches",
     "patches.filters": 48,
@@ -69,6 +89,11 @@ def tuned(method: str, num_tasks: int) -> Settings:
     if num_tasks <= 2:
         return TWO_TASKS | BY_METHOD.get(method, {})
     return FIVE_TASKS | FIVE_TASKS_BY_METHOD.get(method, {})
+
+
+def paper(method: str, num_tasks: int) -> Settings:
+    """Appendix B's model."""
+    return PAPER if num_tasks <= 2 else PAPER | PAPER_FIVE_TASKS
 
 
 def fast(method: str, num_tasks: int) -> Settings:
@@ -92,7 +117,7 @@ def get_config(preset: str = "compact") -> Config:
             "plus": tuned,
             "fast": fast,
             "patches": patches,
-            "paper": presets.paper_mnist,
+            "paper": paper,
             "released": presets.released,
         },
     )

@@ -46,6 +46,22 @@ THREE_TASKS_BY_METHOD = BY_METHOD | {
     "imm": BY_METHOD["imm"] | {"solver.keep": 0.75},
 }
 
+# What the paper leaves open.
+PAPER: Settings = presets.PAPER_MNIST | {
+    "hypernetwork.scale": 0.01,
+    "loss.mmd": 50.0,
+    "loss.eq8": 3.0,
+    "loss.eq9": 0.5,
+    "loss.hidden": 0.06,
+    "loss.logits": 0.1,
+    "replay.bank_size": 5000,
+    "replay.batch_size": 48,
+    "replay.dropout": False,
+    "train.epochs": 2,
+    "train.last_task_epochs": None,
+}
+PAPER_FIVE_TASKS: Settings = {"loss.hidden": 0.15}
+
 PLUS: Settings = presets.PLUS_PIXELS | {
     "plus.gaussians": 3,
     "plus.labels": 0.0,  # No task brings a new class, so Eq. 5 is enough.
@@ -72,6 +88,11 @@ def tuned(method: str, num_tasks: int) -> Settings:
     return FIVE_TASKS | BY_METHOD.get(method, {})
 
 
+def paper(method: str, num_tasks: int) -> Settings:
+    """Appendix B's model."""
+    return PAPER if num_tasks <= 3 else PAPER | PAPER_FIVE_TASKS
+
+
 def get_config(preset: str = "compact") -> Config:
     """Returns the config of a preset."""
     return build_config(
@@ -82,7 +103,7 @@ def get_config(preset: str = "compact") -> Config:
             "plus": tuned,
             "fast": presets.fast(tuned),
             "patches": presets.patches,  # Shuffling leaves no patches worth the name.
-            "paper": presets.paper_mnist,
+            "paper": paper,
             "released": presets.released,
         },
     )

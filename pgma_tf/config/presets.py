@@ -10,28 +10,39 @@ IMAGE_MODEL = "timm/resnet18.a1_in1k"
 ENGLISH_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
-# Section 3, Algorithm 1, and the equations as they are printed.
+# Section 3, Algorithm 1, and the equations as they are printed. What they leave open comes last,
+# and in each experiment's file. It was chosen on validation data.
 PAPER: Settings = {
     "hypernetwork.hidden": (1000, 1000),
     "hypernetwork.rows_per_tnet": 10,
-    "hypernetwork.keep": 1.0,
     "solver.fresh_codes": True,
     "solver.learning_rate": 1e-3,
     "wae.learning_rate": 1e-3,
-    "wae.updates": 1,
-    "train.shared_adam_count": False,
     "train.decay_floor": 1.0,
     "loss.encoder": 0.0,
     "loss.growth": 0.0,
     "loss.squared_wae": False,
     "loss.squared_solver": False,
     "loss.after_relu": False,
-    "replay.codes": "encoded",
+    "replay.bank_size": 10000,
+    "replay.dropout": True,
 }
-
-# Appendix B. It leaves Eq. 1's activation open. With a plain tanh, 250 generated rows swamp the
-# logits at Adam's rate of 1e-3 and the cross entropy stays above chance, so they are bounded at
-# the size of the shared weights, sqrt(1 / 1000).
+PAPER_LENGTH: Settings = {
+    "train.steps_per_task": None,
+    "train.epochs": 2,
+    "train.last_task_epochs": 1,  # A longer one forgets more than it learns.
+}
+# Appendix B. It leaves Eq. 1's activation open. With a plain tanh, the generated rows swamp the
+# shared ones at Adam's rate of 1e-3, so they are bounded near the size of those.
+PAPER_MNIST: Settings = PAPER | {
+    **PAPER_LENGTH,
+    "solver.generated": (0.1, 0.0, 0.33),
+    "solver.keep": 0.7,
+    "wae.kind": "conv",
+    "wae.hidden": (64, 128, 256),
+    "hypernetwork.scale": 0.1,
+    "hypernetwork.first_scale": 0.01,
+}
 PAPER_FEATURES: Settings = PAPER | {"solver.keep": 0.5, "hypernetwork.scale": 0.03}
 PAPER_TEXT: Settings = PAPER_FEATURES | {"solver.hidden": (1000,), "solver.generated": (0.1, 0.25)}
 
@@ -206,27 +217,3 @@ def released(method: str, num_tasks: int) -> Settings:
         "train.shared_adam_count": True,
         "train.reset_adam": False,
     }
-
-
-def paper_mnist(method: str, num_tasks: int) -> Settings:
-    """Appendix B's MNIST model. Where the paper is silent, it starts from the authors' code."""
-    appendix = {
-        "solver.hidden": (600, 600),
-        "solver.generated": (0.1, 0.0, 0.33),
-        "solver.keep": 0.7,
-        # Appendix B says 2x2, but only this WAE has appendix C's 1,460,361 parameters.
-        "wae.kernel_size": 4,
-        "wae.latent_size": 8,
-        "wae.batch_norm": True,
-    }
-    # That code's values forget the first task under the printed equations, so these were chosen
-    # on validation data with narrow networks. docs/fidelity.md says more.
-    tuned = {
-        "hypernetwork.scale": 0.03,
-        "loss.first_reconstruction": 0.05,
-        "loss.eq8": 0.1,
-        "loss.eq9": 1.0,
-        "loss.hidden": 0.1,
-        "loss.logits": 10.0,
-    }
-    return released(method, num_tasks) | PAPER | appendix | tuned

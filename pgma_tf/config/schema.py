@@ -1,4 +1,4 @@
-"""Every setting: its default, the values it can take and its meaning. docs/config.md lists them."""
+"""Every setting: its default, the values it can take and its meaning. `pgma config` prints them."""
 
 import dataclasses
 from collections.abc import Iterable
@@ -134,6 +134,7 @@ _TABLE: dict[str, tuple[Any, Rule, str]] = {
     "hypernetwork.rows_per_tnet": (None, optional(COUNT),
                                    "Rows that one T-net makes; None: all of its layer's."),
     "hypernetwork.scale": (1.0, POSITIVE, "Generated weights are this times a tanh."),
+    "hypernetwork.first_scale": (None, optional(POSITIVE), "That in the first layer, if another."),
     "hypernetwork.keep": (1.0, KEEP, "Probability that dropout keeps a T-net's unit."),
     "hypernetwork.init_scale": (None, optional(POSITIVE),
                                 "Initial weights; None: sqrt(1 / fan-in), the last a tenth."),
@@ -188,7 +189,6 @@ _TABLE: dict[str, tuple[Any, Rule, str]] = {
     "train.warp": (0.0, WEIGHT, "Pixels by which training images are turned, zoomed, shifted."),
     "train.decay_floor": (0.06, SHARE, "Cosine decay ends at this share of the rate; 1: none."),
     "train.adam_beta1": (0.9, BELOW_ONE, "Adam's decay of the first moment."),
-    "train.adam_epsilon": (1e-8, POSITIVE, "Adam's epsilon. Smaller gradients take smaller steps."),
     "train.reset_adam": (True, SWITCH, "Start each task with fresh Adam moments."),
     "train.shared_adam_count": (False, SWITCH, "The WAE's and solver's Adam share one count."),
     "train.steps_per_call": (20, COUNT, "Steps in one compiled call, and in one logged loss."),

@@ -60,7 +60,7 @@ class PGMA(Method):
         f, shapes = self.config.hypernetwork, self.solver.generated_shapes
         widths = (self.config.wae.latent_size, *f.hidden)
         init = self.initializers("hypernetwork")
-        return Hypernetwork(widths, shapes, f.rows_per_tnet, f.scale, init)
+        return Hypernetwork(widths, shapes, f.rows_per_tnet, f.scale, init, f.first_scale)
 
     def build_generator(self) -> keras.Model:
         """Returns DG, which has `encode(x, training)` and `decode(z, training)` (Eqs. 6 and 7)."""

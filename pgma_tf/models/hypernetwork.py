@@ -56,6 +56,7 @@ class Hypernetwork(Rebuildable):
         rows_per_tnet: int | None,
         scale: float,
         init: Initializers,
+        first_scale: float | None = None,
     ) -> None:
         """Builds the hypernetwork.
 
@@ -66,6 +67,7 @@ class Hypernetwork(Rebuildable):
                 remain. None gives each layer one T-net.
             scale: The bound of a generated weight, by which the last tanh is multiplied.
             init: The source of initial weights.
+            first_scale: The bound in the solver's first layer, if it is another.
         """
         super().__init__(
             "hypernetwork",
@@ -73,9 +75,10 @@ class Hypernetwork(Rebuildable):
             shapes=dict(shapes),
             rows_per_tnet=rows_per_tnet,
             scale=scale,
+            first_scale=first_scale,
         )
         require_room(widths[-1] * sum(rows * units for rows, units in shapes.values()))
-        self._scale = scale
+        self._scales = dict.fromkeys(shapes, scale) | {"layer_0": first_scale or scale}
         self.tnets: dict[str, list[TNet]] = {}
         for layer, (rows, units) in shapes.items():
             size = rows_per_tnet or rows
@@ -94,5 +97,5 @@ class Hypernetwork(Rebuildable):
         generated = {}
         for layer, tnets in self.tnets.items():
             blocks = [tnet(z, dropout=dropout) for tnet in tnets]
-            generated[layer] = self._scale * tf.concat(blocks, axis=1)
+            generated[layer] = self._scales[layer] * tf.concat(blocks, axis=1)
         return generated

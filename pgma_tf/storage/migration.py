@@ -22,7 +22,7 @@ _IMPLIED: dict[str, dict[str, Any]] = {
         **{"recipe": "plain", "precision": "float32"},
     },
     "solver": {"init_scale": None, "fresh_codes": False},
-    "hypernetwork": {"scale": 1.0, "init_scale": None, "output_dropout": True},
+    "hypernetwork": {"scale": 1.0, "first_scale": None, "init_scale": None, "output_dropout": True},
     "wae": {"batch_norm": False, "shared_prior": False, "pretrain_target": "exact"},
     "replay": {"with_replacement": True},
     "plus": {
@@ -38,13 +38,10 @@ _IMPLIED: dict[str, dict[str, Any]] = {
 
 def upgrade(content: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
     """Changes a JSON file's content, and the arrays that belong to it, in place."""
-    config = content.get("config", content)  # A workdir's config.json is a config itself.
-    # Files of either format may have the first key, which changed only rounding, or lack the other.
-    config.get("wae", {}).pop("winograd", None)
-    config.get("train", {}).setdefault("adam_epsilon", 1e-8)
     if content["format_version"] == FORMAT_VERSION:
         return
     content["format_version"] = FORMAT_VERSION
+    config = content.get("config", content)  # A workdir's config.json is a config itself.
     if "method" in config:
         _upgrade_config(config)
     if "examples_kept" in content and (kept := content["examples_kept"]):
@@ -82,6 +79,7 @@ def _upgrade_config(config: dict[str, Any]) -> None:
         config["method"] = "plus"
     is_plus, plus["gaussians"] = config["method"] == "plus", max(plus["gaussians"], 1)
     del config["data"]["copy"]  # Results name their copy, with its checksums.
+    wae.pop("winograd", None)  # It changed only the rounding.
     plus["labels"] = 1.0
     config["replay"]["dropout"] = plus.pop("same_dropout")
 

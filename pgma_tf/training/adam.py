@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from pgma_tf.training import replicas
 
-_BETA2 = 0.999
+_BETA2, _EPSILON = 0.999, 1e-8
 
 
 class Adam:
@@ -24,7 +24,6 @@ class Adam:
         decay_floor: float = 1.0,
         beta1: float = 0.9,
         clip_norm: float | None = None,
-        epsilon: float = 1e-8,
     ) -> None:
         """Creates zero moments for `variables`.
 
@@ -34,14 +33,12 @@ class Adam:
             decay_floor: The share of that rate which is left at the end of the task.
             beta1: The decay of the first moment.
             clip_norm: The limit of the gradients' global norm, if any.
-            epsilon: A weight whose gradients are smaller than this takes smaller steps.
         """
         self._variables = {name: v for name, v in variables.items() if v.shape.num_elements()}
         self._learning_rate = learning_rate
         self._decay_floor = decay_floor
         self._beta1 = beta1
         self._clip_norm = clip_norm
-        self._epsilon = epsilon
         self.state = {"updates": tf.Variable(0.0)}
         for name, variable in self._variables.items():
             for moment in ("m", "v"):
@@ -81,6 +78,6 @@ class Adam:
                 lr=rate,
                 beta1=self._beta1,
                 beta2=_BETA2,
-                epsilon=self._epsilon,
+                epsilon=_EPSILON,
                 grad=gradient,
             )

@@ -91,9 +91,9 @@ class Method(abc.ABC):
 
     def adam(self, section: Config, *networks: keras.Model) -> Adam:
         """Returns an optimizer of built networks, with a config section's rate and clipping."""
-        train = self.config.train
-        shared = train.decay_floor, train.adam_beta1, section.clip_norm, train.adam_epsilon
-        return Adam(trained_variables(*networks), section.learning_rate, *shared)
+        train, variables = self.config.train, trained_variables(*networks)
+        rate, clip_norm = section.learning_rate, section.clip_norm
+        return Adam(variables, rate, train.decay_floor, train.adam_beta1, clip_norm)
 
     def variables(self) -> dict[str, tf.Variable]:
         """Returns what is kept between tasks. An axis over the classes must be the last one."""

@@ -87,6 +87,15 @@ def test_eqs_1_2_3_adapted_solver(shares, rows_per_tnet):
     assert_allclose(method.predict(X), expected, atol=1e-4)
 
 
+@pytest.mark.parametrize(("first_scale", "bound"), [(None, 0.5), (0.01, 0.01)])
+def test_the_first_layer_may_have_a_bound_of_its_own(first_scale, bound):
+    shares = {"solver__generated": (0.5, 0.0, 0.5)}
+    scales = {"hypernetwork__scale": 0.5, "hypernetwork__first_scale": first_scale}
+    plain, scaled = (build_method(tiny(**shares, **s)).hypernetwork(Z) for s in ({}, scales))
+    assert_allclose(scaled["layer_0"], bound * plain["layer_0"].numpy(), rtol=1e-6)
+    assert_allclose(scaled["layer_2"], 0.5 * plain["layer_2"].numpy(), rtol=1e-6)
+
+
 def test_the_scale_bounds_generated_weights():
     plain, scaled = (build_method(tiny(hypernetwork__scale=s)).hypernetwork for s in (1.0, 0.03))
     assert_allclose(scaled(Z)["layer_2"], 0.03 * plain(Z)["layer_2"].numpy(), rtol=1e-6)
@@ -212,9 +221,7 @@ def test_pretraining_moves_the_codes_towards_the_prior():
 
 def test_adam_with_clipping_and_cosine_decay():
     w = tf.Variable([3.0, -4.0])
-    adam = Adam(
-        {"w": w}, learning_rate=0.1, decay_floor=0.2, beta1=0.5, clip_norm=4.9, epsilon=0.01
-    )
+    adam = Adam({"w": w}, learning_rate=0.1, decay_floor=0.2, beta1=0.5, clip_norm=4.9)
     expected, m, v = np.array([3.0, -4.0]), 0, 0
     for t in range(1, 5):
         with tf.GradientTape() as tape:
@@ -223,5 +230,5 @@ def test_adam_with_clipping_and_cosine_decay():
         g = expected * min(1, 4.9 / np.linalg.norm(expected))
         m, v = 0.5 * m + 0.5 * g, 0.999 * v + 0.001 * g * g
         rate = 0.1 * (0.2 + 0.8 * (1 + np.cos(np.pi * (t - 1) / 4)) / 2)
-        expected = expected - rate * np.sqrt(1 - 0.999**t) / (1 - 0.5**t) * m / (np.sqrt(v) + 0.01)
+        expected = expected - rate * np.sqrt(1 - 0.999**t) / (1 - 0.5**t) * m / (np.sqrt(v) + 1e-8)
     assert_allclose(w.numpy(), expected, rtol=1e-5)

@@ -6,7 +6,7 @@ import tensorflow as tf
 from helpers import a_step, bank_of, blobs, build_method, on_mnist, tiny
 from numpy.testing import assert_allclose, assert_array_equal
 
-from pgma_tf import Learner, UserError
+from pgma_tf import Learner, UserError, get_config
 from pgma_tf.config import freeze
 from pgma_tf.methods import losses
 from pgma_tf.training.method import TaskData
@@ -16,8 +16,32 @@ NARROW = {"hypernetwork.hidden": (64, 64)}
 X, Y = map(tf.constant, blobs([0, 1], rows=16))
 
 
-def test_the_papers_wae_has_the_parameters_of_appendix_c():
-    assert on_mnist("paper", **NARROW).parameter_counts()["wae"] == 1_460_361
+def test_appendix_cs_wae_is_that_of_paper_with_larger_kernels_and_batch_norm():
+    changes = {"wae.kernel_size": 4, "wae.latent_size": 8, "wae.batch_norm": True}
+    assert on_mnist("paper", **NARROW | changes).parameter_counts()["wae"] == 1_460_361
+
+
+@pytest.mark.parametrize("tasks", [2, 3, 5])
+@pytest.mark.parametrize(
+    ("name", "hidden", "generated", "keep"),
+    [
+        ("mnist", (600, 600), (0.1, 0.0, 0.33), 0.7),
+        ("shuffled_mnist", (600, 600), (0.1, 0.0, 0.33), 0.7),
+        ("cifar10", (1000, 1000), (0.1, 0.0, 0.25), 0.5),
+        ("dbpedia", (1000,), (0.1, 0.25), 0.5),
+        ("thucnews", (1000,), (0.1, 0.25), 0.5),
+    ],
+)
+def test_paper_keeps_what_the_paper_states(name, hidden, generated, keep, tasks):
+    config = get_config(f"{name}:paper")
+    config.data.num_tasks = tasks
+    solver, wae, loss = config.solver, config.wae, config.loss
+    assert (solver.hidden, solver.generated, solver.keep) == (hidden, generated, keep)
+    assert solver.learning_rate == wae.learning_rate == 0.001 and config.train.decay_floor == 1
+    assert config.hypernetwork.hidden == (1000, 1000) and solver.fresh_codes and wae.updates == 1
+    assert not (loss.squared_wae or loss.squared_solver or loss.after_relu or loss.encoder)
+    if "mnist" in name:
+        assert (wae.kind, wae.hidden, wae.kernel_size) == ("conv", (64, 128, 256), 2)
 
 
 def test_every_kernel_of_released_starts_as_a_truncated_normal_at_a_hundredth():
