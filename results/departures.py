@@ -53,8 +53,12 @@ def main(workdir: str, seeds: str = "3") -> None:
     if failures := run_jobs([job for job in search.jobs if not job.is_finished], None):
         sys.exit(str(failures))
     scores = {str(entry["settings"]): entry["by_seed"] for entry in search.ranking()}
-    steps = {name: scores[str(trial)] for name, trial in zip(STEPS | BRANCHES, trials, strict=True)}
-    storage.write_json(FILE, {"validation_accuracy": steps})
+    earlier = [None, *STEPS, *[list(STEPS)[-1]] * (len(BRANCHES) - 1)]
+    steps = {
+        name: {"follows": before, "validation_accuracy": scores[str(trial)]}
+        for name, before, trial in zip(STEPS | BRANCHES, earlier, trials, strict=True)
+    }
+    storage.write_json(FILE, {"steps": steps})
 
 
 if __name__ == "__main__":
