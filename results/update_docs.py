@@ -21,7 +21,7 @@ from pgma_tf.reporting import figures, published, speed
 from pgma_tf.reporting.formats import markdown_lines
 from pgma_tf.reporting.metrics import mean_and_interval, paired_test
 from pgma_tf.reporting.results import METHOD_NAMES, Results
-from pgma_tf.reporting.tables import markdown
+from pgma_tf.reporting.tables import Table
 
 RESULTS = Path(__file__).resolve().parent
 DOCS = RESULTS.parent / "docs"
@@ -35,11 +35,12 @@ _SETTINGS = sorted(_ACCURACY["pgma"], key=lambda setting: (_EXPERIMENTS.index(se
 
 def blocks(stored: Stored) -> dict[str, str]:
     """Returns each table's Markdown, by name."""
-    layouts = reproduction.TABLES.items()
-    texts = {name: markdown(reproduction.fill(layout, stored)) for name, layout in layouts}
+    layouts, said = reproduction.TABLES.items(), {""}
+    texts = {name: _brief(reproduction.fill(layout, stored), said) for name, layout in layouts}
     texts["steps"] = speed.tables(storage.read_json(RESULTS / "benchmark.json"), markdown_lines)[0]
     texts |= {"headline": _headline(stored), "margins": _margins(stored)}
-    return texts | {f.__name__[1:]: f() for f in (_full, _cold, _fault, _trials, _methods)}
+    from_files = _full, _cold, _fault, _departures, _trials, _methods
+    return texts | {f.__name__[1:]: f() for f in from_files}
 
 
 def filled(page: str, texts: dict[str, str]) -> str:
@@ -47,12 +48,24 @@ def filled(page: str, texts: dict[str, str]) -> str:
     return _BLOCK.sub(lambda match: f"{match[1]}\n{texts[match[2]]}\n{match[3]}", page)
 
 
+def _brief(table: Table, said: set[str]) -> str:
+    """Returns a table with no legend, which its page gives, and no note that is `said` already."""
+    (_, *columns), *rows = [[f"{c.top} {c.bottom}".strip() for c in row] for row in table.texts()]
+    if len(rows) == len(columns) == 1:
+        return (
+            f"{table.title.split(':')[0]}, {rows[0][0]} averages {rows[0][1]}% on {columns[0]}.\n"
+        )
+    notes = " ".join(note for note in table.notes if note not in said)
+    said.update(table.notes)
+    return _table([table.title, *columns], rows) + f"\n{notes}\n" * bool(notes)
+
+
 def _headline(stored: Stored) -> str:
     rows = []
     for setting in _SETTINGS:
-        full = RESULTS.glob("full/{}-{}-paper.json".format(*setting))
+        full = _full_runs(RESULTS / "full/{}-{}-paper".format(*setting))
         ours = [stored[Run(setting, "pgma")], stored[Run(setting, "plus", preset="plus")]]
-        cells = [_tested(runs) for runs in (list(map(storage.read_json, full)), *ours)]
+        cells = [_tested(runs) for runs in (full, *ours)]
         name = setting_name(setting) + "†" * (not ours[0][0]["data"]["same_as_paper"])
         rows.append([name, f"{_ACCURACY['pgma'][setting]:.2f}", *cells])
     header = ["Average test accuracy (%)", "Published", "`paper`", "`compact`", "`plus`"]
@@ -79,21 +92,42 @@ def _fault() -> str:
     return _table(["Test accuracy (%)", "Test batches of one task", "Mixed test batches"], rows)
 
 
+def _full_runs(folder: Path) -> list[Results]:
+    return [storage.read_json(path) for path in sorted(folder.glob("seed*/results.json"))]
+
+
 def _full() -> str:
     rows = []
-    for results in map(storage.read_json, sorted(RESULTS.glob("full/*.json"))):
-        config, test = results["config"], results["test"]
-        setting = config["name"], len(results["tasks"])
-        last = published.TABLE_7["pgma"][setting]
+    for runs in map(_full_runs, sorted(RESULTS.glob("full/*"))):
+        config, tests = runs[0]["config"], [run["test"] for run in runs]
+        setting = config["name"], len(runs[0]["tasks"])
+        last = _spread([test["last_task_accuracy"] for test in tests])
+        each = np.mean([test["accuracy_matrix"][-1] for test in tests], axis=0)
+        precision = "" if (p := config["train"]["precision"]) == "float32" else f", in {p}"
         rows.append(
             [
-                f"{setting_name(setting)}: `{config['preset']}`",
-                f"{100 * test['average_accuracy']:.2f} ({_ACCURACY['pgma'][setting]:.2f})",
-                f"{100 * test['last_task_accuracy']:.2f} ({last:.2f})",
-                ", ".join(f"{100 * task:.1f}" for task in test["accuracy_matrix"][-1]),
+                f"{setting_name(setting)}: `{config['preset']}`{precision}",
+                f"{_tested(runs)} ({_ACCURACY['pgma'][setting]:.2f})",
+                f"{last} ({published.TABLE_7['pgma'][setting]:.2f})"
+                if setting in published.TABLE_7["pgma"]
+                else last,
+                ", ".join(f"{100 * task:.1f}" for task in each),
+                str(len(runs)),
+                f"{np.mean([run['seconds']['total'] for run in runs]) / 60:.0f}",
             ]
         )
-    return _table(["Test accuracy (%)", "Average", "Last task", "Each task, at the end"], rows)
+    header = ["Test accuracy (%)", "Average", "Last task", "Each task, at the end"]
+    return _table([*header, "Seeds", "Minutes"], rows)
+
+
+def _departures() -> str:
+    steps = storage.read_json(RESULTS / "departures.json")["steps"]
+    rows = []
+    for name, step in steps.items():
+        seeds = np.array(step["validation_accuracy"])
+        before = step["follows"] and steps[step["follows"]]["validation_accuracy"]
+        rows.append([name, _spread(seeds), _spread(seeds - before, "+") if before else ""])
+    return _table(["Two-task MNIST", "Validation accuracy (%)", "Change, paired by seed"], rows)
 
 
 def _margins(stored: Stored) -> str:
@@ -176,9 +210,9 @@ def _tested(runs: Sequence[Results]) -> str:
     return _spread([run["test"]["average_accuracy"] for run in runs]) if runs else "not run"
 
 
-def _spread(fractions: Sequence[float]) -> str:
+def _spread(fractions: Iterable[float], sign: str = "") -> str:
     mean, interval = mean_and_interval([100 * fraction for fraction in fractions])
-    return f"{mean:.2f}" + ("" if interval is None else f" ± {interval:.2f}")
+    return f"{mean:{sign}.2f}" + ("" if interval is None else f" ± {interval:.2f}")
 
 
 def _mean(seeds: Iterable[Results], read: Callable[[Results], float]) -> float:

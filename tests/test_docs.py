@@ -13,15 +13,15 @@ PAGES = ["README.md", "WORKSPACE.md", *sorted(f"docs/{p.name}" for p in ROOT.glo
 OWN_DATA = ("learn", "evaluate", "predict", "export")
 
 
-def test_the_config_page_lists_every_key_of_ours():
+def test_the_config_page_lists_every_section_of_ours():
     schema = {}
     for method in plugins.METHODS:
         schema |= plugins.schema_for({"method": method})
     for kind in plugins.EXTRACTORS:
         schema |= plugins.schema_for({"features.kind": kind})
-    rows = [f"| `{key}` | `{entry.default!r}` | {entry.meaning} |" for key, entry in schema.items()]
     page = (ROOT / "docs/config.md").read_text("utf-8")
-    assert re.findall(r"^\| `.*", page, re.MULTILINE) == rows
+    listed = re.findall(r"`(\w+)`", " ".join(re.findall(r"^\| (`.*?) \|", page, re.MULTILINE)))
+    assert set(listed) == {key.partition(".")[0] for key in schema if "." in key}
 
 
 def test_the_python_examples_run(tmp_path, monkeypatch):

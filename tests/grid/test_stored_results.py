@@ -26,13 +26,18 @@ def test_a_stored_run_has_the_shipped_settings(path):
     assert set(changed_keys(stored, job.config)) <= {"train.eval_every"}
 
 
-@pytest.mark.parametrize("path", sorted(ROOT.glob("results/full/*.json")), ids=lambda p: p.stem)
+@pytest.mark.parametrize(
+    "path",
+    sorted(ROOT.glob("results/full/*/*/results.json")),
+    ids=lambda p: "/".join(p.parts[-3:-1]),
+)
 def test_a_full_run_has_its_presets_width_and_length(path):
-    name, tasks, preset = path.stem.split("-")
+    name, tasks, preset = path.parts[-3].split("-")
     results = storage.read_json(path)
-    shipped = apply_overrides(get_config(f"{name}:{preset}"), {"data.num_tasks": int(tasks)})
-    other_cnn = {"retired", "features.steps"} if name == "cifar10" else set()  # As the docs say.
-    assert set(changed_keys(results["config"], freeze(shipped))) <= other_cnn
+    given = {"data.num_tasks": int(tasks), "seed": int(path.parts[-2].removeprefix("seed"))}
+    shipped = freeze(apply_overrides(get_config(f"{name}:{preset}"), given))
+    # The docs' table names a precision other than the preset's.
+    assert set(changed_keys(results["config"], shipped)) <= {"train.eval_every", "train.precision"}
     assert results["data"]["same_as_paper"]
 
 
