@@ -53,14 +53,22 @@ PAPER: Settings = presets.PAPER_MNIST | {
     "loss.eq8": 3.0,
     "loss.eq9": 0.5,
     "loss.hidden": 0.06,
-    "loss.logits": 0.1,
+    "loss.logits": 0.08,
     "replay.bank_size": 5000,
-    "replay.batch_size": 48,
     "replay.dropout": False,
-    "train.epochs": 2,
+    "train.batch_size": 512,  # At a constant rate, a smaller batch ends less accurate.
+    "train.epochs": 5,
     "train.last_task_epochs": None,
+    "train.reset_adam": False,
 }
-PAPER_FIVE_TASKS: Settings = {"loss.hidden": 0.15}
+PAPER_FIVE_TASKS: Settings = {
+    "loss.hidden": 0.15,
+    "loss.logits": 0.1,
+    "replay.batch_size": 48,
+    "train.batch_size": 128,
+    "train.epochs": 2,
+    "train.reset_adam": True,
+}
 
 PLUS: Settings = presets.PLUS_PIXELS | {
     "plus.gaussians": 3,
