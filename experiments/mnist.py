@@ -58,11 +58,17 @@ PAPER: Settings = presets.PAPER_MNIST | {
     "wae.latent_size": 12,
     "loss.mmd": 6.0,
     "loss.eq8": 3.0,
-    "loss.eq9": 5.0,
-    "loss.hidden": 0.1,
-    "loss.logits": 0.17,
     "replay.batch_size": 64,
     "train.batch_size": 64,
+}
+PAPER_TWO_TASKS: Settings = {
+    "hypernetwork.scale": 0.3,
+    "loss.eq9": 5.0,
+    "loss.hidden": 0.05,
+    "loss.logits": 0.12,
+    "train.epochs": 6,  # The WAE needs them: the better its samples, the less is forgotten.
+    "train.last_task_epochs": 2,
+    "train.reset_adam": False,
 }
 PAPER_FIVE_TASKS: Settings = {
     "hypernetwork.scale": 0.05,
@@ -93,7 +99,7 @@ def tuned(method: str, num_tasks: int) -> Settings:
 
 def paper(method: str, num_tasks: int) -> Settings:
     """Appendix B's model."""
-    return PAPER if num_tasks <= 2 else PAPER | PAPER_FIVE_TASKS
+    return PAPER | (PAPER_TWO_TASKS if num_tasks <= 2 else PAPER_FIVE_TASKS)
 
 
 def fast(method: str, num_tasks: int) -> Settings:
