@@ -15,7 +15,6 @@ import tensorflow as tf
 
 from pgma_tf import console, runtime, storage
 from pgma_tf.config import Config, flatten, freeze, get_config, plugins
-from pgma_tf.config.building import portable
 from pgma_tf.config.comparing import LENGTH_KEYS
 from pgma_tf.data.dataset import Columns, Examples, Label
 from pgma_tf.errors import UserError, out_of_room
@@ -23,7 +22,7 @@ from pgma_tf.export import export
 from pgma_tf.features import choose
 from pgma_tf.features.pipeline import Features
 from pgma_tf.features.pretrained import KerasModel
-from pgma_tf.manifest import MANIFEST, Manifest, manifest_path, require_model_or_nothing
+from pgma_tf.manifest import MANIFEST, Manifest, Versions, manifest_path
 from pgma_tf.methods.baselines.gr import GenerativeReplay
 from pgma_tf.methods.pgma import PGMA
 from pgma_tf.methods.quirks import with_quirks
@@ -93,7 +92,7 @@ class Learner:
         self._classes = [] if classes is None else list(dict.fromkeys(as_labels(classes)))
         self._cache = cache
         self._loop: TaskLoop | None = None
-        self._versions: dict[Path, str] = {}  # Of the folders that it has loaded or saved.
+        self._versions: Versions = {}  # Of the folders that it has loaded or saved.
 
     def learn(
         self,
@@ -237,17 +236,19 @@ class Learner:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the model into a folder. A failed save leaves the model that was there."""
-        content, arrays = self._stored()
-        require_model_or_nothing(folder := storage.user_path(path))
-        with storage.locked(folder, "model"):
-            file = folder.resolve() / MANIFEST
-            is_known = file in self._versions and file.exists()
-            if is_known and storage.read_json(file).get("arrays") != self._versions[file]:
-                raise UserError(
-                    f"{path} has changed since this learner loaded or saved it, and saving would "
-                    "drop that change. Load it again and repeat the task, or save elsewhere."
-                )
-            self._versions = self._versions | {file: storage.write_bundle(file, content, arrays)}
+        features, method = self._fitted_features(), self.method
+        manifest = Manifest(
+            classes=self._classes,
+            outputs=method.outputs,
+            tasks_learned=self.tasks_learned,
+            features=features.description,
+            columns=self.columns,
+            last_task=self.last_task,
+            config=self.config,
+        )
+        arrays = storage.with_prefix("method", method.state())
+        arrays |= storage.with_prefix("features", features.arrays)
+        self._versions = self._versions | manifest.write(path, arrays, self._versions)
 
     @classmethod
     def load(
@@ -334,20 +335,6 @@ class Learner:
         if method:
             self._build(method[0])
             self.method.restore(method[1])
-
-    def _stored(self) -> tuple[dict[str, Any], Arrays]:
-        features = self._fitted_features()
-        content = {
-            "classes": self._classes,
-            "outputs": self.method.outputs,
-            "tasks_learned": self.tasks_learned,
-            "features": features.description,
-            "columns": self.columns and dataclasses.asdict(self.columns),
-            "last_task": self.last_task,
-            "config": portable(self.config),
-        }
-        arrays = storage.with_prefix("method", self.method.state())
-        return content, arrays | storage.with_prefix("features", features.arrays)
 
     def _generative(self) -> PGMA | GenerativeReplay:
         if not isinstance(self.method, PGMA | GenerativeReplay):

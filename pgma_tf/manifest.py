@@ -8,25 +8,26 @@ from typing import Any
 
 from pgma_tf import storage
 from pgma_tf.config import Config, freeze, plugins
-from pgma_tf.config.building import as_stored
+from pgma_tf.config.building import as_stored, portable
 from pgma_tf.data.dataset import Columns
 from pgma_tf.errors import UserError
-from pgma_tf.storage import ownership
+from pgma_tf.storage import Arrays, ownership
 
 MANIFEST = "model.json"
+Versions = dict[Path, str]  # By manifest, the name of its arrays, which every save changes.
 
 
 @dataclasses.dataclass(frozen=True)
 class Manifest:
     """What `model.json` says of a model."""
 
-    config: Config
-    classes: list[int | str]
+    classes: list[int | str]  # First in the file, which marks it as a model's.
     outputs: int
     tasks_learned: int
     features: dict[str, Any]
     columns: Columns | None
     last_task: str | None
+    config: Config
 
     @classmethod
     def parse(cls, path: Path, content: dict[str, Any]) -> "Manifest":
@@ -56,6 +57,21 @@ class Manifest:
         """Reads the manifest of the model in `folder`."""
         path = manifest_path(folder)
         return cls.parse(path, storage.read_json(path))
+
+    def write(self, path: str | os.PathLike[str], arrays: Arrays, seen: Versions) -> Versions:
+        """Saves the model in a folder, unless that has changed since its version was `seen`."""
+        columns = self.columns and dataclasses.asdict(self.columns)
+        content = vars(self) | {"columns": columns, "config": portable(self.config)}
+        require_model_or_nothing(folder := storage.user_path(path))
+        with storage.locked(folder, "model"):
+            file = folder.resolve() / MANIFEST
+            is_known = file in seen and file.exists()
+            if is_known and storage.read_json(file).get("arrays") != seen[file]:
+                raise UserError(
+                    f"{path} has changed since this learner loaded or saved it, and saving would "
+                    "drop that change. Load it again and repeat the task, or save elsewhere."
+                )
+            return {file: storage.write_bundle(file, content, arrays)}
 
     def require_allowed(self, allow: Iterable[str], folder: object) -> None:
         """Refuses a model whose method or extractor is in a module that the user has not named."""
