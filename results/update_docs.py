@@ -35,8 +35,11 @@ _SETTINGS = sorted(_ACCURACY["pgma"], key=lambda setting: (_EXPERIMENTS.index(se
 
 def blocks(stored: Stored) -> dict[str, str]:
     """Returns each table's Markdown, by name."""
-    layouts, said = reproduction.TABLES.items(), {""}
-    texts = {name: _brief(reproduction.fill(layout, stored), said) for name, layout in layouts}
+    texts, said = {}, {""}
+    for name, layout in reproduction.TABLES.items():
+        table = reproduction.fill(layout, stored)
+        texts[name] = _brief(table, [note for note in table.notes if note not in said])
+        said.update(table.notes)
     texts["steps"] = speed.tables(storage.read_json(RESULTS / "benchmark.json"), markdown_lines)[0]
     texts |= {"headline": _headline(stored), "margins": _margins(stored)}
     from_files = _full, _cold, _fault, _departures, _trials, _methods
@@ -48,16 +51,14 @@ def filled(page: str, texts: dict[str, str]) -> str:
     return _BLOCK.sub(lambda match: f"{match[1]}\n{texts[match[2]]}\n{match[3]}", page)
 
 
-def _brief(table: Table, said: set[str]) -> str:
-    """Returns a table with no legend, which its page gives, and no note that is `said` already."""
-    (_, *columns), *rows = [[f"{c.top} {c.bottom}".strip() for c in row] for row in table.texts()]
+def _brief(table: Table, notes: list[str]) -> str:
+    """Returns a table with some notes, and without the legend, which its page gives."""
+    (_, *columns), *rows = [list(map(str, row)) for row in table.texts()]
     if len(rows) == len(columns) == 1:
         return (
             f"{table.title.split(':')[0]}, {rows[0][0]} averages {rows[0][1]}% on {columns[0]}.\n"
         )
-    notes = " ".join(note for note in table.notes if note not in said)
-    said.update(table.notes)
-    return _table([table.title, *columns], rows) + f"\n{notes}\n" * bool(notes)
+    return _table([table.title, *columns], rows) + f"\n{' '.join(notes)}\n" * bool(notes)
 
 
 def _headline(stored: Stored) -> str:
@@ -66,12 +67,14 @@ def _headline(stored: Stored) -> str:
         full = _full_runs(RESULTS / "full/{}-{}-paper".format(*setting))
         ours = [stored[Run(setting, "pgma")], stored[Run(setting, "plus", preset="plus")]]
         cells = [_tested(runs) for runs in (full, *ours)]
+        cells[0] += "‡" * any(run["config"]["train"]["precision"] != "float32" for run in full)
         name = setting_name(setting) + "†" * (not ours[0][0]["data"]["same_as_paper"])
         rows.append([name, f"{_ACCURACY['pgma'][setting]:.2f}", *cells])
     header = ["Average test accuracy (%)", "Published", "`paper`", "`compact`", "`plus`"]
     return _table(header, rows) + (
         "\nOurs are means of 3 seeds with their 95% interval, or one seed. † Our texts and word "
-        "vectors are [not the paper's](docs/data.md#the-copies-behind-our-figures).\n"
+        "vectors are [not the paper's](docs/data.md#the-copies-behind-our-figures). "
+        "‡ Trained in bfloat16.\n"
     )
 
 

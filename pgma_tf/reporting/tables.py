@@ -33,6 +33,10 @@ class Text(NamedTuple):
     bottom: str = ""
     is_bold: bool = False
 
+    def __str__(self) -> str:
+        """Returns the cell on one line."""
+        return f"{self.top} {self.bottom}".strip()
+
 
 @dataclasses.dataclass(frozen=True)
 class Entry:
@@ -107,7 +111,7 @@ def markdown(table: Table) -> str:
     """Returns the table with its title and legend."""
 
     def cell(text: Text) -> str:
-        plain = for_markdown(f"{text.top} {text.bottom}".strip())
+        plain = for_markdown(str(text))
         return f"**{plain}**" if text.is_bold else plain
 
     return f"**{table.title}**\n\n{markdown_lines(table.texts(), cell)}\n{table.legend()}\n"
