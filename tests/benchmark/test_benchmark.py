@@ -59,7 +59,7 @@ def test_the_compiled_part_of_pgmas_bank_is_counted():
 def test_a_plan_counts_nearly_the_arithmetic_of_the_traced_run(preset):
     narrow = {"hypernetwork.hidden": (200, 200), "hypernetwork.rows_per_tnet": 70}
     method = on_mnist(preset, **narrow)
-    steps = {"compact": [1000, 1000], "paper": [938, 469], "released": [5 * 300, 20 * 300]}[preset]
+    steps = {"compact": [1000, 1000], "paper": [2813, 938], "released": [5 * 300, 20 * 300]}[preset]
     traced = arithmetic.of_run(method, steps)
     assert training_operations(method.config) == pytest.approx(traced, rel=0.15)
 

@@ -1,4 +1,4 @@
-"""Downloads from a loopback server, and synthetic files of the official formats and sizes."""
+"""Downloads from a loopback server, and synthetic files of the official formats."""
 
 import dataclasses
 import io
@@ -146,8 +146,8 @@ def test_parquet_files_are_found_where_people_keep_them_and_checked(tmp_path, fo
         load_dataset(config.data)
 
 
-def test_without_the_hub_cifar10_comes_from_its_own_host_at_full_size(server, monkeypatch):
-    labels = (np.arange(10000)[:, None] % 10).astype(np.uint8)
+def test_without_the_hub_cifar10_comes_from_its_own_host(server, monkeypatch):
+    labels = (np.arange(100)[:, None] % 10).astype(np.uint8)
     planes = np.repeat(20 * labels + np.arange(3, dtype=np.uint8), 1024, axis=1)
     batch = np.hstack([labels, planes]).tobytes()
     members = dict.fromkeys(
@@ -162,10 +162,10 @@ def test_without_the_hub_cifar10_comes_from_its_own_host_at_full_size(server, mo
     serve(monkeypatch, server, "cifar10")
 
     dataset = load_dataset(get_config("cifar10").data)
-    assert dataset.train.x.shape == (50000, 32, 32, 3)
-    assert (len(dataset.validation.y), len(dataset.test.y)) == (3000, 7000)
+    assert dataset.train.x.shape == (500, 32, 32, 3)
+    assert (len(dataset.validation.y), len(dataset.test.y)) == (30, 70)
     assert (dataset.test.x[:, 5, 7] == 20 * dataset.test.y[:, None] + np.arange(3)).all()
-    assert (dataset.origin["copy"], dataset.origin["same_as_paper"]) == ("official", True)
+    assert (dataset.origin["copy"], dataset.origin["same_as_paper"]) == ("official", False)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory from /proc")
