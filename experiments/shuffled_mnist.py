@@ -52,23 +52,18 @@ PAPER: Settings = presets.PAPER_MNIST | {
     "loss.mmd": 50.0,
     "loss.eq8": 3.0,
     "loss.eq9": 0.5,
-    "loss.hidden": 0.06,
-    "loss.logits": 0.08,
     "replay.bank_size": 5000,
     "replay.dropout": False,
+    "train.last_task_epochs": None,
+}
+PAPER_THREE_TASKS: Settings = {
+    "loss.hidden": 0.06,
+    "loss.logits": 0.08,
     "train.batch_size": 512,  # At a constant rate, a smaller batch ends less accurate.
     "train.epochs": 5,
-    "train.last_task_epochs": None,
     "train.reset_adam": False,
 }
-PAPER_FIVE_TASKS: Settings = {
-    "loss.hidden": 0.15,
-    "loss.logits": 0.1,
-    "replay.batch_size": 48,
-    "train.batch_size": 128,
-    "train.epochs": 2,
-    "train.reset_adam": True,
-}
+PAPER_FIVE_TASKS: Settings = {"loss.hidden": 0.15, "loss.logits": 0.1, "replay.batch_size": 48}
 
 PLUS: Settings = presets.PLUS_PIXELS | {
     "plus.gaussians": 3,
@@ -98,7 +93,7 @@ def tuned(method: str, num_tasks: int) -> Settings:
 
 def paper(method: str, num_tasks: int) -> Settings:
     """Appendix B's model."""
-    return PAPER if num_tasks <= 3 else PAPER | PAPER_FIVE_TASKS
+    return PAPER | (PAPER_THREE_TASKS if num_tasks <= 3 else PAPER_FIVE_TASKS)
 
 
 def get_config(preset: str = "compact") -> Config:
