@@ -65,7 +65,7 @@ PAPER_TWO_TASKS: Settings = {
     "hypernetwork.scale": 0.3,
     "loss.eq9": 5.0,
     "loss.hidden": 0.05,
-    "loss.logits": 0.12,
+    "loss.logits": 0.4,
     "train.epochs": 6,  # The WAE needs them: the better its samples, the less is forgotten.
     "train.last_task_epochs": 2,
     "train.reset_adam": False,
