@@ -15,8 +15,8 @@ from absl import flags
 from pgma_tf import console, experiment
 from pgma_tf.cli import own_data
 from pgma_tf.cli.arguments import CONFIG, COUNT, JOBS, LIST, TEXT, Flags, Overrides, read_config
-from pgma_tf.config import Config, plugins
-from pgma_tf.config.loading import share_settings
+from pgma_tf.config import Config
+from pgma_tf.config.loading import dealt_out, share_settings
 from pgma_tf.errors import UserError
 from pgma_tf.grid.estimate import expectation
 from pgma_tf.reporting.tables import markdown
@@ -65,12 +65,8 @@ def _configs(values: flags.FlagValues, overrides: Overrides) -> dict[str, Config
         return {"": read_config(values, overrides)}
     if "method" in overrides:
         raise UserError("Give --methods or --config.method, not both.")
-    keys = {method: plugins.schema_for({"method": method}).keys() for method in values.methods}
-    configs = {}
-    for method, own in keys.items():
-        others = set().union(*keys.values()) - own
-        given = {key: value for key, value in overrides.items() if key not in others}
-        configs[method.replace(":", ".")] = read_config(values, given | {"method": method})
+    given = dealt_out(overrides, {method: {"method": method} for method in values.methods})
+    configs = {m.replace(":", "."): read_config(values, given[m] | {"method": m}) for m in given}
     share_settings(list(configs.values()))
     return configs
 

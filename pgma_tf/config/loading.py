@@ -11,7 +11,7 @@ from ml_collections import ConfigDict
 from pgma_tf.config import plugins
 from pgma_tf.config.building import Config, flatten, from_settings
 from pgma_tf.config.editable import Editable
-from pgma_tf.config.schema import SCHEMA, Schema, checked
+from pgma_tf.config.schema import SCHEMA, Schema, Settings, checked
 from pgma_tf.errors import UserError, unknown
 
 
@@ -71,6 +71,13 @@ def apply_overrides(config: Config, overrides: Mapping[str, Any]) -> Config:
         schema = SCHEMA if key in SCHEMA else plugins.schema_for(flatten(config))
         config[key] = parse_value(key, value, schema) if isinstance(value, str) else value
     return config
+
+
+def dealt_out(overrides: Mapping[str, Any], runs: Mapping[Any, Settings]) -> dict[Any, Settings]:
+    """Gives each run the overrides, less the keys that only other runs' classes declare."""
+    keys = {name: plugins.schema_for(run | dict(overrides)).keys() for name, run in runs.items()}
+    free = overrides.keys() - set().union(*keys.values())
+    return {name: {k: v for k, v in overrides.items() if k in keys[name] | free} for name in runs}
 
 
 def share_settings(configs: Sequence[Config]) -> None:

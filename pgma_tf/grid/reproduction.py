@@ -9,7 +9,7 @@ from typing import Any
 from pgma_tf import console, experiment, fingerprints
 from pgma_tf.config import Config, apply_overrides, flatten, get_config
 from pgma_tf.config.comparing import changed_keys
-from pgma_tf.config.loading import share_settings
+from pgma_tf.config.loading import dealt_out, share_settings
 from pgma_tf.errors import UserError
 from pgma_tf.grid import our_tables, paper
 from pgma_tf.grid.jobs import Job
@@ -48,7 +48,8 @@ def plan(runs: Sequence[Run], seeds: int, overrides: Mapping[str, Any], workdir:
     if fixed:
         raise UserError(f"The grid sets config.{min(fixed)} itself. Use --only and --seeds.")
     wanted = [(run, s) for s in range(seeds) for run in runs if s == 0 or not run.is_costly]
-    configs = {f"{run.key}/seed{s}": _config(run, s, overrides) for run, s in wanted}
+    given = dealt_out(overrides, {run: flatten(_config(run, 0, {})) for run in runs})
+    configs = {f"{run.key}/seed{s}": _config(run, s, given[run]) for run, s in wanted}
     share_settings(list(configs.values()))
     return [Job(name, experiment.check(config), workdir / name) for name, config in configs.items()]
 

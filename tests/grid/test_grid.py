@@ -30,7 +30,6 @@ TINY_BUDGET = [
     "--config.replay.bank_size=64",
     "--config.fisher.examples=16",
     "--config.lda.frequencies=20",
-    "--config.ridge.width=20",
     "--config.features.filters=2,2",
     "--config.features.steps=2",
 ]
@@ -53,7 +52,7 @@ def test_tables_end_to_end_on_a_tiny_budget(real_data, tmp_path, capsys, monkeyp
     only += ",mnist-5/pgma-bfloat16"
     command = ["tables", f"--workdir={tmp_path / 'a'}", f"--only={only}", "--seeds=1", *TINY_BUDGET]
     command.append("--jobs=1")  # The other tests have the other cores.
-    assert cli.main(command) == 0
+    assert cli.main([*command, "--config.ridge.width=20"]) == 0
     assert "19 runs, 0 finished, 19 to go, roughly" in capsys.readouterr().out
     assert cli.main([*command, "--only=mnist-2/[aegl]*,mnist-2/pgma", "--plan"]) == 0
     assert "5 runs, 5 finished, 0 to go" in capsys.readouterr().out
@@ -84,6 +83,16 @@ def test_tables_end_to_end_on_a_tiny_budget(real_data, tmp_path, capsys, monkeyp
     assert {p.name for p in (tmp_path / "b").rglob("*") if p.is_file()} == {"results.json"}
     assert cli.main(["tables", f"--workdir={tmp_path / 'b'}", "--report"]) == 0
     assert (tmp_path / "b" / "tables" / "table1.md").read_text("utf-8") == text
+
+
+def test_a_key_that_a_class_declares_goes_to_the_runs_of_that_class(tmp_path):
+    runs = reproduction.select(["mnist-5/ridge", "mnist-5/er", "mnist-5/gr"])
+    jobs = reproduction.plan(runs, 1, {"ridge.width": "20", "er.buffer_size": "7"}, tmp_path)
+    ridge, er, gr = (job.config for job in jobs)
+    assert (ridge.ridge.width, er.er.buffer_size) == (20, 7)
+    assert "ridge" not in gr and "er" not in gr
+    with pytest.raises(UserError, match="widht"):
+        reproduction.plan(runs, 1, {"ridge.widht": "20"}, tmp_path)
 
 
 @pytest.mark.process
