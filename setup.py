@@ -22,7 +22,7 @@ setup(
         "keras>=3.13",
         "matplotlib>=3.8.4",
         "ml-collections>=1.1",
-        "numpy>=2.1",
+        "numpy>=2.1,<2.6",  # TensorFlow 2.22.1 fails on import under NumPy 2.6.
         "openpyxl>=3.1",
         "pillow>=10.1",
         "platformdirs>=4",
