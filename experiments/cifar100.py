@@ -46,11 +46,24 @@ TUNED: dict[str, Settings] = {
 }
 
 
+# The backbone of today's papers. As in RanPAC's code, it gets pixels from 0 to 1.
+VIT: Settings = {
+    "features.model": "timm/vit_base_patch16_224.augreg_in21k",
+    "features.image_size": 224,
+    "features.normalise": False,
+}
+
+
 def tuned(method: str, num_tasks: int) -> Settings:
     """Each method's settings, as chosen on validation data."""
     return SHARED | TUNED.get(method, {})
 
 
+def vit(method: str, num_tasks: int) -> Settings:
+    """The same settings, on the features of ViT-B/16."""
+    return tuned(method, num_tasks) | VIT
+
+
 def get_config(preset: str = "compact") -> Config:
     """Returns the config of a preset."""
-    return build_config(preset, COMMON, {"compact": tuned, "plus": tuned})
+    return build_config(preset, COMMON, {"compact": tuned, "plus": tuned, "vit": vit})

@@ -110,6 +110,7 @@ _TABLE: dict[str, tuple[Any, Rule, str]] = {
     "features.categorical": ((), each(INDEX),
                              "`table`: the columns of categories. A table's are found for you."),
     "features.image_size": (224, COUNT, "The side at which a pretrained model sees images."),
+    "features.normalise": (True, SWITCH, "Use that model's mean and deviation of the pixels."),
     "features.pixel_max": (255.0, POSITIVE, "`pixels`: the value of a white pixel."),
     "features.max_side": (None, optional(COUNT), "`pixels`: larger images shrink to this."),
     "features.seed": (0, INDEX, "`cnn`: its own seed, so that runs can share one CNN."),

@@ -17,12 +17,14 @@ from pgma_tf import storage
 from pgma_tf.errors import UserError
 from pgma_tf.features import hub
 from pgma_tf.features.base import Extractor, Graph, scaled_pixels
-from pgma_tf.features.pretrained_networks import DINOv2, ResNet, SentenceBERT
+from pgma_tf.features.pretrained_networks import ResNet, SentenceBERT
+from pgma_tf.features.vision_transformer import VisionTransformer, from_timm, is_plain_timm_vit
 from pgma_tf.storage import Arrays
 from pgma_tf.training.chunks import in_chunks, traced
 
-_IMAGENET_MEAN = (0.485, 0.456, 0.406)
-_IMAGENET_STD = (0.229, 0.224, 0.225)
+# The mean and the standard deviation of red, green and blue.
+_IMAGENET = np.array([(0.485, 0.456, 0.406), (0.229, 0.224, 0.225)], np.float32)
+_UNNORMALISED = np.array([(0, 0, 0), (1, 1, 1)], np.float32)
 _IMAGES_AT_ONCE = 16
 _TOKENS_AT_ONCE = 2048
 
@@ -39,7 +41,7 @@ class Pretrained(Extractor):
 
 
 class ImageModel(Pretrained):
-    """A timm ResNet or a DINOv2, on images resized to `features.image_size`."""
+    """A timm ResNet or ViT, or a DINOv2, on images resized to `features.image_size`."""
 
     reads_pixels = True
     settings = ("pixel_max", "image_size")
@@ -52,18 +54,30 @@ class ImageModel(Pretrained):
         settings = hub.read_settings(folder / "config.json")
         is_resnet = re.fullmatch(r"resnet\d+", settings.get("architecture", ""))
         is_dino = settings.get("model_type") == "dinov2" and not settings.get("use_swiglu_ffn")
-        if not (is_resnet or is_dino):
-            raise self.unsupported("a model for images: a plain timm ResNet or a DINOv2")
+        is_vit = is_plain_timm_vit(settings)
+        if not (is_resnet or is_dino or is_vit):
+            raise self.unsupported("a model for images: a plain timm ResNet or ViT, or a DINOv2")
+        weights = hub.read_weights(folder)
+        if is_vit:
+            settings, weights = from_timm(weights)
+            settings["resizes_as_pillow"] = True
         if self.config.features.image_size < settings.get("patch_size", 1):
             raise UserError(
                 f"config.features.image_size must be at least {settings['patch_size']}."
             )
-        return _packed(settings, hub.read_weights(folder))
+        arrays = _packed(settings, weights)
+        normalisation = _normalisation(folder) if self.config.features.normalise else _UNNORMALISED
+        if not np.array_equal(normalisation, _IMAGENET):
+            arrays["normalisation"] = normalisation
+        return arrays
 
     def restore(self, arrays: Arrays) -> None:
         """Builds the network."""
         settings, weights = _unpacked(arrays)
-        self.network = (DINOv2 if "patch_size" in settings else ResNet)(settings, weights)
+        architecture = VisionTransformer if "patch_size" in settings else ResNet
+        self.network = architecture(settings, weights)
+        self._mean, self._deviation = arrays.get("normalisation", _IMAGENET)
+        self._resizes_as_pillow = settings.get("resizes_as_pillow", False)
         side = self.config.features.image_size
         self._resizers = [_resizer(size, side) for size in (*self.example_shape, 1)[:2]]
         signature = [tf.TensorSpec((None, *self.example_shape))]
@@ -80,10 +94,17 @@ class ImageModel(Pretrained):
 
     def _from_pixels(self, pixels: tf.Tensor) -> tf.Tensor:
         images = tf.reshape(pixels, (-1, *(*self.example_shape, 1)[:3]))
-        images = tf.einsum("ai,nijc->najc", self._resizers[0], images)
-        images = tf.einsum("bj,najc->nabc", self._resizers[1], images)
         # Broadcasting gives a grey image its three channels.
-        return self.network((tf.clip_by_value(images, 0, 1) - _IMAGENET_MEAN) / _IMAGENET_STD)
+        return self.network((self._resized(images) - self._mean) / self._deviation)
+
+    def _resized(self, images: tf.Tensor) -> tf.Tensor:
+        """Pillow rounds to 8 bits after each axis. Without that, a ViT's features move by 6%."""
+        rows, columns = self._resizers
+        if self._resizes_as_pillow:
+            images = _in_8_bits(tf.einsum("bj,nijc->nibc", columns, images))
+            return _in_8_bits(tf.einsum("ai,nibc->nabc", rows, images))
+        images = tf.einsum("ai,nijc->najc", rows, images)
+        return tf.clip_by_value(tf.einsum("bj,najc->nabc", columns, images), 0, 1)
 
 
 class SentenceModel(Pretrained):
@@ -210,6 +231,22 @@ class KerasModel(Pretrained):
     def _rows(self, x: tf.Tensor) -> tf.Tensor:
         output = tf.cast(self.network(x, training=False), tf.float32)
         return tf.reshape(output, (-1, output.shape[1:].num_elements()))
+
+
+def _normalisation(folder: Path) -> np.ndarray:
+    """Returns the mean and deviation that an image model names, in timm's way or transformers'."""
+    timm = hub.read_settings(folder / "config.json").get("pretrained_cfg", {})
+    processor_file = folder / "preprocessor_config.json"
+    processor = hub.read_settings(processor_file) if processor_file.exists() else {}
+    if not processor.get("do_normalize", True):
+        return _UNNORMALISED
+    mean = timm.get("mean") or processor.get("image_mean", _IMAGENET[0])
+    deviation = timm.get("std") or processor.get("image_std", _IMAGENET[1])
+    return np.array([np.broadcast_to(mean, 3), np.broadcast_to(deviation, 3)], np.float32)
+
+
+def _in_8_bits(images: tf.Tensor) -> tf.Tensor:
+    return tf.floor(255 * tf.clip_by_value(images, 0, 1) + 0.5) / 255
 
 
 def _resizer(old: int, new: int) -> np.ndarray:

@@ -33,17 +33,26 @@ class Frozen(tf.Module):
         normal = centred * tf.math.rsqrt(variance + self._settings["layer_norm_eps"])
         return normal * self._w[f"{name}.weight"] + self._w[f"{name}.bias"]
 
-    def _attention(self, name: str, x: tf.Tensor, length: tf.Tensor | int) -> tf.Tensor:
-        """Self-attention within sequences of one `length`, given as (all tokens, width)."""
+    def _attention(
+        self, name: str, x: tf.Tensor, length: tf.Tensor | int, only_first: bool = False
+    ) -> tf.Tensor:
+        """Self-attention within sequences of one `length`, given as (all tokens, width).
+
+        With `only_first`, it returns a row for each sequence's first token alone.
+        """
         heads, width = self._settings["num_attention_heads"], self._settings["hidden_size"]
-        shape = (-1, length, heads, width // heads)
-        query, key, value = (
-            tf.transpose(tf.reshape(self._dense(f"{name}.{part}", x), shape), (0, 2, 1, 3))
-            for part in ("query", "key", "value")
-        )
+
+        def by_head(part: str, tokens: tf.Tensor, count: tf.Tensor | int) -> tf.Tensor:
+            projected = self._dense(f"{name}.{part}", tokens)
+            split = tf.reshape(projected, (-1, count, heads, width // heads))
+            return tf.transpose(split, (0, 2, 1, 3))
+
+        query = by_head("query", x[::length], 1) if only_first else by_head("query", x, length)
+        key = by_head("key", x, length)
+        value = by_head("value", x, length)
         scores = tf.matmul(query, key, transpose_b=True) * (width // heads) ** -0.5
-        mixed = tf.transpose(tf.matmul(tf.nn.softmax(scores), value), (0, 2, 1, 3))
-        return tf.reshape(mixed, (-1, width))
+        mixed = tf.matmul(tf.nn.softmax(scores), value)
+        return tf.reshape(tf.transpose(mixed, (0, 2, 1, 3)), (-1, width))
 
 
 class ResNet(Frozen):
@@ -92,33 +101,6 @@ class ResNet(Frozen):
         return tf.nn.bias_add(y, self._w[f"{name}.bias"])
 
 
-class DINOv2(Frozen):
-    """A DINOv2 vision transformer (Oquab et al., 2024). The features are its class token."""
-
-    def __call__(self, x: tf.Tensor) -> tf.Tensor:
-        """Takes normalised square images."""
-        w, patch, width = self._w, self._settings["patch_size"], self._settings["hidden_size"]
-        projection = "embeddings.patch_embeddings.projection"
-        x = tf.nn.conv2d(x, tf.transpose(w[f"{projection}.weight"], (2, 3, 1, 0)), patch, "VALID")
-        side, positions = x.shape[1], w["embeddings.position_embeddings"][0]
-        trained_side = round((positions.shape[0] - 1) ** 0.5)
-        grid = tf.reshape(positions[1:], (trained_side, trained_side, width))
-        resize = _bicubic_matrix(trained_side, side)
-        x += w[f"{projection}.bias"] + tf.einsum("ai,bj,ijc->abc", resize, resize, grid)
-        first = tf.repeat(w["embeddings.cls_token"] + positions[0], tf.shape(x)[0], axis=0)
-        x = tf.reshape(tf.concat([first, tf.reshape(x, (-1, side**2, width))], 1), (-1, width))
-        length = side**2 + 1
-        for k in range(self._settings["num_hidden_layers"]):
-            layer = f"encoder.layer.{k}"
-            y = self._layer_norm(f"{layer}.norm1", x)
-            y = self._attention(f"{layer}.attention.attention", y, length)
-            y = self._dense(f"{layer}.attention.output.dense", y)
-            x += w[f"{layer}.layer_scale1.lambda1"] * y
-            y = tf.nn.gelu(self._dense(f"{layer}.mlp.fc1", self._layer_norm(f"{layer}.norm2", x)))
-            x += w[f"{layer}.layer_scale2.lambda1"] * self._dense(f"{layer}.mlp.fc2", y)
-        return self._layer_norm("layernorm", x[::length])
-
-
 class SentenceBERT(Frozen):
     """A BERT encoder whose features are its tokens' mean (Reimers and Gurevych, 2019)."""
 
@@ -148,14 +130,3 @@ class SentenceBERT(Frozen):
 
 def _padded(x: tf.Tensor, pixels: int) -> tf.Tensor:
     return tf.pad(x, ((0, 0), (pixels, pixels), (pixels, pixels), (0, 0))) if pixels else x
-
-
-def _bicubic_matrix(old: int, new: int) -> np.ndarray:
-    """Returns the (new, old) weights of PyTorch's bicubic resize; TensorFlow's kernel differs."""
-    centres = (np.arange(new)[:, None] + 0.5) * old / new - 0.5
-    taps = np.floor(centres).astype(int) + np.arange(-1, 3)
-    d, a = np.abs(taps - centres), -0.75
-    weights = np.where(d <= 1, ((a + 2) * d - (a + 3)) * d**2 + 1, a * (((d - 5) * d + 8) * d - 4))
-    matrix = np.zeros((new, old), np.float32)
-    np.add.at(matrix, (np.arange(new)[:, None], taps.clip(0, old - 1)), weights)
-    return matrix

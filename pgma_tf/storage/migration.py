@@ -1,14 +1,14 @@
 """Brings what earlier releases stored to the present format, in memory. No file is rewritten.
 
 Format 2 differs from format 1 in its configs, in the models whose extractor was `columns`, and in
-what `plus` and `ridge` keep.
+what `plus` and `ridge` keep. Format 3 differs from format 2 in its configs.
 """
 
 from typing import Any
 
 import numpy as np
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 # Format 1 gained keys over time. A config that lacks one ran with this value.
 _IMPLIED: dict[str, dict[str, Any]] = {
@@ -38,9 +38,20 @@ _IMPLIED: dict[str, dict[str, Any]] = {
 
 def upgrade(content: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
     """Changes a JSON file's content, and the arrays that belong to it, in place."""
-    if content["format_version"] == FORMAT_VERSION:
-        return
+    if content["format_version"] < 2:
+        _from_format_1(content, arrays)
+    if content["format_version"] < 3:
+        _from_format_2(content)
     content["format_version"] = FORMAT_VERSION
+
+
+def _from_format_2(content: dict[str, Any]) -> None:
+    config = content.get("config", content)
+    if "method" in config:
+        config["features"]["normalise"] = True
+
+
+def _from_format_1(content: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
     config = content.get("config", content)  # A workdir's config.json is a config itself.
     if "method" in config:
         _upgrade_config(config)

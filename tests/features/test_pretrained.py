@@ -1,5 +1,6 @@
 """Pretrained extractors, against the outputs of their publishers' libraries."""
 
+import json
 import shutil
 
 import keras
@@ -8,8 +9,9 @@ import pytest
 import tensorflow as tf
 from helpers import blobs, python_blocks, tiny
 from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
 
-from pgma_tf import Learner, UserError
+from pgma_tf import Learner, UserError, get_config
 from pgma_tf.features import cache, hub
 
 IMAGES = np.random.RandomState(0).randint(0, 256, (2, 70, 70, 3)).astype(np.uint8)
@@ -54,6 +56,39 @@ def test_outputs_match_the_reference(pretrained, name):
     rows = transform(x)
     assert_allclose(np.c_[rows[:, :3], np.linalg.norm(rows, axis=1)], REFERENCE[name], atol=3e-4)
     assert_allclose(transform(x[1:2]), rows[1:2], atol=1e-4)
+
+
+def test_the_vit_matches_timm_and_resizes_as_pillow_does(pretrained):
+    config = get_config("cifar100:vit")
+    pretrained("timm/vit_base_patch16_224.augreg_in21k")
+    small = IMAGES[:, :32, :32]
+    learner = Learner(config)
+    learner.fit_features(small, [0, 1])
+    extractor = learner.features.extractor
+
+    large = np.random.RandomState(0).randint(0, 256, (2, 224, 224, 3))
+    rows = extractor.network(np.float32(large / 255)).numpy()
+    from_timm = [[-0.7202, -3.5318, 0.2031, 67.8443], [-0.9151, -2.6579, 0.5037, 67.285]]
+    assert_allclose(np.c_[rows[:, :3], np.linalg.norm(rows, axis=1)], from_timm, atol=3e-4)
+
+    by_pillow = np.stack([Image.fromarray(x).resize((224, 224), Image.BICUBIC) for x in small])
+    expected = extractor.network(np.float32(by_pillow / 255))
+    assert_allclose(extractor.transform(small), expected, atol=0.02)
+
+
+@pytest.mark.parametrize("library", ["timm", "transformers"])
+def test_an_image_models_own_mean_and_deviation_are_used(pretrained, tmp_path, library):
+    folder = shutil.copytree(pretrained(RESNET), tmp_path / "resnet")
+    settings = json.loads((folder / "config.json").read_text())
+    mean, deviation = [0.5, 0.4, 0.3], [0.5, 0.25, 1.0]
+    settings["pretrained_cfg"] = {"mean": mean, "std": deviation} if library == "timm" else {}
+    (folder / "config.json").write_text(json.dumps(settings))
+    if library == "transformers":
+        processor = {"image_mean": mean, "image_std": deviation}
+        (folder / "preprocessor_config.json").write_text(json.dumps(processor))
+    extractor = taught(folder, IMAGES).features.extractor
+    expected = extractor.network(np.float32((IMAGES / 255 - mean) / deviation))
+    assert_allclose(extractor.transform(IMAGES), expected, atol=1e-4)
 
 
 def test_a_model_from_a_folder_travels_inside_the_saved_one(pretrained, tmp_path):
