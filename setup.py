@@ -20,7 +20,7 @@ setup(
         "importlib_resources",  # tensorflow-datasets needs it and does not say so.
         "joblib>=1.3",
         "keras>=3.13",
-        "matplotlib>=3.8.4",
+        "matplotlib>=3.10",
         "ml-collections>=1.1",
         "numpy>=2.1,<2.6",  # TensorFlow 2.22.1 fails on import under NumPy 2.6.
         "openpyxl>=3.1",
@@ -33,6 +33,7 @@ setup(
         "scipy>=1.13",
         "tensorboard>=2.21",
         "tensorflow>=2.21",
+        "tensorflow>=2.22.1; sys_platform == 'darwin'",  # 2.21 can hang there after pyarrow.
         "tensorflow-datasets>=4.9.10",
         "threadpoolctl>=3.1",
         "tqdm>=4.66",

@@ -7,7 +7,13 @@ The benchmark on your own .npz file, CSV, TSV or folder of images; or, with
 
 from pgma_tf.config import Config, Settings, build_config, presets
 
-FEATURES = ("features.kind", "features.model", "features.image_size", "features.max_side")
+FEATURES = (
+    "features.kind",
+    "features.model",
+    "features.image_size",
+    "features.max_side",
+    "features.pixel_max",
+)
 
 COMMON: Settings = {
     "name": "custom",

@@ -30,3 +30,10 @@ def out_of_room(error: Exception) -> UserError:
         "The run does not fit in memory. Use narrower layers, fewer generated rows "
         "(config.solver.generated) or a smaller config.replay.bank_size."
     )
+
+
+def root_cause(error: BaseException) -> BaseException:
+    """Returns the first of a chain of errors. HTTP clients wrap theirs several times."""
+    while earlier := error.__cause__ or error.__context__:
+        error = earlier
+    return error

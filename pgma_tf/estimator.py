@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from pgma_tf.config import apply_overrides, get_config
 from pgma_tf.learner import Learner
+from pgma_tf.own import checks, frames
 
 _CHECKS = {"dtype": (np.float64, np.float32, np.uint8), "ensure_all_finite": "allow-nan"}
 
@@ -47,7 +48,7 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """Returns probabilities, with one column for each of `classes_`."""
         check_is_fitted(self)
-        x = validate_data(self, X, reset=False, allow_nd=True, **_CHECKS)
+        x = validate_data(self, _plain(X), reset=False, allow_nd=True, **_CHECKS)
         logits = np.full((len(x), len(self.classes_)), -np.inf)
         columns = np.searchsorted(self.classes_, self.learner_.classes_)
         logits[:, columns] = self.learner_.decision_function(x)
@@ -59,15 +60,18 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
         return self.classes_[best]
 
     def __sklearn_tags__(self) -> Tags:
-        """Declares that it takes missing values and images."""
+        """Declares that it takes missing values, sparse matrices and images."""
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.three_d_array = True
+        tags.input_tags.sparse = True
         return tags
 
     def _learn(
         self, X: ArrayLike, y: ArrayLike, is_first: bool, classes: ArrayLike | None = None
     ) -> Self:
-        x, labels = validate_data(self, X, y, reset=is_first, allow_nd=True, **_CHECKS)
+        x, labels = validate_data(
+            self, _plain(X), _plain(y), reset=is_first, allow_nd=True, **_CHECKS
+        )
         check_classification_targets(labels)
         learner = self._new_learner() if is_first else self.learner_
         declared = [] if classes is None else [np.asarray(classes)]
@@ -82,3 +86,12 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
             seed = int(check_random_state(seed).randint(2**31))
         settings = {"method": self.method, "seed": seed, **(self.settings or {})}
         return Learner(apply_overrides(get_config("custom"), settings))
+
+
+def _plain(values: Any) -> Any:
+    """Returns inputs or labels in a form that scikit-learn's checks can read."""
+    if frames.is_frame(values):
+        return values.fillna(np.nan) if object in list(values.dtypes) else values
+    if isinstance(values, list) and (array := np.asarray(values)).dtype == object:
+        return checks.plain(array)
+    return checks.plain(values)

@@ -75,10 +75,12 @@ def run(config: Config, workdir: str | os.PathLike[str], lean: bool = False) -> 
 def _store(results: dict[str, Any], folder: Workdir, lean: bool) -> dict[str, Any]:
     """Writes the results, and returns them as a rerun will."""
     if not lean:
-        from pgma_tf.reporting.figures import save_confusion, save_curves
+        from pgma_tf.reporting import figures
 
-        save_curves(results, folder.curves)
-        save_confusion(results, folder.confusion)
+        drawn = {folder.curves: figures.curves(results)}
+        if results["test"]["confusion_matrix"]:
+            drawn[folder.confusion] = figures.final_confusion(results)
+        storage.write_outputs({path: figures.rendered(figure) for path, figure in drawn.items()})
     storage.write_json(folder.results, results)
     if lean:
         folder.keep_only_results()

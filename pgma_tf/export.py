@@ -15,17 +15,17 @@ from pgma_tf import storage
 from pgma_tf.data.dataset import Columns, Label
 from pgma_tf.errors import UserError
 from pgma_tf.features.base import Graph
-from pgma_tf.features.spelling import Vocabulary, stripped
+from pgma_tf.features.spelling import Composer, lookup_table, stripped
 from pgma_tf.own.readers.cells import WHOLE_AS_FLOAT
 from pgma_tf.storage import ownership
 from pgma_tf.training.method import Method
 
-_GRAPH = "saved_model.pb"
-_OURS = {
-    *(_GRAPH, "fingerprint.pb", "assets", "assets.extra", "variables"),
-    *("variables/variables.index", "variables/variables.data-00000-of-00001"),
+_PARTS_OF_AN_EXPORT = {
+    "saved_model.pb",
+    "fingerprint.pb",
+    "variables/variables.index",
+    "variables/variables.data-00000-of-00001",
 }
-_IN_OUR_GRAPHS = (b"prediction", b"probabilities", b"classes", b"columns")
 
 
 def export(
@@ -34,12 +34,16 @@ def export(
     classes: list[Label],
     columns: Columns,
     path: str | os.PathLike[str],
+    overwrite: bool,
 ) -> None:
     """Writes the SavedModel. It replaces an earlier export at `path`, and nothing else."""
     target = storage.for_tensorflow(storage.user_path(path).resolve())
-    _require_earlier_export(target, graph.files)
+    _require_earlier_export(target, graph.files, overwrite)
     dtype = tf.string if isinstance(classes[0], str) else tf.int64
-    tables = {k: Vocabulary({v: i for i, v in enumerate(c)}) for k, c in columns.categories}
+    tables = {}
+    for k, categories in columns.categories:
+        tables[k] = lookup_table({value: place for place, value in enumerate(categories)}, -1)
+    compose = Composer() if tables else None
 
     def predict(x: Any) -> dict[str, tf.Tensor]:
         if tables:
@@ -50,8 +54,8 @@ def export(
         return {"prediction": labels, "probabilities": tf.nn.softmax(logits)}
 
     def as_number(k: int, column: tf.Tensor) -> tf.Tensor:
-        if k in tables:
-            plain = tf.strings.regex_replace(stripped(column), WHOLE_AS_FLOAT, r"\1")
+        if compose is not None and k in tables:
+            plain = tf.strings.regex_replace(compose(stripped(column)), WHOLE_AS_FLOAT, r"\1")
             column = tables[k].lookup(plain)
         return tf.cast(column, tf.float64)
 
@@ -67,8 +71,7 @@ def export(
     concrete = module.__call__.get_concrete_function(first)
     if has_two_types:
         module.__call__.get_concrete_function(signature(tf.float32))
-    used = [resource for table in tables.values() for resource in table.resources]
-    module.resources = [*concrete.variables, *graph.resources, *used]
+    module.resources = [*concrete.variables, *graph.resources, *tables.values(), compose]
 
     new, old = ownership.partial_beside(target), ownership.partial_beside(target)
     try:
@@ -76,6 +79,8 @@ def export(
         for name, text in graph.files.items():
             (new / "assets.extra").mkdir(exist_ok=True)
             (new / "assets.extra" / name).write_text(text, "utf-8")
+        for file in _files_in(new):
+            ownership.record(file, str(ownership.sha256(file)))
         with contextlib.suppress(FileNotFoundError):
             shutil.copymode(target, new)
             target.rename(old)
@@ -89,12 +94,21 @@ def export(
             shutil.rmtree(folder, ignore_errors=True)
 
 
-def _require_earlier_export(target: Path, extra_files: Iterable[str]) -> None:
-    found = {path.relative_to(target).as_posix() for path in target.rglob("*")}
-    others = sorted(found - _OURS - {f"assets.extra/{name}" for name in extra_files})
-    graph = (target / _GRAPH).read_bytes() if (target / _GRAPH).is_file() else b""
-    if target.is_file() or others or (found and not all(w in graph for w in _IN_OUR_GRAPHS)):
-        raise ownership.not_ours(target / others[-1] if others else target, "choose another folder")
+def _require_earlier_export(target: Path, extra_files: Iterable[str], overwrite: bool) -> None:
+    """The whole folder is replaced, so even `overwrite` allows no file that an export lacks."""
+    if target.is_file():
+        raise ownership.not_ours(target, "choose another folder")
+    expected = _PARTS_OF_AN_EXPORT | {f"assets.extra/{name}" for name in extra_files}
+    for file in _files_in(target):
+        if file.relative_to(target).as_posix() not in expected:
+            raise ownership.not_ours(file, "choose another folder")
+        if not overwrite:
+            ownership.require_replaceable(file, "give --overwrite (in Python, overwrite=True)")
+
+
+def _files_in(folder: Path) -> list[Path]:
+    found = [path for path in folder.rglob("*") if path.is_symlink() or not path.is_dir()]
+    return [path for path in found if path.name != ownership.RECORD]
 
 
 def _column_specs(columns: Columns, numbers: tf.DType) -> dict[str, tf.TensorSpec]:

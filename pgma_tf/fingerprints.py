@@ -3,25 +3,25 @@
 Workdirs, searches, the feature cache and `compare` all rely on these, and on the data's checksums.
 """
 
-import ast
-import functools
-import inspect
-import sys
-import types
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any
 
-from pgma_tf import storage
+from pgma_tf import code_hash, storage
 from pgma_tf.config import Config, plugins
 from pgma_tf.data import files
 from pgma_tf.data.vectors import vectors_on_disk
+from pgma_tf.storage import format2_code
+
+
+def of_classes(config: Config) -> dict[str, str]:
+    """Returns a hash for each key that names outside code."""
+    outside = [key for key in plugins.CLASS_KEYS if plugins.is_outside(config[key])]
+    return {key: code_hash.of_class(plugins.class_for(key, config[key])) for key in outside}
 
 
 def of_sources(config: Config) -> dict[str, str]:
-    """Returns a hash for each key that names outside code, or a file that is on disk."""
-    outside = [key for key in plugins.CLASS_KEYS if plugins.is_outside(config[key])]
-    hashes = {key: of_code(plugins.class_for(key, config[key])) for key in outside}
+    """Returns those hashes, and one for each key that names a file that is on disk."""
+    hashes = of_classes(config)
     if model := config.features.model:
         if (path := storage.user_path(model)).exists():
             hashes["features.model"] = files.sha256(path)
@@ -30,7 +30,16 @@ def of_sources(config: Config) -> dict[str, str]:
     return hashes
 
 
-def changed(stored: dict[str, str], present: dict[str, str]) -> list[str]:
+def changed_sources(stored: Mapping[str, str], config: Config) -> list[str]:
+    """Returns the keys whose code or file is no longer what a run recorded."""
+    present = of_sources(config)
+    for key, value in stored.items():
+        if value.startswith(format2_code.MARK):
+            present[key] = format2_code.of_code(plugins.class_for(key, config[key]))
+    return changed(stored, present)
+
+
+def changed(stored: Mapping[str, str], present: Mapping[str, str]) -> list[str]:
     """Returns the names whose content differs. What only one side knows does not count."""
     return [name for name in stored if present.get(name, stored[name]) != stored[name]]
 
@@ -39,57 +48,3 @@ def same_inputs(a: dict[str, Any], b: dict[str, Any]) -> bool:
     """Tells whether two runs' `data` agree. One may have checksums that the other did not take."""
     fewer, more = sorted((data.get("sha256", {}).items() for data in (a, b)), key=len)
     return fewer <= more and not changed(a.get("sources", {}), b.get("sources", {}))
-
-
-def of_code(owner: type) -> str:
-    """Returns a hash of the code behind a class. Comments and formatting do not count."""
-    module = sys.modules[owner.__module__]
-    if str(getattr(module, "__file__", "")).endswith(".py"):
-        return _of_module(owner)
-    return storage.digest(_described(owner, dict(vars(module))))  # As in a notebook.
-
-
-@functools.cache  # A file may be edited while its class is still in use.
-def _of_module(owner: type) -> str:
-    """Hashes a class's module, and whatever that imports from the same folder or package."""
-    module = sys.modules[owner.__module__]
-    waiting, found = [Path(str(module.__file__)).absolute()], {}
-    package = (module.__package__ or "").split(".")
-    root = waiting[0].parents[len(package) if module.__package__ else 0]
-    only = package[0] if root.name in ("site-packages", "dist-packages") else None
-    while waiting:
-        if (path := waiting.pop()) not in found and path.is_file():
-            tree = ast.parse(path.read_bytes())
-            found[path] = ast.unparse(tree)
-            for stem in _imported(tree, path, root):
-                if (top := stem.relative_to(root).parts[0]) != "pgma_tf" and only in (None, top):
-                    waiting += [stem.with_suffix(".py"), stem / "__init__.py"]
-    return storage.digest(sorted(found.values()))
-
-
-def _imported(tree: ast.AST, path: Path, root: Path) -> Iterator[Path]:
-    """Yields where each module that a file imports would be, if it were under `root`."""
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            level, module = getattr(node, "level", 0), getattr(node, "module", None) or ""
-            for alias in node.names:
-                stem = path.parents[level - 1] if level else root
-                for part in filter(None, f"{module}.{alias.name}".split(".")):
-                    if (stem := stem / part).is_relative_to(root):
-                        yield stem
-
-
-def _described(thing: Any, names: dict[str, Any]) -> Any:
-    """Describes code with no file: its bytecode, and the code and constants that it names."""
-    parts: Any = thing if isinstance(thing, tuple) else None
-    if isinstance(thing, types.CodeType):
-        used = [names.pop(name) for name in thing.co_names if name in names and name[:2] != "__"]
-        parts = thing.co_code, thing.co_names, thing.co_consts, *used
-    elif getattr(thing, "__module__", None) == names["__name__"]:
-        if inspect.isclass(thing):
-            parts = *thing.__bases__, *vars(thing).values()
-        elif inspect.isfunction(thing := inspect.unwrap(thing)):
-            parts = thing.__code__, thing.__defaults__
-    if parts is None:
-        return repr(thing) if isinstance(thing, int | float | str | bytes) else None
-    return [_described(part, names) for part in parts]

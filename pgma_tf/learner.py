@@ -13,7 +13,7 @@ import numpy as np
 import scipy.special
 import tensorflow as tf
 
-from pgma_tf import console, runtime, storage
+from pgma_tf import console, fingerprints, runtime, storage
 from pgma_tf.config import Config, flatten, freeze, get_config, plugins
 from pgma_tf.config.comparing import LENGTH_KEYS
 from pgma_tf.data.dataset import Columns, Examples, Label
@@ -22,7 +22,7 @@ from pgma_tf.export import export
 from pgma_tf.features import choose
 from pgma_tf.features.pipeline import Features
 from pgma_tf.features.pretrained import KerasModel
-from pgma_tf.manifest import MANIFEST, Manifest, Versions, manifest_path
+from pgma_tf.manifest import MANIFEST, Manifest, Trust, Versions, manifest_path
 from pgma_tf.methods.baselines.gr import GenerativeReplay
 from pgma_tf.methods.pgma import PGMA
 from pgma_tf.methods.quirks import with_quirks
@@ -91,6 +91,7 @@ class Learner:
         self.training_seconds = 0.0
         self._classes = [] if classes is None else list(dict.fromkeys(as_labels(classes)))
         self._cache = cache
+        self._code = fingerprints.of_classes(self.config)  # Taken now, before any edit to its file.
         self._loop: TaskLoop | None = None
         self._versions: Versions = {}  # Of the folders that it has loaded or saved.
 
@@ -121,7 +122,7 @@ class Learner:
         inputs, labels, found = self._checked_task(x, y)
         if not (columns := columns or found):
             self._refuse_array_for_categories()
-        checks.note_task(inputs, labels)
+        checks.note_task(inputs, labels, columns or self.columns)
         if self.tasks_learned and self.method.learns_all_tasks_at_once:
             raise UserError(f"'{self.config.method}' takes all of its data in one learn call.")
         before = vars(self).copy()
@@ -183,7 +184,7 @@ class Learner:
     def decision_function(self, x: Data) -> np.ndarray:
         """Returns the logits, with one column for each of `classes_`."""
         inputs = self._checked_inputs(x)
-        checks.note_incomplete(checks.count_incomplete(inputs))
+        checks.MissingCells().add(inputs).note(self.columns)
         return self.logits(inputs)
 
     def logits(self, inputs: np.ndarray) -> np.ndarray:
@@ -234,8 +235,11 @@ class Learner:
         chunks = [method.hypernetwork(codes[start : start + CHUNK]) for start in starts]
         return {layer: np.concatenate([chunk[layer] for chunk in chunks]) for layer in chunks[0]}
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes the model into a folder. A failed save leaves the model that was there."""
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Writes the model into a folder. A failed save leaves the model that was there.
+
+        A `model.json` that is not as we wrote it is replaced only with `overwrite`.
+        """
         features, method = self._fitted_features(), self.method
         manifest = Manifest(
             classes=self._classes,
@@ -244,11 +248,12 @@ class Learner:
             features=features.description,
             columns=self.columns,
             last_task=self.last_task,
+            code=self._code,
             config=self.config,
         )
         arrays = storage.with_prefix("method", method.state())
         arrays |= storage.with_prefix("features", features.arrays)
-        self._versions = self._versions | manifest.write(path, arrays, self._versions)
+        self._versions = self._versions | manifest.write(path, arrays, self._versions, overwrite)
 
     @classmethod
     def load(
@@ -258,6 +263,7 @@ class Learner:
         distribute: str = "none",
         *,
         allow: Iterable[str] = (),
+        accept_changed_code: bool = False,
     ) -> "Learner":
         """Opens a saved model, ready to predict and to learn on.
 
@@ -266,12 +272,14 @@ class Learner:
             cache: As for a new learner.
             distribute: `config.train.distribute` for later tasks, which a model does not store.
             allow: The modules or packages from which the model may import its method and extractor.
+            accept_changed_code: Open the model although their code has changed since it was saved.
         """
         file = manifest_path(path)
         with _naming_the_cause(file):
             content, arrays = storage.read_bundle(file)
         manifest = Manifest.parse(file, content)
-        stored = flatten(manifest.full_config(allow, path))
+        trust = Trust((allow,) if isinstance(allow, str) else tuple(allow), accept_changed_code)
+        stored = flatten(manifest.full_config(trust, path))
         config = freeze(stored | {"train.distribute": distribute})
         with _naming_the_cause(file):
             learner = cls(config, manifest.classes, cache, columns=manifest.columns)
@@ -283,10 +291,13 @@ class Learner:
         learner._versions = {file.parent.resolve() / MANIFEST: content["arrays"]}
         return learner
 
-    def export(self, path: str | os.PathLike[str]) -> None:
-        """Writes a SavedModel that maps raw inputs to labels without this package."""
+    def export(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Writes a SavedModel that maps raw inputs to labels without this package.
+
+        A SavedModel that is not as we wrote it is replaced only with `overwrite`.
+        """
         graph = self._fitted_features().graph()
-        export(graph, self.method, self._classes, self.columns or Columns(()), path)
+        export(graph, self.method, self._classes, self.columns or Columns(()), path, overwrite)
 
     def use_text_labels(self) -> None:
         """Turns int labels into strings, so that later tasks may bring strings."""
@@ -363,7 +374,7 @@ class Learner:
         self, x: Data, y: Data, learns: bool = True
     ) -> tuple[np.ndarray, list[Label], Columns | None]:
         shape = self._fitted_features().extractor.example_shape if self.features else None
-        inputs, labels, columns = frames.task_of(x, y, self.columns, shape, learns)
+        inputs, labels, columns = frames.task_of(x, y, self.columns, shape, self._classes, learns)
         limits.check_classes(len({*self._classes, *labels}))
         return inputs, labels, columns
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from pgma_tf import storage
+from pgma_tf import fingerprints, storage
 from pgma_tf.config import Config, freeze, plugins
 from pgma_tf.config.building import as_stored, portable
 from pgma_tf.data.dataset import Columns
@@ -18,15 +18,24 @@ Versions = dict[Path, str]  # By manifest, the name of its arrays, which every s
 
 
 @dataclasses.dataclass(frozen=True)
+class Trust:
+    """What the user lets a saved model do with outside code. `Learner.load` explains both."""
+
+    allow: tuple[str, ...] = ()
+    accept_changed_code: bool = False
+
+
+@dataclasses.dataclass(frozen=True)
 class Manifest:
     """What `model.json` says of a model."""
 
-    classes: list[int | str]  # First in the file, which marks it as a model's.
+    classes: list[int | str]
     outputs: int
     tasks_learned: int
     features: dict[str, Any]
     columns: Columns | None
     last_task: str | None
+    code: dict[str, str]  # The hash of the outside code behind `method` and `features.kind`.
     config: Config
 
     @classmethod
@@ -42,6 +51,7 @@ class Manifest:
                 features=content["features"],
                 columns=columns and Columns.parse(columns),
                 last_task=content.get("last_task"),
+                code=dict(content.get("code", {})),
             )
             if not 0 <= manifest.outputs - (count := len(manifest.classes)) <= count // 2 + 1:
                 raise ValueError("its classes do not match its outputs")
@@ -58,11 +68,15 @@ class Manifest:
         path = manifest_path(folder)
         return cls.parse(path, storage.read_json(path))
 
-    def write(self, path: str | os.PathLike[str], arrays: Arrays, seen: Versions) -> Versions:
+    def write(
+        self, path: str | os.PathLike[str], arrays: Arrays, seen: Versions, overwrite: bool
+    ) -> Versions:
         """Saves the model in a folder, unless that has changed since its version was `seen`."""
         columns = self.columns and dataclasses.asdict(self.columns)
         content = vars(self) | {"columns": columns, "config": portable(self.config)}
-        require_model_or_nothing(folder := storage.user_path(path))
+        folder = storage.user_path(path)
+        if not overwrite:
+            require_model_or_nothing(folder)
         with storage.locked(folder, "model"):
             file = folder.resolve() / MANIFEST
             is_known = file in seen and file.exists()
@@ -71,20 +85,28 @@ class Manifest:
                     f"{path} has changed since this learner loaded or saved it, and saving would "
                     "drop that change. Load it again and repeat the task, or save elsewhere."
                 )
-            return {file: storage.write_bundle(file, content, arrays)}
+            return {file: storage.write_bundle(file, content, arrays, overwrite)}
 
     def require_allowed(self, allow: Iterable[str], folder: object) -> None:
         """Refuses a model whose method or extractor is in a module that the user has not named."""
         names = self.config.method, self.config.features.kind, self.features.get("kind")
         plugins.require_allowed(names, allow, folder)
 
-    def full_config(self, allow: Iterable[str], folder: object) -> Config:
+    def full_config(self, trust: Trust, folder: object) -> Config:
         """Returns the checked config. That imports its method and extractor, if allowed."""
-        self.require_allowed(allow, folder)
+        self.require_allowed(trust.allow, folder)
         try:
-            return freeze(self.config)
+            config = freeze(self.config)
         except UserError as error:
             raise _of_another_release(folder, error) from error
+        changed = fingerprints.changed(self.code, fingerprints.of_classes(config))
+        if changed and not trust.accept_changed_code:
+            raise UserError(
+                f"The code of {config[changed[0]]} has changed since {folder} was saved, so the "
+                "model may answer wrongly. Go back to that code or, if it still computes the same, "
+                "give --accept_changed_code, or accept_changed_code=True in Python."
+            )
+        return config
 
 
 def manifest_path(folder: str | os.PathLike[str]) -> Path:
@@ -99,9 +121,9 @@ def manifest_path(folder: str | os.PathLike[str]) -> Path:
 
 
 def require_model_or_nothing(folder: Path) -> None:
-    """Refuses a folder whose `model.json` is not that of one of our models."""
-    pattern = rb"(?=" + ownership.JSON + rb').{0,40}"classes"'
-    ownership.require_replaceable(folder / MANIFEST, pattern, "choose another folder")
+    """Refuses a folder whose `model.json` is not that of a model, as we wrote it."""
+    way_out = "give --overwrite (in Python, overwrite=True)"
+    ownership.require_replaceable_json(folder / MANIFEST, way_out, with_key="classes")
 
 
 def _of_another_release(where: object, error: UserError) -> UserError:

@@ -77,10 +77,11 @@ def device_notice() -> str:
         return f"Computing on a GPU, of {len(found)} that TensorFlow sees."
     notice = f"Computing on the CPU, with {own_cores()} core{'s' * (own_cores() > 1)}."
     if shutil.which("nvidia-smi") and os.getenv("CUDA_VISIBLE_DEVICES") not in ("", "-1"):
-        notice += (
-            " NVIDIA's driver is there, but TensorFlow could not load a GPU. Install the extra "
-            "`gpu`; TF_CPP_MIN_LOG_LEVEL=0 shows what is missing."
-        )
+        notice += " NVIDIA's driver is there, but TensorFlow could not load a GPU. "
+        if platform.system() == "Windows":
+            notice += "On Windows it uses one only under WSL2, so install pgma_tf there."
+        else:
+            notice += "Install the extra `gpu`; TF_CPP_MIN_LOG_LEVEL=0 shows what is missing."
     return notice
 
 

@@ -227,12 +227,13 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def _draw(stored: Stored) -> None:
-    figures.save_comparison(reproduction.figure3_rows(stored), DOCS / "figure3.png")
+    figure3 = figures.figure3(reproduction.figure3_rows(stored))
+    (DOCS / "figure3.png").write_bytes(figures.rendered(figure3))
     mnist = ("mnist", 5)
     runs = {METHOD_NAMES[method]: Run(mnist, method) for method in METHODS if method != "joint"}
     runs["PGMA plus"] = Run(mnist, "plus", preset="plus")
     groups = {name: stored[run] for name, run in runs.items()}
-    figures.save_groups(groups, DOCS / "mnist.png")
+    (DOCS / "mnist.png").write_bytes(figures.rendered(figures.groups_over_tasks(groups)))
 
 
 def main() -> None:

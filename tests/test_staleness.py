@@ -1,5 +1,6 @@
 """No result, feature or model outlives the data or the code that it came from."""
 
+import importlib
 import json
 import shutil
 import sys
@@ -10,7 +11,7 @@ import pytest
 from helpers import ROOT, blobs, tiny
 from PIL import Image
 
-from pgma_tf import Learner, UserError, cli, fingerprints, storage
+from pgma_tf import Learner, UserError, cli, code_hash, fingerprints, storage
 from pgma_tf.config import freeze
 from pgma_tf.grid import compare
 
@@ -78,6 +79,63 @@ def test_changed_code_is_refused_by_a_workdir_and_passes_the_cache_by(write, cap
     assert len(compare.group(compare.find_runs([storage.user_path(w) for w in "ab"]))) == 2
 
 
+def test_a_saved_model_refuses_changed_code_unless_that_is_accepted(write, capsys):
+    write(mine=EXTRACTOR, helper="def gain(): return 1")
+    x, y = blobs([0, 1])
+    Learner(tiny(method="lda", features__kind="mine:E")).learn(x, y).save("model")
+    write(mine=EXTRACTOR + "    'A docstring.'\nclass Other: pass")
+    assert Learner.load("model", allow=["mine"]).tasks_learned == 1
+    write(helper="def gain(): return -1")
+    with pytest.raises(UserError, match="code of mine:E has changed"):
+        Learner.load("model", allow=["mine"])
+    np.savez("a.npz", x=x, y=y)
+    flags = ["--model=model", "--data=a.npz", "--allow=mine"]
+    for command in (["learn"], ["evaluate"], ["predict", "--output=o.csv"]):
+        assert cli.main([*command, *flags]) == 2
+        assert "--accept_changed_code" in capsys.readouterr().err
+    assert cli.main(["learn", *flags, "--accept_changed_code"]) == 0
+    assert cli.main(["evaluate", *flags]) == 0  # The save has recorded the new code.
+
+
+MODULE = """
+import numpy as np, helper
+from helper import scale
+TABLE = {"a": 1}
+TABLE["b"] = 2
+class Base:
+    def shift(self): return TABLE["b"]
+class A(Base):
+    def f(self, config): return np.sin(scale(config)) + helper.offset()
+config = 1
+"""
+HELPER = "GAIN = 2\ndef scale(x): return GAIN * x\ndef offset(): return 3\ndef other(): return 4"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "counts"),
+    [
+        ("class A(Base):", "class A(Base):\n    'A docstring.'", False),
+        ("def offset(): return", "def offset(): 'A docstring.'; return", False),
+        ("config = 1", "config = 2\nclass B(A): pass\nnp.zeros(3)", False),
+        ("import numpy as np,", "import os, numpy as np,", False),
+        ("return 4", "return 5", False),
+        ("np.sin", "np.cos", True),
+        ('TABLE["b"] = 2', 'TABLE["b"] = 3', True),
+        ("config = 1", "TABLE.update(b=3)", True),
+        ("config = 1", "A.f = None", True),
+        ('return TABLE["b"]', 'return TABLE["a"]', True),
+        ("GAIN = 2", "GAIN = 3", True),
+        ("return 3", "return 6", True),
+    ],
+)
+def test_only_a_change_to_what_a_class_reaches_counts(write, old, new, counts):
+    write(mine=MODULE, helper=HELPER)
+    before = code_hash.of_class(importlib.import_module("mine").A)
+    assert old in MODULE + HELPER
+    write(mine=MODULE.replace(old, new), helper=HELPER.replace(old, new))
+    assert (code_hash.of_class(importlib.import_module("mine").A) != before) == counts
+
+
 def test_the_cache_notices_a_change_outside_the_code(write, monkeypatch):
     flags = ["--config.data.path=easy.npz", "--config.features.kind=mine:E"]
     write(mine=EXTRACTOR, helper="import os\ndef gain(): return float(os.environ['GAIN'])")
@@ -92,10 +150,11 @@ def test_code_in_a_notebook_is_known_by_what_it_does(monkeypatch):
         module = types.ModuleType("notebook")
         monkeypatch.setitem(sys.modules, "notebook", module)
         exec(f"{cell}\nclass A:\n    def f(self): return [g(k) for k in (1, 2)]", vars(module))
-        return fingerprints.of_code(module.A)
+        return code_hash.of_class(module.A)
 
     cells = "GAIN = 1\ndef g(k): return GAIN * k", "GAIN = 2\ndef g(k): return GAIN * k"
     assert hashed(cells[0]) == hashed(f"other = 3\n{cells[0]}")
+    assert hashed(cells[0]) == hashed(cells[0].replace(": return", ": 'A docstring.'; return"))
     assert len({*map(hashed, cells), hashed(cells[0].replace("*", "+"))}) == 3
 
 

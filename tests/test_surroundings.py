@@ -3,6 +3,7 @@
 No test has a GPU. Those that name one show what we do with TensorFlow's report of it.
 """
 
+import ast
 import logging
 import multiprocessing
 import os
@@ -16,6 +17,7 @@ import pytest
 import tensorflow as tf
 from helpers import ROOT, blobs, short_digits, tiny
 from numpy.testing import assert_array_equal
+from packaging.requirements import Requirement
 from sklearn.model_selection import cross_val_score
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 from tensorboard.plugins.hparams import metadata
@@ -196,3 +198,35 @@ def test_importing_the_package_has_gpu_memory_taken_as_needed():
     command = [sys.executable, "-c", f"import os, pgma_tf; print(os.environ['{name}'])"]
     without = {key: value for key, value in os.environ.items() if key != name}
     assert subprocess.check_output(command, cwd=ROOT, env=without, text=True) == "true\n"
+
+
+@pytest.mark.parametrize(("system", "advice"), [("Windows", "WSL2"), ("Linux", "extra `gpu`")])
+def test_the_advice_for_an_unused_gpu_suits_the_system(monkeypatch, system, advice):
+    monkeypatch.setattr(runtime, "gpus", list)
+    monkeypatch.setattr(runtime.shutil, "which", lambda name: name)
+    monkeypatch.setattr(runtime.platform, "system", lambda: system)
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    notice = runtime.device_notice()
+    assert advice in notice and ("WSL2" in notice) != ("`gpu`" in notice)
+
+
+@pytest.mark.parametrize(
+    ("platform", "package", "version", "allowed"),
+    [
+        ("linux", "numpy", "2.6.0", False),
+        ("linux", "numpy", "2.1.3", True),
+        ("linux", "tensorflow", "2.21.0", True),
+        ("darwin", "tensorflow", "2.21.0", False),
+        ("darwin", "tensorflow", "2.22.1", True),
+    ],
+)
+def test_versions_that_are_known_to_fail_are_not_installed(platform, package, version, allowed):
+    call = ast.parse((ROOT / "setup.py").read_text()).body[-1].value
+    listed = next(each.value for each in call.keywords if each.arg == "install_requires")
+    bounds = [
+        requirement.specifier
+        for requirement in map(Requirement, ast.literal_eval(listed))
+        if requirement.name == package
+        and (not requirement.marker or requirement.marker.evaluate({"sys_platform": platform}))
+    ]
+    assert all(version in bound for bound in bounds) == allowed

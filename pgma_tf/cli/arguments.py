@@ -25,6 +25,9 @@ JOBS: Flags = {"jobs": (COUNT, None, "Runs at a time. Default: as many as cores 
 SHARD: Flags = {
     "shard": (TEXT, "0/1", "I/N: make only every N-th run, from the I-th, to share out the work."),
 }
+OVERWRITE: Flags = {
+    "overwrite": (SWITCH, False, "Replace a file even if it is not as pgma_tf wrote it."),
+}
 # fmt: on
 _PREFIX = "--config."
 

@@ -11,24 +11,24 @@ run `ridge` is that method with the preset `fast`. Leave the machine idle meanwh
 """
 
 import math
-from typing import Any
 
 from absl import flags
 
 from pgma_tf import experiment, storage
 from pgma_tf.benchmark import suite
-from pgma_tf.cli.arguments import LIST, TEXT, Flags, Overrides
-from pgma_tf.config import Config, apply_overrides, get_config
+from pgma_tf.cli.arguments import LIST, OVERWRITE, TEXT, Flags, Overrides
+from pgma_tf.config import Config, apply_overrides, flatten, get_config
 from pgma_tf.config.building import identity
-from pgma_tf.config.loading import share_settings
+from pgma_tf.config.loading import dealt_out, share_settings
 from pgma_tf.errors import UserError
 from pgma_tf.reporting import speed
 from pgma_tf.reporting.formats import aligned
 from pgma_tf.storage import ownership
 
-_OTHER_RUNS = {"ridge": ("mnist:fast", ("method", "ridge"))}  # For --runs, beside the presets.
+_OTHER_RUNS = {"ridge": ("mnist:fast", {"method": "ridge"})}  # For --runs, beside the presets.
 
 FLAGS: Flags = {
+    **OVERWRITE,
     "output": (TEXT, None, "Also write the figures, as JSON."),
     "presets": (LIST, "fast,compact,plus,paper,released", "Presets to time a step of."),
     "runs": (LIST, [], "Presets to time a whole run of."),
@@ -50,24 +50,34 @@ def run(values: flags.FlagValues, overrides: Overrides) -> None:
     output = storage.user_path(values.output) if values.output else None
     if output and output.is_dir():
         raise UserError(f"--output={output} is a folder. Name a file, such as bench.json.")
-    if output:
-        ownership.require_replaceable(output, ownership.JSON)
+    if output and not values.overwrite:
+        ownership.require_replaceable_json(output, "give --overwrite", with_key="overrides")
     figures = suite.measure(parts, values.seconds) | {"overrides": overrides}
     hardware = figures["hardware"]
     print(f"\n{hardware['processor']}, {hardware['cores']} cores, {hardware['gpus']} GPUs\n")
     print("\n\n".join(speed.tables(figures, aligned)))
     if output:
-        storage.write_json(output, figures)
+        storage.write_json(output, figures, values.overwrite)
 
 
 def _configs(values: flags.FlagValues, overrides: Overrides) -> dict[str, dict[str, Config]]:
     """Returns the configs of the steps, the whole runs and the extractors, by name."""
+    experiments = {}
+    for preset in values.presets:
+        experiments["steps", preset] = f"mnist:{preset}", dict[str, str]()
+    for name in values.runs:
+        experiments["runs", name] = _OTHER_RUNS.get(name, (f"mnist:{name}", {}))
+    for name in values.features:
+        experiments["features", name] = name, {}
 
-    def config(name: str, *more: Any) -> Config:
-        return apply_overrides(get_config(name), {"data.num_tasks": 5, **overrides, **dict(more)})
-
-    steps = {preset: config(f"mnist:{preset}") for preset in values.presets}
-    runs = {name: config(*_OTHER_RUNS.get(name, [f"mnist:{name}"])) for name in values.runs}
-    parts = {"steps": steps, "runs": runs, "features": {n: config(n) for n in values.features}}
-    share_settings([each for part in parts.values() for each in part.values()])
-    return {p: {name: experiment.check(each) for name, each in parts[p].items()} for p in parts}
+    configs = {
+        key: apply_overrides(get_config(name), fixed) for key, (name, fixed) in experiments.items()
+    }
+    given = dealt_out(overrides, {key: flatten(config) for key, config in configs.items()})
+    for key, (_, fixed) in experiments.items():
+        apply_overrides(configs[key], {"data.num_tasks": 5} | given[key] | fixed)
+    share_settings(list(configs.values()))
+    parts: dict[str, dict[str, Config]] = {"steps": {}, "runs": {}, "features": {}}
+    for (part, name), config in configs.items():
+        parts[part][name] = experiment.check(config)
+    return parts

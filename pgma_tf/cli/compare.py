@@ -5,15 +5,18 @@
 It reads every results.json under the folders, and sets each group against the first.
 """
 
+from pathlib import Path
+
 from absl import flags
 
-from pgma_tf.cli.arguments import LIST, TEXT, Flags, Overrides
+from pgma_tf.cli.arguments import LIST, OVERWRITE, TEXT, Flags, Overrides
 from pgma_tf.errors import UserError
 from pgma_tf.grid import compare
-from pgma_tf.reporting.tables import markdown, write_table
-from pgma_tf.storage import user_path, write_report
+from pgma_tf.reporting.tables import markdown, table_files
+from pgma_tf.storage import user_path, write_outputs
 
 FLAGS: Flags = {
+    **OVERWRITE,
     "folders": (flags.DEFINE_multi_string, [], "A folder of runs. The flag's name is optional."),
     "labels": (LIST, [], "The groups' names, in the order in which they are printed."),
     "output": (TEXT, None, "A folder for the table, the plot and the list of settings."),
@@ -29,10 +32,15 @@ def run(values: flags.FlagValues, overrides: Overrides) -> None:
     table, settings = compare.table(groups), compare.differences(groups)
     print(f"{settings}\n" * (len(groups) > 1) + markdown(table))
     if values.output:
-        from pgma_tf.reporting.figures import save_groups
+        from pgma_tf.reporting import figures
 
         stem = user_path(values.output) / "compare"
-        write_table(table, stem)
-        write_report(stem.with_name("compare_settings.md"), settings)
-        save_groups(groups, stem.with_suffix(".png"), stem.with_suffix(".pdf"))
+        plot = figures.groups_over_tasks(groups)
+        files: dict[Path, str | bytes] = {
+            **table_files(table, stem),
+            stem.with_name("compare_settings.md"): settings,
+            stem.with_suffix(".png"): figures.rendered(plot, "png"),
+            stem.with_suffix(".pdf"): figures.rendered(plot, "pdf"),
+        }
+        write_outputs(files, values.overwrite)
         print(f"Wrote {stem}.md, .tex, .csv, .png and .pdf, and compare_settings.md")

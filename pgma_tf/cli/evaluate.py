@@ -7,7 +7,7 @@ from absl import flags
 
 from pgma_tf import storage
 from pgma_tf.cli import own_data
-from pgma_tf.cli.arguments import TEXT, Flags, Overrides
+from pgma_tf.cli.arguments import OVERWRITE, TEXT, Flags, Overrides
 from pgma_tf.errors import UserError, unknown
 from pgma_tf.own import scores
 from pgma_tf.own.predict import evaluate
@@ -15,7 +15,7 @@ from pgma_tf.own.readers import Request
 from pgma_tf.storage import ownership
 
 FLAGS: Flags = {
-    **(own_data.MODEL_AND_DATA | own_data.OVERWRITE),
+    **(own_data.MODEL_AND_DATA | OVERWRITE),
     "output": (TEXT, None, f"Also write the table to this file: {', '.join(scores.FORMATS)}."),
     "confusion": (TEXT, None, "Also write the confusion matrix to such a file."),
 }
@@ -32,10 +32,12 @@ def run(values: flags.FlagValues, overrides: Overrides) -> None:
         if path.suffix.lower() not in scores.FORMATS:
             raise unknown(f"kind of --{name}", path.suffix, scores.FORMATS)
         if not values.overwrite:
-            ownership.require_replaceable(path, scores.HEADS, "give --overwrite")
+            ownership.require_replaceable(path)
     request = Request.of(values, labelled=True, split="test")
-    counts = evaluate(model, data, request, values.allow)
+    counts = evaluate(model, data, request, own_data.trust(values))
     print(scores.summary(counts))
+    files = {}
     for name, path in paths.items():
         rows = counts.table() if name == "output" else counts.matrix()
-        storage.write_text(path, scores.FORMATS[path.suffix.lower()](rows))
+        files[path] = scores.FORMATS[path.suffix.lower()](rows)
+    storage.write_outputs(files, values.overwrite)

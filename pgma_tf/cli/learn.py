@@ -9,12 +9,12 @@ If it is interrupted, the model is as it was, and the same command continues the
 from absl import flags
 
 from pgma_tf.cli import own_data
-from pgma_tf.cli.arguments import CONFIG, Overrides, read_config
+from pgma_tf.cli.arguments import CONFIG, OVERWRITE, Overrides, read_config
 from pgma_tf.errors import UserError
 from pgma_tf.own.learn import teach
 from pgma_tf.own.readers import Request
 
-FLAGS = own_data.MODEL_AND_DATA | CONFIG
+FLAGS = own_data.MODEL_AND_DATA | CONFIG | OVERWRITE
 
 
 def run(values: flags.FlagValues, overrides: Overrides) -> None:
@@ -25,4 +25,4 @@ def run(values: flags.FlagValues, overrides: Overrides) -> None:
     if "data.path" in overrides:
         raise UserError("The learn command takes its file from --data, not config.data.path.")
     config = read_config(values, overrides) if values.config else None
-    print(teach(model, data, request, config, overrides, values.allow))
+    print(teach(model, data, request, config, overrides, own_data.trust(values), values.overwrite))

@@ -9,12 +9,14 @@ from absl import flags
 from pgma_tf.cli.arguments import LIST, SWITCH, TEXT, Flags, Overrides
 from pgma_tf.config.loading import parse_value
 from pgma_tf.errors import UserError
+from pgma_tf.manifest import Trust
 from pgma_tf.storage import user_path
 
 # fmt: off
 MODEL: Flags = {
     "model": (TEXT, None, "The model's folder."),
     "allow": (LIST, [], "The modules from which the model may import its method and extractor."),
+    "accept_changed_code": (SWITCH, False, "Use the model although that code has changed."),
 }
 TABLE: Flags = {
     "label_column": (TEXT, None, "The label's column: a name, or with no header a position from 1. "
@@ -30,8 +32,12 @@ TABLE: Flags = {
 MODEL_AND_DATA: Flags = MODEL | TABLE | {
     "data": (TEXT, None, "A CSV, TSV, .xlsx or .npz file, or a folder of images by class."),
 }
-OVERWRITE: Flags = {"overwrite": (SWITCH, False, "Replace a file that this command did not write.")}
 # fmt: on
+
+
+def trust(values: flags.FlagValues) -> Trust:
+    """Returns what the user lets a saved model do with outside code."""
+    return Trust(tuple(values.allow), values.accept_changed_code)
 
 
 def table_settings(values: flags.FlagValues) -> dict[str, Any]:

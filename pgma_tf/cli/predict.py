@@ -7,13 +7,13 @@ from absl import flags
 
 from pgma_tf import console
 from pgma_tf.cli import own_data
-from pgma_tf.cli.arguments import SWITCH, TEXT, Flags, Overrides
+from pgma_tf.cli.arguments import OVERWRITE, SWITCH, TEXT, Flags, Overrides
 from pgma_tf.own.predict import write_predictions
 from pgma_tf.own.readers import Request
 from pgma_tf.storage import ownership
 
 FLAGS: Flags = {
-    **(own_data.MODEL_AND_DATA | own_data.OVERWRITE),
+    **(own_data.MODEL_AND_DATA | OVERWRITE),
     "output": (TEXT, None, "The CSV file to write."),
     "probabilities": (SWITCH, False, "Add a column for each class."),
 }
@@ -26,7 +26,7 @@ def run(values: flags.FlagValues, overrides: Overrides) -> None:
     output = own_data.output_path(values)
     request = Request.of(values, labelled=False, split="test")
     count = write_predictions(
-        model, data, request, output, values.allow, values.probabilities, values.overwrite
+        model, data, request, output, own_data.trust(values), values.probabilities, values.overwrite
     )
     say = console.say if ownership.is_stream(output) else print  # Not among the predictions.
     say(f"Wrote {count:,} prediction{'s' * (count > 1)} to {output}")

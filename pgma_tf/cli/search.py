@@ -11,7 +11,17 @@ import shlex
 from absl import flags
 
 from pgma_tf.cli import own_data
-from pgma_tf.cli.arguments import CONFIG, COUNT, JOBS, SHARD, TEXT, Flags, Overrides, read_config
+from pgma_tf.cli.arguments import (
+    CONFIG,
+    COUNT,
+    JOBS,
+    OVERWRITE,
+    SHARD,
+    TEXT,
+    Flags,
+    Overrides,
+    read_config,
+)
 from pgma_tf.errors import UserError
 from pgma_tf.grid.jobs import print_failures, print_plan, run_jobs, shard
 from pgma_tf.grid.search import Search, combinations, parse_grid
@@ -19,7 +29,7 @@ from pgma_tf.reporting.formats import aligned
 from pgma_tf.storage import user_path
 
 FLAGS: Flags = {
-    **(CONFIG | own_data.TABLE | SHARD | JOBS),
+    **(CONFIG | own_data.TABLE | SHARD | JOBS | OVERWRITE),
     "grid": (flags.DEFINE_multi_string, [], "KEY=VALUE,VALUE,...; once a key."),
     "workdir": (TEXT, "runs/search", "The folder of the runs."),
     "seeds": (COUNT, 1, "Seeds to average."),
@@ -45,6 +55,7 @@ def run(values: flags.FlagValues, overrides: Overrides) -> int:
         ]
         best = [f"--config.{key}={value}" for key, value in ranking[0]["settings"].items()]
         print(f"\n{aligned([['validation', *grid], *rows])}\n")
-        print(f"Best of {len(ranking)}: {shlex.join(best)}\nWritten to {search.save(ranking)}")
+        print(f"Best of {len(ranking)}: {shlex.join(best)}")
+        print(f"Written to {search.save(ranking, values.overwrite)}")
     print_failures(failures)
     return 1 if failures else 0

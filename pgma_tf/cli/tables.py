@@ -9,14 +9,24 @@ Finished runs are skipped. --config.KEY=VALUE changes a setting in every run.
 
 from absl import flags
 
-from pgma_tf.cli.arguments import COUNT, JOBS, LIST, SHARD, SWITCH, TEXT, Flags, Overrides
+from pgma_tf.cli.arguments import (
+    COUNT,
+    JOBS,
+    LIST,
+    OVERWRITE,
+    SHARD,
+    SWITCH,
+    TEXT,
+    Flags,
+    Overrides,
+)
 from pgma_tf.errors import UserError
 from pgma_tf.grid import reproduction
 from pgma_tf.grid.jobs import print_failures, print_plan, run_jobs, shard
 from pgma_tf.storage import user_path
 
 FLAGS: Flags = {
-    **(SHARD | JOBS),
+    **(SHARD | JOBS | OVERWRITE),
     "workdir": (TEXT, "runs/paper", "The folder of the runs."),
     "only": (LIST, [], f"Runs like mnist-5/gr or '*/pgma', or {', '.join(reproduction.OUTPUTS)}."),
     "seeds": (COUNT, 3, "Seeds a cell."),
@@ -35,7 +45,7 @@ def run(values: flags.FlagValues, overrides: Overrides) -> int:
         if values.plan:
             return 0
         failures = run_jobs(pending, values.jobs)
-    if written := reproduction.write_reports(workdir):
+    if written := reproduction.write_reports(workdir, values.overwrite):
         tables = [path for path in written if path.suffix == ".md" and values.report]
         for path in [path for path in tables if path.stem in values.only] or tables:
             print(path.read_text("utf-8"))

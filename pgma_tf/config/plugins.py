@@ -38,7 +38,7 @@ EXTRACTORS = {
     "word_vectors": "features.word_vectors.MeanWordVector",
     "word_units": "features.word_units.WordUnits",
     "image_model": "features.pretrained.ImageModel",
-    "sentence_model": "features.pretrained.SentenceModel",
+    "sentence_model": "features.sentences.SentenceModel",
     "keras_model": "features.pretrained.KerasModel",
 }
 # For each key that names a class: its short names, their package, and its base class.
@@ -171,7 +171,7 @@ def modules_of(names: Iterable[Any]) -> list[str]:
 
 def require_allowed(names: Iterable[Any], allow: Iterable[str], where: object) -> None:
     """Refuses names from a stored file unless the user has allowed their module or its package."""
-    allowed = ["pgma_tf", *([allow] if isinstance(allow, str) else allow)]
+    allowed = ["pgma_tf", *allow]
     prefixes = tuple(f"{name.partition(':')[0]}." for name in allowed)
     needed = [m for m in dict.fromkeys(modules_of(names)) if not f"{m}.".startswith(prefixes)]
     if needed:

@@ -100,6 +100,7 @@ class Cifar10Parquet(_FromFiles):
 
     FILES: ClassVar = {split: (f"{split}-00000-of-00001.parquet",) for split in ("train", "test")}
     LABELS, INPUT = catalog.CIFAR10, _IMAGE
+    LABEL_COLUMN = "label"
 
     def _read(self, path: Path) -> Iterator[tuple[str, np.ndarray, int]]:
         import pyarrow.parquet
@@ -107,7 +108,14 @@ class Cifar10Parquet(_FromFiles):
         table = pyarrow.parquet.ParquetFile(io.BytesIO(files.read_bytes(path))).read()
         for row, record in enumerate(table.to_pylist()):
             image = Image.open(io.BytesIO(record["img"]["bytes"])).convert("RGB")
-            yield f"{path.name}:{row}", np.asarray(image), record["label"]
+            yield f"{path.name}:{row}", np.asarray(image), record[self.LABEL_COLUMN]
+
+
+class Cifar100Parquet(Cifar10Parquet):
+    """The Hugging Face data set uoft-cs/cifar100."""
+
+    LABELS = catalog.CIFAR100
+    LABEL_COLUMN = "fine_label"
 
 
 class Cifar100Folders(_FromFiles):

@@ -49,6 +49,14 @@ _PARQUET_SHA256 = {
     "test": "841389e6f2d64f28bf17310e430aebac20ec3ba611a3c5e231dc93c645ce84de",
 }
 _PARQUET = {f"{split}-00000-of-00001.parquet": sha256 for split, sha256 in _PARQUET_SHA256.items()}
+_CIFAR100_HUB = (
+    "https://huggingface.co/datasets/uoft-cs/cifar100/resolve/"
+    "aadb3af77e9048adbea6b47c21a81e47dd092ae5/cifar100"
+)
+_CIFAR100_SHA256 = {  # From third parties' records.
+    "train": "694865d6b990e234804f01268586c41e88bcbbb75e20858432c05ad4081aca23",
+    "test": "98776c529bb146a9c791229df74a5cf076be9b43d82dbbd334b6a7788d73dc68",
+}
 _BATCH_SHA256 = {  # Of files that have the published SHA-1 sums.
     "data_batch_1": "cee916563c9f80d84e3cc88e17fdc0941787f1244f00a67874d45b261883ada5",
     "data_batch_2": "a591ca11fa1708a91ee40f54b3da4784ccd871ecf2137de63f51ada8b3fa57ed",
@@ -137,6 +145,15 @@ CATALOG: dict[str, tuple[Copy, ...]] = {
         ),
     ),
     "cifar100": (
+        _cifar100(
+            files=tuple(_PARQUET),
+            builder="Cifar100Parquet",
+            downloads=tuple(
+                Download(f"{_CIFAR100_HUB}/{split}-00000-of-00001.parquet", sha256)
+                for split, sha256 in _CIFAR100_SHA256.items()
+            ),
+            other_folders=("cifar100/cifar100",),
+        ),
         _cifar100(
             files=("cifar-100-binary.tar.gz",),
             builder="Cifar100",

@@ -15,6 +15,8 @@ from pgma_tf import console, storage
 from pgma_tf.data import files
 from pgma_tf.errors import UserError
 
+_HUB = "https://huggingface.co/"
+
 
 @dataclasses.dataclass(frozen=True)
 class Download:
@@ -27,8 +29,13 @@ class Download:
     @property
     def address(self) -> str:
         """Where to ask for it: the mirror in `HF_ENDPOINT`, if it is on Hugging Face."""
-        hub, mirror = "https://huggingface.co/", os.environ.get("HF_ENDPOINT")
-        return self.url.replace(hub, f"{mirror.rstrip('/')}/") if mirror else self.url
+        mirror = os.environ.get("HF_ENDPOINT")
+        return self.url.replace(_HUB, f"{mirror.rstrip('/')}/") if mirror else self.url
+
+    @property
+    def token(self) -> str | None:
+        """The user's `HF_TOKEN`, if the file is on Hugging Face. It raises their rate limit."""
+        return os.environ.get("HF_TOKEN", "").strip() if self.url.startswith(_HUB) else None
 
     @property
     def name(self) -> str:
@@ -75,7 +82,7 @@ def _fetch_one(download: Download, folder: Path) -> None:
         if all((folder / name).is_file() for name in download.kept):
             return
         try:
-            complete(download.address, partial)
+            complete(download.address, partial, download.token)
         except TransferError:
             if partial.exists() and not partial.stat().st_size:
                 partial.unlink()

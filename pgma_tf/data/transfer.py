@@ -1,6 +1,8 @@
 """Brings one file from the web. A transfer that breaks off continues where it stopped."""
 
 import contextlib
+import re
+import ssl
 import threading
 import time
 from http import HTTPStatus
@@ -11,6 +13,7 @@ import requests
 import urllib3
 
 from pgma_tf import console
+from pgma_tf.errors import root_cause
 
 _CONNECT_SECONDS = 6
 _SILENCE_SECONDS = 60.0  # Between two packets. A transfer may be as slow as it likes.
@@ -24,35 +27,47 @@ class TransferError(Exception):
     """A source did not give the file. The message is a sentence that names the address."""
 
 
-def accepts_connections(url: str) -> bool:
-    """Tells whether a server is there, however long it then takes to answer."""
-    connected = threading.Event()
+def why_unreachable(url: str) -> str | None:
+    """Returns a sentence, or None if the server is there, however long it then takes to answer."""
+    reasons: list[str | None] = [f"Cannot reach {url}."]
 
     def probe() -> None:
         try:
             requests.head(url, timeout=(_CONNECT_SECONDS, 0.5))
         except requests.ReadTimeout:
-            pass
+            reasons.append(None)
+        except requests.exceptions.SSLError as error:
+            reasons.append(_insecure(url, error))
         except requests.RequestException:
-            return
-        connected.set()
+            pass
+        else:
+            reasons.append(None)
 
     thread = threading.Thread(target=probe, daemon=True)  # A name look-up has no time-out.
     thread.start()
     thread.join(_CONNECT_SECONDS + 1)
-    return connected.is_set()
+    return reasons[-1]
 
 
-def complete(url: str, partial: Path) -> None:
-    """Appends to `partial` whatever it lacks of the file at `url`."""
-    if not accepts_connections(url):
-        raise TransferError(f"Cannot reach {url}.")
+def _insecure(url: str, error: Exception) -> str:
+    return (
+        f"There is no secure connection to {url} ({root_cause(error)}). If your network has a "
+        "certificate of its own, name its file in REQUESTS_CA_BUNDLE."
+    )
+
+
+def complete(url: str, partial: Path, token: str | None = None) -> None:
+    """Appends to `partial` whatever it lacks of the file at `url`. Only that host gets `token`."""
+    if reason := why_unreachable(url):
+        raise TransferError(reason)
     with partial.open("ab") as file:
         furthest, failures = file.tell(), 0
         while True:
             try:
-                return _append(url, file)
+                return _append(url, file, token)
             except requests.RequestException as error:
+                if isinstance(root_cause(error), ssl.SSLCertVerificationError):
+                    raise TransferError(_insecure(url, error)) from error
                 if file.tell() > furthest:
                     furthest, failures = file.tell(), 0
                 if failures == len(_PAUSES) or _is_refusal(error):
@@ -65,8 +80,10 @@ def complete(url: str, partial: Path) -> None:
                 failures += 1
 
 
-def _append(url: str, file: IO[bytes]) -> None:
+def _append(url: str, file: IO[bytes], token: str | None) -> None:
     headers = {"Accept-Encoding": "identity"}
+    if token:  # `requests` drops this header on a redirect to another host.
+        headers["Authorization"] = f"Bearer {token}"
     if file.tell():
         headers["Range"] = f"bytes={file.tell()}-"
     timeout = (_CONNECT_SECONDS, _SILENCE_SECONDS)
@@ -94,11 +111,16 @@ def _is_refusal(error: requests.RequestException) -> bool:
 
 
 def _asked_pause(error: requests.RequestException) -> float:
-    """Returns the seconds of a response's `Retry-After`."""
+    """Returns the seconds in a response's `Retry-After`, or in Hugging Face's `RateLimit`."""
+    response = error.response
+    if response is None:
+        return 0.0
     with contextlib.suppress(urllib3.exceptions.InvalidHeader):
-        if error.response is not None:
-            return urllib3.Retry().get_retry_after(error.response.raw) or 0.0
-    return 0.0
+        if seconds := urllib3.Retry().get_retry_after(response.raw):
+            return seconds
+    reset = re.search(r";\s*t=(\d+)", response.headers.get("RateLimit", ""))
+    is_limited = response.status_code == HTTPStatus.TOO_MANY_REQUESTS
+    return float(reset[1]) if reset and is_limited else 0.0
 
 
 def _megabytes(size: int) -> str:

@@ -154,6 +154,7 @@ def scaled_pixels(x: np.ndarray, white: float) -> np.ndarray:
     if low < 0 or high > white * 1.0001 or is_scaled_already:
         raise UserError(
             f"The pixels run from {low:g} to {high:g}, but this model takes them from 0 to "
-            f"{white:g} and scales them itself. Give raw images, or set config.features.pixel_max."
+            f"{white:g}. Give them on that scale, or begin a model with another "
+            "config.features.pixel_max."
         )
     return x.astype(np.float32, copy=False) / np.float32(white)

@@ -12,7 +12,7 @@ from pgma_tf.config import Config, Settings, flatten, freeze, plugins, presets
 from pgma_tf.config.building import identity
 from pgma_tf.data.dataset import Columns, InputSpec
 from pgma_tf.errors import UserError
-from pgma_tf.features import hub
+from pgma_tf.features import hub, image_layouts
 
 _SMALL_SIDE = 40  # Up to this, plain pixels are few enough to learn from.
 _SMALLEST_SIDE = 12  # For patches.
@@ -44,12 +44,10 @@ def with_features_for(config: Config, x: np.ndarray, columns: Columns | None = N
     settings: Settings = {}
     wanted = None
     if x.dtype == object:
-        letters = [
-            letter for text in x[:: len(x) // 1000 + 1] for letter in text if letter.isalpha()
-        ]
-        is_english = sum(map(str.isascii, letters)) >= 0.995 * len(letters)
-        wanted = presets.ENGLISH_MODEL if is_english else presets.MULTILINGUAL_MODEL
-    elif _is_images(x):
+        wanted = presets.MULTILINGUAL_MODEL
+    elif white := image_layouts.white_of(x):
+        x = image_layouts.channels_last(x)
+        settings["features.pixel_max"] = white
         settings["features.kind"] = "pixels"
         side = max(x.shape[1:3])
         settings["features.image_size"] = min(max(side, 128), 224)
@@ -100,13 +98,3 @@ def with_networks_for(config: Config, inputs: InputSpec, classes: int) -> Config
 def _following(config: Config, settings: Settings) -> Config:
     free = {key: value for key, value in settings.items() if key in config.follow_data}
     return freeze(flatten(config) | free)
-
-
-def _is_images(x: np.ndarray) -> bool:
-    """Recognises grey or RGB images from 0 to 255. Keras' image loader gives those as floats."""
-    if x.ndim not in (3, 4) or (*x.shape, 1)[3] not in (1, 3) or x.dtype == np.uint16:
-        return False
-    if x.dtype == np.uint8:
-        return True
-    is_like_an_image = min(x.shape[1:3]) >= 8 and (x.ndim == 4 or not (x[:64] % 1).any())
-    return is_like_an_image and x.min() >= 0 and 32 < x.max() < 255.01

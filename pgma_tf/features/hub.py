@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pgma_tf import storage
-from pgma_tf.errors import UserError
+from pgma_tf.errors import UserError, root_cause
 from pgma_tf.storage import Arrays
 
 _EXTRA = ("huggingface_hub", "safetensors", "tokenizers")
@@ -53,7 +53,8 @@ def locate(name: str) -> Path:
             huggingface_hub.snapshot_download(name, revision=revision, allow_patterns=_FILES)
         )
     except Exception as error:  # The hub's client raises those of its HTTP library too.
-        reason = next(iter(str(error).splitlines()), type(error).__name__)
+        cause = root_cause(error)
+        reason = next(iter(str(cause).splitlines()), type(cause).__name__)
         raise UserError(
             f"config.features.model={name} is no folder, and the Hugging Face hub did not give it "
             f"({reason}). Check the name, or download the model and give its folder."

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from pgma_tf import console, fingerprints, storage
+from pgma_tf import code_hash, console, storage
 from pgma_tf.config import Config, plugins
 from pgma_tf.data.dataset import InputSpec
 from pgma_tf.errors import UserError
 from pgma_tf.features import choose
 from pgma_tf.features.base import Extractor, Graph, Numbers, Pixels
 from pgma_tf.features.cache import cached, extract
+from pgma_tf.features.image_layouts import channels_last
 from pgma_tf.own import checks, scale
 from pgma_tf.storage import Arrays
 from pgma_tf.training.checkpoint import Checkpoint
@@ -61,7 +62,10 @@ class Features:
         labels themselves, so another copy of the data or another first task never meets it.
         """
         kind = choose.kind_for(config.features, x)
-        extractor = plugins.class_for("features.kind", kind)(config, x.shape[1:])
+        extractor_class = plugins.class_for("features.kind", kind)
+        if extractor_class.reads_pixels:
+            x = channels_last(x)
+        extractor = extractor_class(config, x.shape[1:])
         _check_sort(extractor, x)
         fitted = fitted or _fitted(extractor, x, y, cache if extractor.is_trained else None)
         description: dict[str, Any] = {"kind": kind, "example_shape": x.shape[1:]}
@@ -125,6 +129,8 @@ class Features:
     def _in_shape(self, x: np.ndarray, watches: bool = True) -> np.ndarray:
         """Checks `x` against the first task. A grey image may come with or without its channel."""
         _check_sort(self.extractor, x)
+        if self.extractor.reads_pixels and x.shape[1:] != self._shape:
+            x = channels_last(x)
         if self._shape not in (x.shape[1:], (*x.shape[1:], 1)) and x.shape[1:] != (*self._shape, 1):
             raise UserError(
                 f"The examples have shape {x.shape[1:]}, but this model takes {self._shape}. "
@@ -170,7 +176,7 @@ def _cache_key(extractor: Extractor) -> tuple[Any, ...]:
     config, kind = extractor.config, type(extractor)
     names = [*extractor.settings, *plugins.declared_keys(kind)]
     settings = {name: config[name] if "." in name else config.features[name] for name in names}
-    name = kind.__name__ if _is_ours(extractor) else repr(kind) + fingerprints.of_code(kind)
+    name = kind.__name__ if _is_ours(extractor) else repr(kind) + code_hash.of_class(kind)
     return extractor.version, name, extractor.example_shape, settings
 
 

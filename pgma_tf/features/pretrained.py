@@ -1,11 +1,9 @@
 """Frozen pretrained extractors, as appendix B suggests. A saved model holds their weights."""
 
-import collections
 import functools
 import json
 import re
 import tempfile
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +15,7 @@ from pgma_tf import storage
 from pgma_tf.errors import UserError
 from pgma_tf.features import hub
 from pgma_tf.features.base import Extractor, Graph, scaled_pixels
-from pgma_tf.features.pretrained_networks import ResNet, SentenceBERT
+from pgma_tf.features.pretrained_networks import ResNet
 from pgma_tf.features.vision_transformer import VisionTransformer, from_timm, is_plain_timm_vit
 from pgma_tf.storage import Arrays
 from pgma_tf.training.chunks import in_chunks, traced
@@ -26,7 +24,6 @@ from pgma_tf.training.chunks import in_chunks, traced
 _IMAGENET = np.array([(0.485, 0.456, 0.406), (0.229, 0.224, 0.225)], np.float32)
 _UNNORMALISED = np.array([(0, 0, 0), (1, 1, 1)], np.float32)
 _IMAGES_AT_ONCE = 16
-_TOKENS_AT_ONCE = 2048
 
 
 class Pretrained(Extractor):
@@ -65,7 +62,7 @@ class ImageModel(Pretrained):
             raise UserError(
                 f"config.features.image_size must be at least {settings['patch_size']}."
             )
-        arrays = _packed(settings, weights)
+        arrays = packed_model(settings, weights)
         normalisation = _normalisation(folder) if self.config.features.normalise else _UNNORMALISED
         if not np.array_equal(normalisation, _IMAGENET):
             arrays["normalisation"] = normalisation
@@ -73,7 +70,7 @@ class ImageModel(Pretrained):
 
     def restore(self, arrays: Arrays) -> None:
         """Builds the network."""
-        settings, weights = _unpacked(arrays)
+        settings, weights = unpacked_model(arrays)
         architecture = VisionTransformer if "patch_size" in settings else ResNet
         self.network = architecture(settings, weights)
         self._mean, self._deviation = arrays.get("normalisation", _IMAGENET)
@@ -105,75 +102,6 @@ class ImageModel(Pretrained):
             return _in_8_bits(tf.einsum("ai,nibc->nabc", rows, images))
         images = tf.einsum("ai,nijc->najc", rows, images)
         return tf.clip_by_value(tf.einsum("bj,najc->nabc", columns, images), 0, 1)
-
-
-class SentenceModel(Pretrained):
-    """A sentence-transformers model of the BERT family. It reads a text up to its own limit."""
-
-    reads_text = True
-
-    def fit(self, x: np.ndarray, y: np.ndarray) -> Arrays:
-        """Reads the model and its tokenizer."""
-        folder = hub.locate(self.config.features.model)
-        settings = hub.read_settings(folder / "config.json")
-        pooling = folder / "1_Pooling" / "config.json"
-        if not (
-            (settings.get("model_type"), settings.get("hidden_act")) == ("bert", "gelu")
-            and pooling.exists()
-            and _is_mean_pooled(hub.read_settings(pooling))
-        ):
-            raise self.unsupported("a model for texts: a sentence-transformers BERT, mean-pooled")
-        stages = [m["type"].rpartition(".")[2] for m in hub.read_settings(folder / "modules.json")]
-        if set(stages) - {"Transformer", "Pooling", "Normalize"}:
-            raise self.unsupported(f"supported, as its stages are {', '.join(stages)}")
-        settings["normalize"] = "Normalize" in stages
-        limit = _most_tokens(folder, settings)
-        tokenizer = hub.read_settings(folder / "tokenizer.json")
-        cut = {"direction": "Right", "max_length": limit, "strategy": "LongestFirst", "stride": 0}
-        tokenizer |= {"padding": None, "truncation": cut}
-        packed = storage.pack_texts([json.dumps(tokenizer, ensure_ascii=False)])
-        return _packed(settings, hub.read_weights(folder)) | {"tokenizer": packed}
-
-    def restore(self, arrays: Arrays) -> None:
-        """Builds the network."""
-        self.network = SentenceBERT(*_unpacked(arrays))
-        self.tokenizer_json = storage.unpack_texts(arrays["tokenizer"])[0]
-        signature = [tf.TensorSpec((None, None), tf.int32)]
-        self._compiled = traced(self.network, *signature)
-
-    @functools.cached_property
-    def _encode(self) -> Callable[[str], Any]:
-        hub.require_extra()
-        import tokenizers
-
-        tokenizer: Any = tokenizers.Tokenizer.from_str(self.tokenizer_json)
-        # From version 1 on, a tokenizer encodes only once it is compiled.
-        return (tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer).encode
-
-    def transform(self, x: np.ndarray) -> np.ndarray:
-        """Runs the network on texts of equal length together, so that none is padded."""
-        ids = [self._encode(text).ids for text in x]
-        by_length = collections.defaultdict(list)
-        for row, tokens in enumerate(ids):
-            by_length[len(tokens)].append(row)
-        features = np.zeros((len(x), self.network.width), np.float32)
-        for length, rows in by_length.items():
-            batch = np.array([ids[row] for row in rows], np.int32)
-            features[rows] = in_chunks(self._compiled, batch, _TOKENS_AT_ONCE // length + 1)
-        return features
-
-    def graph(self) -> Graph:
-        """TensorFlow has no such tokenizer, so this takes rows of token ids, padded with -1."""
-
-        def one(ids: tf.Tensor) -> tf.Tensor:
-            return self.network(tf.boolean_mask(ids, ids >= 0)[None])[0]
-
-        row = tf.TensorSpec((self.network.width,))
-        return Graph(
-            tf.TensorSpec((None, None), tf.int32, name="x"),
-            lambda x: tf.map_fn(one, x, fn_output_signature=row),
-            files={"tokenizer.json": self.tokenizer_json},
-        )
 
 
 class KerasModel(Pretrained):
@@ -255,26 +183,13 @@ def _resizer(old: int, new: int) -> np.ndarray:
     return tf.image.resize(identity, (new, 1), "bicubic", antialias=True)[:, 0].numpy()
 
 
-def _is_mean_pooled(pooling: dict[str, Any]) -> bool:
-    mode = pooling.get("pooling_mode")
-    return pooling.get("pooling_mode_mean_tokens") or mode in ("mean", ["mean"])
-
-
-def _most_tokens(folder: Path, settings: dict[str, Any]) -> int:
-    """From version 5.4 on, sentence-transformers keeps this limit with the tokenizer."""
-    places = {"sentence_bert_config": "max_seq_length", "tokenizer_config": "model_max_length"}
-    for name, key in places.items():
-        path = folder / f"{name}.json"
-        if path.exists() and (limit := hub.read_settings(path).get(key)):
-            return min(limit, settings["max_position_embeddings"])
-    return settings["max_position_embeddings"]
-
-
-def _packed(settings: dict[str, Any], weights: Arrays) -> Arrays:
+def packed_model(settings: dict[str, Any], weights: Arrays) -> Arrays:
+    """Returns a model's settings and weights as the arrays that `fit` returns."""
     packed = storage.pack_texts([json.dumps(settings)])
     return {"settings": packed} | storage.with_prefix("weights", weights)
 
 
-def _unpacked(arrays: Arrays) -> tuple[dict[str, Any], Arrays]:
+def unpacked_model(arrays: Arrays) -> tuple[dict[str, Any], Arrays]:
+    """Undoes `packed_model`."""
     settings = json.loads(storage.unpack_texts(arrays["settings"])[0])
     return settings, storage.under_prefix("weights", arrays)

@@ -124,8 +124,13 @@ class SentenceBERT(Frozen):
             y = tf.nn.gelu(self._dense(f"{layer}.intermediate.dense", x))
             y = self._dense(f"{layer}.output.dense", y)
             x = self._layer_norm(f"{layer}.output.LayerNorm", y + x)
-        mean = tf.reduce_mean(tf.reshape(x, (-1, length, width)), axis=1)
-        return tf.math.l2_normalize(mean, axis=1) if self._settings["normalize"] else mean
+        return tf.reduce_mean(tf.reshape(x, (-1, length, width)), axis=1)
+
+    def finished(self, means: tf.Tensor) -> tf.Tensor:
+        """Scales texts' means to length 1, if the model does so."""
+        if self._settings["normalize"]:
+            return tf.math.l2_normalize(means, axis=-1)
+        return tf.convert_to_tensor(means)
 
 
 def _padded(x: tf.Tensor, pixels: int) -> tf.Tensor:

@@ -3,7 +3,6 @@
 import functools
 import re
 import sys
-from unicodedata import is_normalized
 
 import numpy as np
 import tensorflow as tf
@@ -11,7 +10,7 @@ import tensorflow as tf
 from pgma_tf.data.vectors import locate_vectors, read_vectors
 from pgma_tf.errors import UserError
 from pgma_tf.features.base import Extractor, Graph
-from pgma_tf.features.spelling import Vocabulary, characters
+from pgma_tf.features.spelling import Composer, characters, lookup_table
 from pgma_tf.storage import Arrays, pack_texts, unpack_texts
 
 _FULL_VOCABULARY = 100_000  # A smaller file is an excerpt, or of characters alone.
@@ -63,11 +62,11 @@ class MeanWordVector(Extractor):
     def graph(self) -> Graph:
         """Tokenises in TensorFlow, and averages."""
         rows = {word: row for word, row in self._rows.items() if self._tokens(word) == [word]}
-        table = Vocabulary({w: row for w, row in rows.items() if is_normalized("NFC", w)})
+        table, compose = lookup_table(rows, -1), Composer()
         vectors = tf.Variable(self._vectors)
 
         def function(x: tf.Tensor) -> tf.Tensor:
-            x = tf.strings.lower(x, "utf-8")
+            x = tf.strings.lower(compose(x), "utf-8")
             if self.config.features.tokens == "words":
                 gaps = rf"(^|[^\pL\pN\pM_{_JOINERS}])[^\pL\pN_]*"
                 tokens = tf.strings.split(tf.strings.regex_replace(x, gaps, " "))
@@ -77,7 +76,7 @@ class MeanWordVector(Extractor):
             return self._pooled(tf.gather(vectors, tf.ragged.boolean_mask(found, found >= 0)))
 
         spec = tf.TensorSpec((None,), tf.string, name="x")
-        return Graph(spec, function, [*table.resources, vectors])
+        return Graph(spec, function, [table, compose, vectors])
 
     def _pooled(self, texts: tf.RaggedTensor) -> tf.Tensor:
         """Is `transform` for export, given the vectors of each text's known tokens."""

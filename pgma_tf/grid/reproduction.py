@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from pgma_tf import console, experiment, fingerprints
+from pgma_tf import console, experiment, fingerprints, storage
 from pgma_tf.config import Config, apply_overrides, flatten, get_config
 from pgma_tf.config.comparing import changed_keys
 from pgma_tf.config.loading import dealt_out, share_settings
@@ -16,7 +16,7 @@ from pgma_tf.grid.jobs import Job
 from pgma_tf.grid.paper import Cell, Layout, Run
 from pgma_tf.reporting.metrics import mean_and_interval
 from pgma_tf.reporting.results import METHOD_NAMES, Results, read_results
-from pgma_tf.reporting.tables import Entry, Style, Table, write_table
+from pgma_tf.reporting.tables import Entry, Style, Table, table_files
 
 Stored = Mapping[Run, list[Results]]
 
@@ -60,19 +60,20 @@ def _config(run: Run, seed: int, overrides: Mapping[str, Any]) -> Config:
     return apply_overrides(get_config(run.experiment), settings)
 
 
-def write_reports(workdir: Path) -> list[Path]:
+def write_reports(workdir: Path, overwrite: bool = False) -> list[Path]:
     """Writes each table and figure that has a finished run into `workdir/tables`."""
     stored = stored_runs(workdir)
-    folder, written = workdir / "tables", []
+    folder = workdir / "tables"
+    files: dict[Path, str | bytes] = {}
     for name, layout in TABLES.items():
         if any(stored[run] for run in layout.runs):
-            written += write_table(fill(layout, stored), folder / name)
+            files.update(table_files(fill(layout, stored), folder / name))
     if rows := figure3_rows(stored):
-        from pgma_tf.reporting.figures import save_comparison
+        from pgma_tf.reporting import figures
 
-        written.append(folder / "figure3.png")
-        save_comparison(rows, written[-1])
-    return written
+        files[folder / "figure3.png"] = figures.rendered(figures.figure3(rows))
+    storage.write_outputs(files, overwrite)
+    return list(files)
 
 
 def figure3_rows(stored: Stored) -> dict[str, dict[str, Results]]:

@@ -17,6 +17,7 @@ from pgma_tf.config.schema import SCHEMA
 from pgma_tf.errors import UserError
 from pgma_tf.grid.jobs import Job
 from pgma_tf.runs.workdir import Workdir
+from pgma_tf.storage import ownership
 
 _NO_CURVES = {"train.eval_every": 10**9}
 _MAX_TRIALS = 10000
@@ -100,8 +101,10 @@ class Search:
                 ranked.append({"settings": values, "validation_accuracy": mean, "by_seed": scores})
         return sorted(ranked, key=lambda entry: -entry["validation_accuracy"])
 
-    def save(self, ranking: list[dict[str, Any]]) -> Path:
+    def save(self, ranking: list[dict[str, Any]], overwrite: bool = False) -> Path:
         """Writes the ranking and the config that the trials vary."""
         path = self._workdir / "search.json"
-        storage.write_json(path, {"trials": ranking, "config": portable(self._base)})
+        if not overwrite:
+            ownership.require_replaceable_json(path, "give --overwrite", with_key="trials")
+        storage.write_json(path, {"trials": ranking, "config": portable(self._base)}, overwrite)
         return path

@@ -2,18 +2,32 @@
 
 import collections
 import unicodedata
+from typing import Any
 
 import numpy as np
+import scipy.sparse
 from numpy.typing import ArrayLike
 
 from pgma_tf import console
-from pgma_tf.data.dataset import Label
+from pgma_tf.data.dataset import Columns, Label
 from pgma_tf.errors import UserError
 from pgma_tf.own import limits
 
 MISSING = ("", "nan", "na", "n/a", "<na>", "null", "none", "?", "-", "\u2013", "\u2014", "#n/a")
 _FEW_EXAMPLES = 10
+_LISTED = 10
 _LARGEST = np.finfo(np.float32).max
+
+
+def plain(x: Any) -> Any:
+    """Returns a sparse matrix as an array, and an array of objects with NaN for pandas' NA."""
+    if scipy.sparse.issparse(x):
+        limits.check_size("x, as a dense array,", x.shape, x.dtype.itemsize)
+        return x.toarray()
+    if isinstance(x, np.ndarray) and x.dtype == object:
+        is_missing = np.vectorize(lambda value: type(value).__name__ == "NAType", otypes=[bool])
+        return np.where(is_missing(x), np.nan, x)
+    return x
 
 
 def as_inputs(x: ArrayLike, first_row: int = 0) -> np.ndarray:
@@ -24,6 +38,8 @@ def as_inputs(x: ArrayLike, first_row: int = 0) -> np.ndarray:
     """
     if isinstance(x, str):
         raise UserError("x is one text. Give a list of texts: [text].")
+    if scipy.sparse.issparse(x):
+        x = plain(x)
     try:
         has_texts = isinstance(x, list | tuple) and any(isinstance(item, str) for item in x)
         array = np.asarray(x, dtype=object if has_texts else None)
@@ -32,7 +48,7 @@ def as_inputs(x: ArrayLike, first_row: int = 0) -> np.ndarray:
         if array.dtype.kind == "c":
             raise TypeError("they are complex")
         if array.dtype.kind not in "buif":
-            array = array.astype(np.float64)
+            array = plain(array).astype(np.float64)
     except UserError:
         raise
     except (TypeError, ValueError) as error:
@@ -88,23 +104,48 @@ def count_incomplete(x: np.ndarray) -> int:
     return int(np.isnan(x.max(axis=1)).sum()) if x.ndim == 2 and x.dtype.kind == "f" else 0
 
 
-def note_incomplete(count: int) -> None:
-    """Says how many rows have a missing value, if any do."""
-    if count:
+class MissingCells:
+    """Counts a table's rows that have a missing value, and the columns in which they have it."""
+
+    def __init__(self) -> None:
+        """Starts with none."""
+        self._rows = 0
+        self._by_column: collections.Counter[int] = collections.Counter()
+
+    def add(self, x: np.ndarray) -> "MissingCells":
+        """Counts some more rows."""
+        if rows := count_incomplete(x):
+            self._rows += rows
+            self._by_column.update(dict(enumerate(np.isnan(x).sum(axis=0).tolist())))
+        return self
+
+    def note(self, columns: Columns | None) -> None:
+        """Says what was counted, if anything."""
+        if not self._rows:
+            return
+        places = [
+            f"{repr(columns.names[k]) if columns else f'x[:, {k}]'} ({count:,})"
+            for k, count in (+self._by_column).most_common()
+        ]
         console.say(
-            f"{count:,} row(s) have a missing cell or an unknown category. A missing number counts "
-            "as the first task's mean, and such a category as none."
+            f"{self._rows:,} row(s) have a missing cell or an unknown category, in "
+            f"{_first_few(places)}. A missing number counts as the first task's mean, and such a "
+            "category as none."
         )
 
 
-def note_task(x: np.ndarray, labels: list[Label]) -> None:
+def _first_few(words: list[str]) -> str:
+    return ", ".join(words[:_LISTED]) + (", ..." if len(words) > _LISTED else "")
+
+
+def note_task(x: np.ndarray, labels: list[Label], columns: Columns | None) -> None:
     """Says what a user should know of a task."""
-    note_incomplete(count_incomplete(x))
+    MissingCells().add(x).note(columns)
     counts = collections.Counter(labels)
     if rare := [label for label, count in counts.items() if count < _FEW_EXAMPLES]:
         console.say(
             f"Under {_FEW_EXAMPLES} examples teach a class poorly, and can be partly recovered "
-            f"from the model: {', '.join(map(repr, rare[:10]))}{', ...' * (len(rare) > 10)}."
+            f"from the model: {_first_few([repr(label) for label in rare])}."
         )
     for label in counts:
         if str(label).lower() in MISSING:

@@ -10,7 +10,7 @@ import tensorflow as tf
 from pgma_tf import console
 from pgma_tf.data.dataset import Columns, Label
 from pgma_tf.errors import UserError
-from pgma_tf.own import limits
+from pgma_tf.own import limits, tf_datasets
 from pgma_tf.own.checks import as_inputs, as_labels
 from pgma_tf.own.readers import kinds
 from pgma_tf.own.readers.cells import Encoder, joined_text, spelt
@@ -29,12 +29,17 @@ def inputs_of(x: Any, known: Columns | None, shape: tuple[int, ...] | None) -> n
     if is_frame(x):
         x, _ = _from_frame(x, known, shape, learns=False)
     elif isinstance(x, tf.data.Dataset):
-        x, _ = from_dataset(x, None if shape is None else len(shape))
+        x, _ = tf_datasets.from_dataset(x, None if shape is None else len(shape))
     return as_inputs(x)
 
 
 def task_of(
-    x: Any, y: Any, known: Columns | None, shape: tuple[int, ...] | None, learns: bool = True
+    x: Any,
+    y: Any,
+    known: Columns | None,
+    shape: tuple[int, ...] | None,
+    classes: Sequence[Label],
+    learns: bool = True,
 ) -> tuple[np.ndarray, list[Label], Columns | None]:
     """Returns the checked inputs and labels of a task, and a frame's columns."""
     columns = None
@@ -46,7 +51,7 @@ def task_of(
         if not known and shape is None and len(x):
             _refuse_twins(frame, columns, as_labels(y, len(x)))
     elif isinstance(x, tf.data.Dataset):
-        x, y = from_dataset(x) if y is None else (inputs_of(x, None, shape), y)
+        x, y = tf_datasets.labelled(x, classes) if y is None else (inputs_of(x, None, shape), y)
     if y is None:
         raise UserError("The labels are missing. Call learn(x, y).")
     if not len(inputs := as_inputs(x)):
@@ -103,7 +108,7 @@ def _from_frame(
 def _refuse_twins(frame: Any, columns: Columns, labels: list[Label]) -> None:
     frame = frame.loc[:, frame.columns.map(str).isin(columns.names)]
     twins = Twins(range(frame.shape[1]))
-    twins.add(lambda k: frame.iloc[:, k], labels)
+    twins.add(lambda k: frame.iloc[:, k].to_numpy(object, na_value=None), labels)
     chosen = [k for k, dtype in enumerate(frame.dtypes) if dtype.name == "category"]
     twins.check(columns.names, columns.label or "label", chosen, _refuse)
 
@@ -134,39 +139,3 @@ def _cells(frame: Any, columns: Sequence[int]) -> dict[int, Sequence[str]]:
     frame = frame.iloc[:, list(columns)]
     values: Any = np.where(frame.isna().to_numpy(bool), None, frame.astype(object).to_numpy())
     return {k: list(map(spelt, column)) for k, column in zip(columns, values.T, strict=True)}
-
-
-def from_dataset(
-    dataset: tf.data.Dataset, example_rank: int | None = None
-) -> tuple[np.ndarray, np.ndarray | None]:
-    """Returns the inputs and labels of a finite data set of (x, y) or of x, batched or not."""
-    spec = dataset.element_spec
-    parts = spec if isinstance(spec, tuple) else (spec,)
-    if len(parts) > 2 or not all(isinstance(part, tf.TensorSpec) for part in parts):
-        raise UserError("A data set must yield (x, y) tensors. With TFDS, use as_supervised=True.")
-    if dataset.cardinality() == tf.data.INFINITE_CARDINALITY:
-        raise UserError("The data set never ends. Leave out .repeat(): learn makes its own epochs.")
-    is_single = parts[-1].shape.rank == (0 if len(parts) == 2 else example_rank)
-    batches, rows = [], 0
-    try:
-        for batch in (dataset.batch(1024) if is_single else dataset).as_numpy_iterator():
-            batches.append(batch if isinstance(batch, tuple) else (batch,))
-            x = batches[-1][0]
-            rows += len(x)
-            limits.check_size("The data set", (rows, *x.shape[1:]), x.itemsize)
-        if not batches:
-            raise UserError("The data set is empty.")
-        x, *y = (_decoded(np.concatenate(column)) for column in zip(*batches, strict=True))
-    except UserError:
-        raise
-    except (tf.errors.InvalidArgumentError, TypeError, ValueError) as error:
-        raise UserError(
-            f"The data set's examples must have one shape, and one label each: {error}"
-        ) from error
-    return x, y[0] if y else None
-
-
-def _decoded(array: np.ndarray) -> np.ndarray:
-    if array.dtype != object:
-        return array
-    return np.array([item.decode() for item in array.ravel()], object).reshape(array.shape)

@@ -1,8 +1,9 @@
 """Teaches a saved model one more task from a file, so that a rerun continues where it stopped."""
 
 import contextlib
+import dataclasses
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,7 +15,7 @@ from pgma_tf.config.building import from_settings, identity
 from pgma_tf.config.comparing import LENGTH_KEYS, changed_keys, differences
 from pgma_tf.data.dataset import Label
 from pgma_tf.errors import UserError
-from pgma_tf.manifest import MANIFEST, Manifest, require_model_or_nothing
+from pgma_tf.manifest import MANIFEST, Manifest, Trust, require_model_or_nothing
 from pgma_tf.own import readers
 from pgma_tf.own.readers.labels import lookalikes, typed_labels
 from pgma_tf.storage import ownership
@@ -37,7 +38,8 @@ def teach(
     request: readers.Request,
     config: Config | None,
     changes: Settings,
-    allow: Iterable[str] = (),
+    trust: Trust,
+    overwrite: bool = False,
 ) -> str:
     """Learns the file `data` into the folder `model`, and returns what happened.
 
@@ -47,14 +49,16 @@ def teach(
         request: How to read them.
         config: The config that the user named, with `changes` applied; None for the model's own.
         changes: The settings that the user gave one by one, as values or as text.
-        allow: The modules that a saved model may import, beside those that the settings name.
+        trust: What a saved model may do. It may also import the modules that the settings name.
+        overwrite: Save the model even if its `model.json` has been edited.
     """
     given = (flatten(config) if config else {}) | changes
-    allow = [*allow, *plugins.modules_of(given.get(key) for key in plugins.CLASS_KEYS)]
-    with _claimed(model):
+    named = plugins.modules_of(given.get(key) for key in plugins.CLASS_KEYS)
+    trust = dataclasses.replace(trust, allow=(*trust.allow, *named))
+    with _claimed(model, overwrite):
         manifest = Manifest.read(model) if (model / MANIFEST).exists() else None
         if manifest:
-            stored = manifest.full_config(allow, model)
+            stored = manifest.full_config(trust, model)
             config = freeze(config or apply_overrides(from_settings(flatten(stored)), changes))
             _require_same(model, stored, config)
         else:
@@ -78,7 +82,7 @@ def teach(
         from pgma_tf.learner import Learner
 
         if manifest:
-            learner = Learner.load(model, cache, config.train.distribute, allow=allow)
+            learner = Learner.load(model, cache, config.train.distribute, **vars(trust))
             learner.set_length(config)
         else:
             learner = Learner(config, cache=cache)
@@ -87,7 +91,7 @@ def teach(
             learner.use_text_labels()
         with naming(data):
             _learn_resumably(learner, records, y, task, cache / _CHECKPOINT)
-        learner.save(model)
+        learner.save(model, overwrite=overwrite)
         every = len(y) // _SCORED + 1
         predicted = learner.classes_[learner.logits(records.x[::every]).argmax(axis=1)]
         _clear(cache)
@@ -122,11 +126,17 @@ def _clear(cache: Path, only_of_task: str | None = None) -> None:
         return
     for bundle in (checkpoint, *cache.glob("*-checkpoint.json")):
         storage.remove_bundle(bundle)
+    _remove_features(cache)
+
+
+def _remove_features(cache: Path) -> None:
+    """Removes the cached features, from which the examples could be worked out."""
     folders = [path for path in cache.glob("*") if path.is_dir()]
     for folder in (*folders, cache):
         # Cache entries are named by a hash of their content.
         entries = [p for p in folder.glob("*") if re.fullmatch(r"[0-9a-f]{32}\.(npz|lock)", p.name)]
-        for path in (*entries, *ownership.abandoned(folder)):
+        ours = [path for path in entries if ownership.is_signed(path) or not path.stat().st_size]
+        for path in (*ours, *ownership.abandoned(folder)):
             path.unlink()
     ownership.remove_if_empty([*folders, cache])
 
@@ -141,10 +151,11 @@ def naming(data: Path) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _claimed(model: Path) -> Iterator[None]:
+def _claimed(model: Path, overwrite: bool) -> Iterator[None]:
     """Locks a model's folder. A new one in which nothing was saved is removed again."""
     is_new = not model.exists()
-    require_model_or_nothing(model)
+    if not overwrite:
+        require_model_or_nothing(model)
     if model.is_dir() and not (model / MANIFEST).exists():
         # Signed arrays with no manifest are left by a kill, but only while a task is unfinished.
         is_unfinished = (model / _UNFINISHED).exists()
@@ -156,6 +167,9 @@ def _claimed(model: Path) -> Iterator[None]:
     with storage.locked(model, "model"):
         try:
             yield
+        except Exception:  # After Ctrl-C they stay, so that the same command continues at once.
+            _remove_features(model / _UNFINISHED)
+            raise
         finally:
             ownership.remove_if_empty([model / _UNFINISHED])
             if is_new and {path.name for path in model.iterdir()} <= {storage.LOCK}:

@@ -3,23 +3,18 @@
 import collections
 import dataclasses
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
 
 from pgma_tf import console, runtime, storage
-from pgma_tf.manifest import Manifest
+from pgma_tf.manifest import Manifest, Trust
 from pgma_tf.own import checks, readers
 from pgma_tf.own.learn import naming
 from pgma_tf.own.readers.labels import matcher
 from pgma_tf.own.scores import Confusion
 from pgma_tf.reporting.formats import csv_lines
-from pgma_tf.storage import ownership
-
-# Our header, whose last column is the confidence or a class's probability. That of many classes
-# may be longer than what is read.
-_HEAD = rb'(row|file),(id,)?prediction,confidence(\r?\n|,"?p\([^\n]*(\)"?\r?\n|\Z))'
 
 
 def write_predictions(
@@ -27,20 +22,18 @@ def write_predictions(
     data: Path,
     request: readers.Request,
     output: Path,
-    allow: Sequence[str] = (),
+    trust: Trust,
     probabilities: bool = False,
     overwrite: bool = False,
 ) -> int:
     """Writes a CSV file with a line for each example, and returns their number.
 
     It has a column for each class's probability if asked to. Unless told to `overwrite`, it
-    replaces only a file of predictions.
+    replaces only a file that is as we wrote it.
     """
-    if not overwrite:
-        ownership.require_replaceable(output, _HEAD, "give --overwrite")
     classes, count = sorted(Manifest.read(model).classes), 0
-    with storage.atomic_file(output) as file:
-        for records, shares in _probabilities(model, data, request, allow):
+    with storage.output_file(output, overwrite) as file:
+        for records, shares in _probabilities(model, data, request, trust):
             columns: dict[str, Iterable[object]] = {
                 **({} if "file" in records.names else {"row": range(count, count + len(shares))}),
                 **records.names,
@@ -56,13 +49,11 @@ def write_predictions(
     return count
 
 
-def evaluate(
-    model: Path, data: Path, request: readers.Request, allow: Sequence[str] = ()
-) -> Confusion:
+def evaluate(model: Path, data: Path, request: readers.Request, trust: Trust) -> Confusion:
     """Returns how the model does on each label of a file. One that it never learned is wrong."""
     classes = sorted(Manifest.read(model).classes)
     pairs: collections.Counter[tuple[checks.Label, int]] = collections.Counter()
-    for records, shares in _probabilities(model, data, request, allow):
+    for records, shares in _probabilities(model, data, request, trust):
         pairs.update(zip(records.y, shares.argmax(axis=1).tolist(), strict=True))
     counts: collections.Counter[tuple[str, str]] = collections.Counter()
     match = matcher(classes)
@@ -72,10 +63,10 @@ def evaluate(
 
 
 def _probabilities(
-    model: Path, data: Path, request: readers.Request, allow: Sequence[str]
+    model: Path, data: Path, request: readers.Request, trust: Trust
 ) -> Iterator[tuple[readers.Records, np.ndarray]]:
     manifest = Manifest.read(model)
-    manifest.require_allowed(allow, model)
+    manifest.require_allowed(trust.allow, model)
     blocks = readers.read_blocks(
         data, dataclasses.replace(request.for_model(manifest), streamed=True)
     )
@@ -85,11 +76,12 @@ def _probabilities(
 
     from pgma_tf.learner import Learner
 
-    learner, incomplete = Learner.load(model, allow=allow), 0
+    learner = Learner.load(model, **vars(trust))
+    missing = checks.MissingCells()
     if kept := learner.method.keeps():
         console.say(f"This model keeps {kept}.")
     for records in itertools.chain([first], blocks):
         with naming(data):
             yield records, scipy.special.softmax(learner.logits(records.x), axis=1)
-        incomplete += checks.count_incomplete(records.x)
-    checks.note_incomplete(incomplete)
+        missing.add(records.x)
+    missing.note(learner.columns)

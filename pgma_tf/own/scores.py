@@ -8,11 +8,6 @@ from pgma_tf.reporting.formats import aligned
 
 Grid = list[list[str]]
 
-# How each report here begins.
-HEADS = rb"label,examples,|true / predicted,|\| (label \| examples|true / predicted) \||" + (
-    rb"\\begin\{tabular\}\{lr+\}\n(\\toprule\n)?(label & examples|true / predicted) &"
-)
-
 _WIDEST_MATRIX = 12
 _LISTED = 10
 

@@ -11,8 +11,8 @@ from pgma_tf.config import Config
 from pgma_tf.data import files, transfer
 from pgma_tf.errors import UserError, unknown
 from pgma_tf.own import limits
-from pgma_tf.own.frames import from_dataset
 from pgma_tf.own.readers import Records
+from pgma_tf.own.tf_datasets import from_dataset
 
 _SIDE = 128  # Images that differ in size are stretched to this.
 
@@ -57,8 +57,8 @@ def _prepare(builder: tfds.core.DatasetBuilder, data: Config) -> None:
     infos = builder.url_infos or {}
     missing = [url for url, info in infos.items() if not (folder / str(info.filename)).is_file()]
     advice = f"Put its files in {folder}, or set TFDS_DATA_DIR to a folder with a prepared copy."
-    if missing and not transfer.accepts_connections(missing[0]):
-        raise UserError(f"Cannot reach {missing[0]}.\n{advice}")
+    if missing and (reason := transfer.why_unreachable(missing[0])):
+        raise UserError(f"{reason}\n{advice}")
     if not console.is_terminal():
         tfds.disable_progress_bar()
     console.say(f"Preparing {builder.name} in {builder.data_dir}. This is done once.")

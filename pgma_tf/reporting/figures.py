@@ -1,9 +1,9 @@
 """Accuracy curves and the confusion matrix as PNG or PDF files."""
 
+import io
 import itertools
 import math
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import matplotlib
@@ -13,15 +13,14 @@ from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from pgma_tf.reporting import pictures
+from pgma_tf.reporting import fonts, pictures
 from pgma_tf.reporting.results import Results, task_name, title
-from pgma_tf.storage import atomic_file, ownership
 
 _END_IN_A_DOT = {"linewidth": 1.2, "marker": ".", "markevery": [-1], "clip_on": False}
 _COLOURS = 10  # In Matplotlib's cycle.
 
 
-def save_curves(results: Results, path: Path) -> None:
+def curves(results: Results) -> Figure:
     """Draws each task's test accuracy over one run. Of many tasks, the legend has some."""
     figure = Figure(figsize=(9, 4.2), layout="constrained")
     axes, count = figure.subplots(), len(results["tasks"])
@@ -31,17 +30,17 @@ def save_curves(results: Results, path: Path) -> None:
         name = None if task % math.ceil(count / _COLOURS) else _plain(task_name(results, task))
         _plot(axes, results, task, label=name, marker="o", markersize=3)
     _decorate(axes, results)
-    axes.set(title=title(results), xlabel="Training step", ylabel="Test accuracy (%)")
+    axes.set(title=_plain(title(results)), xlabel="Training step", ylabel="Test accuracy (%)")
     figure.legend(loc="outside right upper", frameon=False)
-    _save(figure, path)
+    return figure
 
 
-def save_confusion(results: Results, path: Path) -> None:
-    """Draws the final model's confusion matrix on the test data, if the results have one."""
-    if matrix := results["test"].get("confusion_matrix"):
-        figure = confusion(np.array(matrix), results["class_names"], results["tasks"], 120)
-        figure.suptitle(title(results))
-        _save(figure, path)
+def final_confusion(results: Results) -> Figure:
+    """Draws the final model's confusion matrix on the test data."""
+    counts = np.array(results["test"]["confusion_matrix"])
+    figure = confusion(counts, results["class_names"], results["tasks"], most_named=120)
+    figure.suptitle(_plain(title(results)))
+    return figure
 
 
 def confusion(
@@ -78,7 +77,7 @@ def confusion(
     return figure
 
 
-def save_comparison(rows: Mapping[str, Mapping[str, Results]], path: Path) -> None:
+def figure3(rows: Mapping[str, Mapping[str, Results]]) -> Figure:
     """Draws Figure 3: a row for each setting, a panel for each task, a line for each method.
 
     Methods may train for different numbers of steps, so the axis counts tasks.
@@ -103,10 +102,10 @@ def save_comparison(rows: Mapping[str, Mapping[str, Results]], path: Path) -> No
             axes.set(xlim=(0, tasks), xticks=range(tasks + 1), ylabel=f"Task {task + 1} (%)")
     parts[-1].supxlabel("Tasks trained", fontsize=10)
     figure.legend(lines.values(), lines, loc="outside lower center", ncols=5, frameon=False)
-    _save(figure, path)
+    return figure
 
 
-def save_groups(groups: Mapping[str, Sequence[Results]], *paths: Path) -> None:
+def groups_over_tasks(groups: Mapping[str, Sequence[Results]]) -> Figure:
     """Draws each group's mean accuracy after each task, in a band from its lowest to its highest.
 
     Its text stays legible in one column of a paper.
@@ -116,18 +115,18 @@ def save_groups(groups: Mapping[str, Sequence[Results]], *paths: Path) -> None:
     figure = Figure(figsize=(width, height), layout="constrained")
     axes = figure.subplots()
     for (name, runs), marker in zip(groups.items(), itertools.cycle("osD^vP<X>")):
-        curves = np.array([_averages(run) for run in runs])
-        last, mean = len(runs[0]["tasks"]), curves.mean(axis=0)
+        by_seed = np.array([_averages(run) for run in runs])
+        last, mean = len(runs[0]["tasks"]), by_seed.mean(axis=0)
         tasks, label = range(last - len(mean) + 1, last + 1), f"{_plain(name)}: {mean[-1]:.1f}"
         (line,) = axes.plot(tasks, mean, marker=marker, markersize=4, label=label)
-        band = curves.min(axis=0), curves.max(axis=0)
+        band = by_seed.min(axis=0), by_seed.max(axis=0)
         axes.fill_between(tasks, *band, color=line.get_color(), alpha=0.2, lw=0)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     _decorate(axes)
     axes.set(xlabel="Tasks learned", ylabel="Average accuracy (%)")
-    figure.legend(loc="outside lower center", ncols=columns, frameon=False)
-    for path in paths:
-        _save(figure, path)
+    labels = [str(line.get_label()) for line in axes.lines]  # Or "_a" would be left out.
+    figure.legend(axes.lines, labels, loc="outside lower center", ncols=columns, frameon=False)
+    return figure
 
 
 def _plain(label: str) -> str:
@@ -161,10 +160,11 @@ def _decorate(axes: Axes, results: Results | None = None) -> None:
         axes.axvline(step, color="0.6", linestyle=":", linewidth=1)
 
 
-def _save(figure: Figure, path: Path) -> None:
-    is_pdf = path.suffix == ".pdf"
-    ownership.require_replaceable(path, ownership.PDF if is_pdf else ownership.PNG)
-    metadata = {"Creator" if is_pdf else "Software": "pgma_tf"}
+def rendered(figure: Figure, kind: str = "png", dpi: int = 130) -> bytes:
+    """Returns a figure as the content of a "png" or a "pdf" file."""
+    file = io.BytesIO()
+    metadata = {"CreationDate": None} if kind == "pdf" else {}  # So that equal figures are equal.
     # Many publishers refuse Matplotlib's usual fonts, of type 3.
-    with atomic_file(path) as file, matplotlib.rc_context({"pdf.fonttype": 42}):
-        figure.savefig(file, format=path.suffix[1:], dpi=130, metadata=metadata)
+    with fonts.for_any_script(figure), matplotlib.rc_context({"pdf.fonttype": 42}):
+        figure.savefig(file, format=kind, dpi=dpi, metadata=metadata)
+    return file.getvalue()

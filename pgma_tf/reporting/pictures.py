@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from pgma_tf.data.dataset import InputSpec
+from pgma_tf.reporting import fonts
 
 _TILE = 56  # The least side of a captioned tile, in pixels.
 _LINE = 14  # The height of a line of text.
@@ -37,17 +38,16 @@ def grid(images: np.ndarray, columns: int, captions: Sequence[str] = ()) -> Imag
         left, top = k % columns * width + 1, k // columns * height + 1
         picture.paste(Image.fromarray(tile), (left, top))
         if captions:
-            pen.text((left + width / 2, top + len(tile)), captions[k], "black", _font(), "ma")
+            font = _font(fonts.file_for(captions[k]))
+            pen.text((left + width / 2, top + len(tile)), captions[k], "black", font, "ma")
     return picture
 
 
 def short_names(names: Sequence[str], letters: int = 10) -> list[str]:
-    """Returns names that fit a caption. Where the font lacks their letters, they become numbers."""
-    if not all(name.isascii() for name in names):
-        return [str(k) for k in range(len(names))]
+    """Returns names that fit a caption."""
     return [" ".join(name.split())[:letters] for name in names]
 
 
 @functools.cache
-def _font() -> ImageFont.ImageFont | ImageFont.FreeTypeFont:
-    return ImageFont.load_default(11)
+def _font(file: str) -> ImageFont.FreeTypeFont:
+    return ImageFont.truetype(file, 10)

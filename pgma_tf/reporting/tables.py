@@ -13,10 +13,6 @@ from pgma_tf.reporting.formats import (
     latex_lines,
     markdown_lines,
 )
-from pgma_tf.storage import write_report
-
-# A whole file, with nothing added. A release may change a table's title.
-_MARKDOWN = rb"\*\*[^\n]*\*\*\n\n\|  \| (?:[^\n]*\|\n)+\nOur mean [^\n]*\n\Z"
 
 
 class Style(NamedTuple):
@@ -99,12 +95,10 @@ class Table:
         return " ".join(filter(None, parts + self.notes))
 
 
-def write_table(table: Table, stem: Path) -> list[Path]:
-    """Writes the table as Markdown, LaTeX and CSV, and returns the paths."""
+def table_files(table: Table, stem: Path) -> dict[Path, str]:
+    """Returns the table as Markdown, LaTeX and CSV, by the path of each."""
     texts = {".md": markdown(table), ".tex": latex(table), ".csv": comma_separated(table)}
-    for suffix, text in texts.items():
-        write_report(stem.with_suffix(suffix), text, _MARKDOWN if suffix == ".md" else None)
-    return [stem.with_suffix(suffix) for suffix in texts]
+    return {stem.with_suffix(suffix): text for suffix, text in texts.items()}
 
 
 def markdown(table: Table) -> str:
@@ -114,7 +108,8 @@ def markdown(table: Table) -> str:
         plain = for_markdown(str(text))
         return f"**{plain}**" if text.is_bold else plain
 
-    return f"**{table.title}**\n\n{markdown_lines(table.texts(), cell)}\n{table.legend()}\n"
+    title, legend = for_markdown(table.title), for_markdown(table.legend())
+    return f"**{title}**\n\n{markdown_lines(table.texts(), cell)}\n{legend}\n"
 
 
 def latex(table: Table) -> str:

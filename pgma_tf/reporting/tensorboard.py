@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
-from matplotlib.backends.backend_agg import FigureCanvasAgg
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.plugins import projector
 from tensorboard.plugins.hparams import api as hp
@@ -16,7 +15,7 @@ from pgma_tf.methods.baselines.gr import GenerativeReplay
 from pgma_tf.methods.pgma import PGMA
 from pgma_tf.reporting import diagnostics, figures, pictures
 from pgma_tf.reporting.results import SPLITS, Results, method_name
-from pgma_tf.storage import digest, write_text
+from pgma_tf.storage import digest, write_outputs
 from pgma_tf.training.chunks import in_chunks
 from pgma_tf.training.method import Method
 from pgma_tf.training.randomness import stream
@@ -57,9 +56,8 @@ class Board:
         self, step: int, counts: np.ndarray, names: Sequence[str], tasks: Sequence[Sequence[int]]
     ) -> None:
         """Logs a confusion matrix as a picture, with no more text than a thumbnail can show."""
-        canvas = FigureCanvasAgg(figures.confusion(counts, names, tasks, most_named=20))
-        canvas.draw()
-        self._image(step, "confusion", canvas.buffer_rgba())
+        figure = figures.confusion(counts, names, tasks, most_named=20)
+        self._image(step, "confusion", tf.io.decode_png(figures.rendered(figure, dpi=100)))
 
     def images(
         self, step: int, method: Method, tasks: Sequence[Examples], names: Sequence[str]
@@ -110,15 +108,18 @@ class Board:
             vectors["generated_weights"] = weights[:, :: weights.shape[1] // _COORDINATES + 1]
         names = [" ".join(name.split()) for name in results["class_names"]]
         labels = [f"{names[y]}\t{task}" for y, task in zip(examples.y, task_of, strict=True)]
-        config = projector.ProjectorConfig()
+        config, files = projector.ProjectorConfig(), {}
         for name, rows in vectors.items():
-            files = f"{name}.tsv", "labels.tsv" if name == "codes" else f"{name}_labels.tsv"
+            rows_file = f"{name}.tsv"
+            labels_file = "labels.tsv" if name == "codes" else f"{name}_labels.tsv"
             line = "\t".join(["%.4g"] * rows.shape[1]) + "\n"
-            write_text(self._folder / files[0], "".join(line % tuple(r) for r in rows.tolist()))
-            table = ["class\ttask", *labels[: len(rows)]]
-            write_text(self._folder / files[1], "\n".join(table) + "\n")
-            config.embeddings.add(tensor_name=name, tensor_path=files[0], metadata_path=files[1])
-        projector.visualize_embeddings(str(self._folder), config)
+            files[rows_file] = "".join(line % tuple(row) for row in rows.tolist())
+            files[labels_file] = "\n".join(["class\ttask", *labels[: len(rows)]]) + "\n"
+            config.embeddings.add(
+                tensor_name=name, tensor_path=rows_file, metadata_path=labels_file
+            )
+        files["projector_config.pbtxt"] = str(config)
+        write_outputs({self._folder / name: text for name, text in files.items()})
 
     def finish(self, results: Results) -> None:
         """Logs the config and the final metrics for the HParams tab, and closes the file."""

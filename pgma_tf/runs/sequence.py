@@ -46,7 +46,10 @@ class TaskSequence:
             console.say(runtime.device_notice())
         if workdir.has_model:
             named = plugins.modules_of(config[key] for key in plugins.CLASS_KEYS)
-            self._learner = Learner.load(workdir.model, cache, config.train.distribute, allow=named)
+            # `load_checkpoint` compares the code, with advice that suits a workdir.
+            self._learner = Learner.load(
+                workdir.model, cache, config.train.distribute, allow=named, accept_changed_code=True
+            )
         else:
             self._learner = Learner(config, self._labels.tolist(), cache, columns=dataset.columns)
             self._learner.fit_features(tasks[0].train.x, tasks[0].train.y)
@@ -56,7 +59,9 @@ class TaskSequence:
         data = dataset.origin | {"features": features.fingerprint, "sources": sources}
         if features.extractor.is_stand_in:
             data["same_as_paper"] = False
-        self._history, self._snapshot = workdir.load_checkpoint(data, self._learner.tasks_learned)
+        self._history, self._snapshot = workdir.load_checkpoint(
+            config, data, self._learner.tasks_learned
+        )
         step = self._snapshot and self._snapshot.step
         check_workers_agree(config, data, len(self._history.stages), step)
         self._started = started - self._history.seconds

@@ -82,7 +82,8 @@ class Workdir:
             raise self._other_config(keys, stored, config)
         if data:
             checksums = datasets.checksums(config.data) if "sha256" in data else None
-            self._require_same(data, checksums, fingerprints.of_sources(config))
+            self._require_same_data(data, checksums)
+            self._require_same_sources(data, config)
 
     def stored(self) -> tuple[dict[str, Any] | None, dict[str, Any] | None]:
         """Returns the config of the work in the folder and, once it is finished, its `data`."""
@@ -99,29 +100,32 @@ class Workdir:
     def _require_ours(self) -> None:
         """Refuses a folder that has files of the user's under the names that a run writes."""
         way_out = "choose another --workdir"
-        for path in (self._config, self.results):
-            ownership.require_replaceable(path, ownership.JSON, way_out)
-        if self.results.exists():
+        if self.results.exists():  # A finished run writes nothing, so edits do no harm.
+            if not ownership.began_as_ours(self.results):
+                raise ownership.not_ours(self.results, way_out)
             return
+        ownership.require_replaceable_json(self._config, way_out)
         pictures = self.curves, self.confusion
         for path in (*pictures, self.model, self.checkpoint.path.parent, self.tensorboard):
             is_used = path.is_file() or any(p.name != storage.LOCK for p in path.glob("*"))
             if is_used and not self._config.exists():
                 raise ownership.not_ours(path, way_out)
+        for path in (self.model / MANIFEST, self.checkpoint.path):
+            ownership.require_replaceable_json(path, way_out)
         for path in pictures:
-            ownership.require_replaceable(path, ownership.PNG, way_out)
+            ownership.require_replaceable(path, way_out)
 
     def _other_config(self, keys: list[str], stored: dict[str, Any], config: Config) -> UserError:
         lines = differences(keys, flatten(as_stored(stored)), flatten(config))
         return UserError(f"{self.path} holds a run with another config:{lines}\n{_WAYS_OUT}")
 
-    def _require_same(
-        self, stored: dict[str, Any], checksums: dict[str, str] | None, sources: dict[str, str]
-    ) -> None:
+    def _require_same_data(self, stored: dict[str, Any], checksums: dict[str, str] | None) -> None:
         """Compares by content, so files may be moved or renamed."""
         if checksums and not stored.get("sha256", {}).items() <= checksums.items():
             raise UserError(f"{self.path} holds a run on another copy of the data.\n{_WAYS_OUT}")
-        if keys := fingerprints.changed(stored.get("sources", {}), sources):
+
+    def _require_same_sources(self, stored: dict[str, Any], config: Config) -> None:
+        if keys := fingerprints.changed_sources(stored.get("sources", {}), config):
             raise UserError(
                 f"{self.path} holds a run from before a change to the code or file that "
                 f"config.{keys[0]} names.\n{_WAYS_OUT}"
@@ -140,15 +144,17 @@ class Workdir:
         self.checkpoint.save(dataclasses.asdict(history), snapshot)
 
     def load_checkpoint(
-        self, data: dict[str, Any], tasks_learned: int
+        self, config: Config, data: dict[str, Any], tasks_learned: int
     ) -> tuple[History, Snapshot | None]:
         """Returns where the run stands, given the number of tasks that its model has learned."""
         if not tasks_learned and not self.checkpoint.path.exists():
             return History(data), None
         content, snapshot = self.checkpoint.load()
         stored, sources = content["data"], data["sources"]
-        is_changed = fingerprints.changed(stored.get("sources", {}), sources)
-        self._require_same(stored, data.get("sha256"), sources if tasks_learned else {})
+        self._require_same_data(stored, data.get("sha256"))
+        if tasks_learned:
+            self._require_same_sources(stored, config)
+        is_changed = fingerprints.changed_sources(stored.get("sources", {}), config)
         if not tasks_learned and (is_changed or stored.get("features") != data["features"]):
             console.say("The features or the code have changed, so task 1 starts again.")
             return History(data), None
@@ -164,5 +170,6 @@ class Workdir:
             storage.remove_bundle(bundle)
         with contextlib.suppress(OSError):
             (self.model / storage.LOCK).unlink()
-        self._config.unlink()
+        if ownership.is_replaceable_json(self._config):
+            self._config.unlink()
         ownership.remove_if_empty([self.model, self.checkpoint.path.parent])

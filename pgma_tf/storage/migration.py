@@ -1,12 +1,15 @@
 """Brings what earlier releases stored to the present format, in memory. No file is rewritten.
 
 Format 2 differs from format 1 in its configs, in the models whose extractor was `columns`, and in
-what `plus` and `ridge` keep. Format 3 differs from format 2 in its configs.
+what `plus` and `ridge` keep. Format 3 differs from format 2 in its configs, in the hash of outside
+code, and in the origin from which `lda` measures.
 """
 
 from typing import Any
 
 import numpy as np
+
+from pgma_tf.storage import format2_code
 
 FORMAT_VERSION = 3
 
@@ -41,14 +44,19 @@ def upgrade(content: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
     if content["format_version"] < 2:
         _from_format_1(content, arrays)
     if content["format_version"] < 3:
-        _from_format_2(content)
+        _from_format_2(content, arrays)
     content["format_version"] = FORMAT_VERSION
 
 
-def _from_format_2(content: dict[str, Any]) -> None:
+def _from_format_2(content: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
     config = content.get("config", content)
     if "method" in config:
         config["features"]["normalise"] = True
+    sources = content.get("data", {}).get("sources", {})
+    for key in sources.keys() & {"method", "features.kind"}:
+        sources[key] = format2_code.MARK + sources[key]
+    if "method/lda/means" in arrays:
+        arrays["method/lda/origin"] = np.zeros(len(arrays["method/lda/means"]), np.float32)
 
 
 def _from_format_1(content: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:

@@ -1,29 +1,32 @@
-"""The one rule for writing and removing: a file goes only if its content shows that we wrote it.
+"""The one rule for replacing or removing a file: it must still be as we wrote it.
 
-A name proves nothing. An empty file has nothing to lose, and a pipe or a device is written through.
+A JSON file holds the checksum of its own content. For any other output, a hidden file in its folder
+records the hashes of what we wrote under its name. An `.npz` file is signed with its own name,
+which a copy or a file saved again lacks. An empty file has nothing to lose, and a pipe or a device
+is written through.
 """
 
 import contextlib
+import hashlib
+import json
 import os
 import re
 import socket
 import uuid
 import zipfile
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
+from urllib.parse import quote
 
 import psutil
 
 from pgma_tf.errors import UserError
 
-# How our files begin.
-JSON = rb'\{\s*"format_version": \d+[,\s}]'
-PNG = rb"\x89PNG.*Software\0(pgma_tf|Matplotlib.*pHYs\0\0\x13\xfe)"  # Format 1's: by its dpi.
-# Neither a paper that includes our PDF, nor one that a viewer has appended notes to.
-PDF = rb"%PDF-1\.4\n%\xac\xdc \xab\xba\n.*/Creator \(pgma_tf\)[^%]*%%EOF\n\Z"
+RECORD = ".pgma_tf-written"
 
-_HEAD, _WHOLE = 2**12, 2**24  # Bytes to read; the second for a pattern that spans the file.
+_FORMATS_WITHOUT_CHECKSUM = (1, 2)
 _HOST = f"{zlib.crc32(socket.gethostname().encode()):08x}"
 _PARTIAL = re.compile(rf"\..*\.pgma-{_HOST}-(\d+)-[0-9a-f]{{8}}\.partial")
 
@@ -34,24 +37,92 @@ def is_stream(path: Path) -> bool:
     return bool(is_descriptor) or (path.exists() and not (path.is_file() or path.is_dir()))
 
 
-def begins_with(path: Path, pattern: bytes) -> bool:
-    """Tells whether `path` is a file whose first bytes match `pattern`."""
-    with contextlib.suppress(OSError), path.open("rb") as file:
-        head = file.read(_WHOLE if pattern.endswith(rb"\Z") else _HEAD)
-        return bool(re.match(pattern, head, re.DOTALL))
-    return False
-
-
-def require_replaceable(path: Path, pattern: bytes, way_out: str = "") -> None:
-    """Refuses a path that holds anything but a file of ours, which begins with `pattern`."""
-    if path.exists() and not is_stream(path) and not begins_with(path, rb"\Z|" + pattern):
+def require_replaceable(path: Path, way_out: str = "give --overwrite") -> None:
+    """Refuses a path that holds anything but what we recorded for it."""
+    if not (_has_nothing_to_lose(path) or _is_recorded(path)):
         raise not_ours(path, way_out)
 
 
-def not_ours(path: Path, way_out: str = "") -> UserError:
+def record(path: Path, checksum: str) -> None:
+    """Notes the SHA-256 of a file that is about to be put at `path`.
+
+    Lines are only ever added, so several processes can share the record, and a kill leaves both
+    the old file and the new one replaceable.
+    """
+    record_file, line = _entry(path, checksum)
+    if line not in _lines(record_file):
+        with contextlib.suppress(PermissionError), record_file.open("ab") as file:
+            file.write(line + b"\n")
+
+
+def sha256(path: Path) -> str | None:
+    """Returns a file's hash, or None if it cannot be read."""
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+    return None
+
+
+def _is_recorded(path: Path) -> bool:
+    record_file, line = _entry(path, sha256(path))
+    return line in _lines(record_file)
+
+
+def _entry(path: Path, checksum: str | None) -> tuple[Path, bytes]:
+    """Returns the record that a file belongs in, and its line there."""
+    target = Path(os.path.realpath(path))
+    return target.with_name(RECORD), f"{checksum}  {quote(os.fsencode(target.name))}".encode()
+
+
+def _lines(record_file: Path) -> list[bytes]:
+    with contextlib.suppress(OSError):
+        return record_file.read_bytes().splitlines()
+    return []
+
+
+def _has_nothing_to_lose(path: Path) -> bool:
+    return not path.exists() or is_stream(path) or (path.is_file() and not path.stat().st_size)
+
+
+def json_checksum(content: Mapping[str, Any]) -> str:
+    """Returns the hash of a JSON file's values. Spacing and line endings do not count."""
+    values = {key: value for key, value in content.items() if key != "checksum"}
+    return hashlib.sha256(json.dumps(values).encode()).hexdigest()[:32]
+
+
+def is_replaceable_json(path: Path, with_key: str = "format_version") -> bool:
+    """Tells whether `path` is free, or is a JSON file as we wrote it that has a certain key."""
+    if _has_nothing_to_lose(path):
+        return True
+    try:
+        content = json.loads(path.read_bytes())
+    except (OSError, ValueError):
+        return False
+    if not isinstance(content, dict) or with_key not in content:
+        return False
+    is_of_earlier_release = content.get("format_version") in _FORMATS_WITHOUT_CHECKSUM
+    return is_of_earlier_release or content.get("checksum") == json_checksum(content)
+
+
+def began_as_ours(path: Path) -> bool:
+    """Tells whether a JSON file is worth reading as one of ours, even if edited or damaged."""
+    with contextlib.suppress(OSError):
+        return b'"format_version"' in path.read_bytes()
+    return False
+
+
+def require_replaceable_json(
+    path: Path, way_out: str = "choose another place", with_key: str = "format_version"
+) -> None:
+    """Refuses a path for which `is_replaceable_json` does not hold."""
+    if not is_replaceable_json(path, with_key):
+        raise not_ours(path, way_out)
+
+
+def not_ours(path: Path, way_out: str) -> UserError:
     """Returns the error for a file that is in the way."""
-    way_out = way_out or "choose another place"
-    return UserError(f"{path} exists, and pgma_tf did not write it. Move it, or {way_out}.")
+    return UserError(
+        f"{path} exists, and pgma_tf did not write it as it is now. Move it, or {way_out}."
+    )
 
 
 def is_signed(path: Path) -> bool:

@@ -91,7 +91,7 @@ def test_the_command_prints_and_stores_every_figure(real_data, tmp_path, capsys)
     assert cli.main(command) == 0
     figures = json.loads(output.read_text())
     step, run = figures["steps"]["fast"], figures["runs"]["fast"]
-    assert figures["format_version"] == 2 and len(figures["matmul_rates"]) == 3
+    assert figures["format_version"] == 3 and len(figures["matmul_rates"]) == 3
     for part, seconds in ((step, step["step_seconds"]), (run, run["train_seconds"])):
         limit = part["operations"] / part["matmul_rate"]
         assert part["ratio_to_limit"] == pytest.approx(seconds / limit)
@@ -105,7 +105,8 @@ def test_ridge_and_an_extractor_are_timed_too(real_data, tmp_path, capsys):
     real_data("mnist")
     output, small = tmp_path / "bench.json", ["--seconds=0.05", "--config.data.num_tasks=2"]
     command = ["benchmark", "--presets=", "--runs=ridge", "--features=mnist:patches", *small]
-    assert cli.main([*command, f"--output={output}"]) == 0
+    own_key = "--config.ridge.penalty=1"  # Only one of the two configs has it.
+    assert cli.main([*command, own_key, f"--output={output}"]) == 0
     figures = json.loads(output.read_text())
     assert figures["runs"]["ridge"]["test_accuracy"] > 0.98
     assert figures["runs"]["ridge"]["ratio_to_limit"] is None

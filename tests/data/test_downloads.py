@@ -49,18 +49,18 @@ def serve(monkeypatch, server, name):
     monkeypatch.setitem(CATALOG, name, tuple(copies))
 
 
-def write_parquet(folder, splits):
+def write_parquet(folder, splits, label_column="label"):
     folder.mkdir(parents=True, exist_ok=True)
     for split, (images, labels) in splits.items():
         pngs = [{"bytes": tf.io.encode_png(image).numpy(), "path": None} for image in images]
-        table = pyarrow.table({"img": pngs, "label": labels})
+        table = pyarrow.table({"img": pngs, label_column: labels})
         pyarrow.parquet.write_table(table, folder / f"{split}-00000-of-00001.parquet")
 
 
 def test_our_addresses_and_checksums_are_those_of_tfds():
     known = tfds.download.checksums.get_all_url_infos()
     for download in (
-        CATALOG["mnist"][0].downloads + ARCHIVE.downloads + CATALOG["cifar100"][0].downloads
+        CATALOG["mnist"][0].downloads + ARCHIVE.downloads + CATALOG["cifar100"][1].downloads
     ):
         assert known[download.url].checksum == download.sha256
 
@@ -144,6 +144,16 @@ def test_parquet_files_are_found_where_people_keep_them_and_checked(tmp_path, fo
     config.data.dir = str(tmp_path)
     with pytest.raises(UserError, match=r"00001\.parquet is truncated or corrupt \(its SHA"):
         load_dataset(config.data)
+
+
+def test_cifar100_comes_from_the_hub_first(server, monkeypatch):
+    assert all("huggingface.co" in d.url for d in CATALOG["cifar100"][0].downloads)
+    y = np.arange(200) % 100
+    x = np.broadcast_to(np.uint8(y)[:, None, None, None], (200, 32, 32, 3))
+    write_parquet(server[0], {"train": (x, y), "test": (x, y)}, "fine_label")
+    serve(monkeypatch, server, "cifar100")
+    train = load_dataset(get_config("cifar100").data).train
+    assert sorted(train.y) == sorted(y) and (train.x[:, 3, 4, 1] == train.y).all()
 
 
 def test_without_the_hub_cifar10_comes_from_its_own_host(server, monkeypatch):

@@ -2,7 +2,9 @@
 
 import hashlib
 import http.server
+import shutil
 import signal
+import ssl
 import subprocess
 import sys
 import threading
@@ -38,6 +40,11 @@ class Handler(http.server.BaseHTTPRequestHandler):
         self.server.starts.append(asked)
         time.sleep(self.server.delay)
         self.server.paths.append(self.path)
+        self.server.tokens.append(self.headers.get("Authorization"))
+        if "limit" in how:
+            self.send_response(429)
+            self.send_header("RateLimit", how["limit"])
+            return self.end_headers()
         if "wait" in how:
             self.send_response(429)
             self.send_header("Retry-After", how["wait"])
@@ -65,6 +72,7 @@ def host(monkeypatch):
     monkeypatch.setattr(transfer, "_PAUSES", (0, 0))
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.script, server.starts, server.paths, server.delay = [], [], [], 0
+        server.tokens = []
         server.stalled, server.done = threading.Event(), threading.Event()
         server.download = Download(f"http://127.0.0.1:{server.server_port}/file", SHA256)
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
@@ -104,6 +112,37 @@ def test_a_mirror_in_hf_endpoint_is_used(host, tmp_path, monkeypatch):
     monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{host.server_port}/mirror/")
     host.download = Download("https://huggingface.co/some/model/file", SHA256)
     assert fetched(host, tmp_path) == CONTENT and host.paths == ["/mirror/some/model/file"]
+
+
+def test_hf_token_goes_to_the_hub_and_to_no_other_host(host, tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", "secret")
+    fetched(host, tmp_path / "elsewhere")
+    monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{host.server_port}")
+    host.download = Download("https://huggingface.co/some/file", SHA256)
+    fetched(host, tmp_path / "hub")
+    assert host.tokens == [None, "Bearer secret"]
+
+
+def test_the_hubs_rate_limit_is_waited_out(host, tmp_path, monkeypatch):
+    pauses = []
+    monkeypatch.setattr(transfer, "time", SimpleNamespace(sleep=pauses.append))
+    host.script = [{"limit": '"resolvers";r=0;t=42'}]
+    assert fetched(host, tmp_path) == CONTENT and pauses == [42]
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="makes a certificate with openssl")
+def test_a_certificate_error_is_named(tmp_path):
+    pem = tmp_path / "own.pem"
+    make = ["openssl", "req", "-x509", "-nodes", "-subj", "/CN=127.0.0.1", "-newkey", "rsa:2048"]
+    subprocess.run([*make, "-keyout", pem, "-out", pem], check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(pem)
+    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.socket = context.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        download = Download(f"https://127.0.0.1:{server.server_port}/file", SHA256)
+        with pytest.raises(UserError, match=r"certificate verify failed.*REQUESTS_CA_BUNDLE"):
+            fetch_first([([download], tmp_path)], "")
 
 
 def test_an_archive_is_closed_before_it_is_removed(server, tmp_path, monkeypatch):

@@ -19,8 +19,8 @@ from pgma_tf.errors import UserError
 from pgma_tf.grid import reproduction
 from pgma_tf.grid.jobs import Job, run_jobs, shard
 from pgma_tf.grid.search import Search, combinations, parse_grid
-from pgma_tf.reporting.tables import Entry, Table, latex, markdown, write_table
-from pgma_tf.storage import write_json
+from pgma_tf.reporting.tables import Entry, Table, latex, markdown, table_files
+from pgma_tf.storage import write_json, write_outputs
 
 TINY_BUDGET = [
     "--config.train.steps_per_task=3",
@@ -141,12 +141,12 @@ def test_latex_has_a_minus_sign_for_a_figure_and_a_hyphen_for_a_name():
 def test_a_table_replaces_one_of_ours_whatever_its_title(tmp_path):
     rows = {"a": [Entry(1.0, None, (0,), None, "csv", False, "")]}
     for title in ("Old: x", "New: y"):
-        write_table(Table(title, ["b"], rows, []), tmp_path / "t")
+        write_outputs(table_files(Table(title, ["b"], rows, []), tmp_path / "t"))
     assert (tmp_path / "t.md").read_text("utf-8").startswith("**New: y**")
     annotated = (tmp_path / "t.md").read_bytes() + b"\nWhat I make of it.\n"
     (tmp_path / "t.md").write_bytes(annotated)
     with pytest.raises(UserError, match="did not write it"):
-        write_table(Table("New: y", ["b"], rows, []), tmp_path / "t")
+        write_outputs(table_files(Table("New: y", ["b"], rows, []), tmp_path / "t"))
     assert (tmp_path / "t.md").read_bytes() == annotated
 
 

@@ -1,6 +1,5 @@
 """A raw value reaches a model by one path, from a file, from Python and in an export."""
 
-import unicodedata
 
 import numpy as np
 import openpyxl
@@ -8,14 +7,11 @@ import pandas as pd
 import pytest
 import tensorflow as tf
 from helpers import tiny
-from hypothesis import given
-from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 from sklearn.metrics import roc_auc_score
 
 from pgma_tf import ContinualClassifier, Learner, UserError, cli
-from pgma_tf.features.spelling import Vocabulary
 from pgma_tf.own import readers
 from pgma_tf.own.readers import Request
 
@@ -77,23 +73,6 @@ def test_predict_the_learner_and_the_export_agree(seed):
     for probabilities in (written[[f"p({n})" for n in NAMES]], exported["probabilities"]):
         assert_allclose(probabilities, learner.predict_proba(frame), atol=1e-4)
     assert (written.prediction == frame.label).mean() > 0.6
-
-
-LETTERS = "ae\u00ea\u1ec7\u0302\u0323\u0301한\u1112\u1161"
-KNOWN = ["ệ", "ệa", "á", "\u0301e", "한", "하"]
-
-
-@pytest.fixture(scope="module")
-def vocabulary():
-    return Vocabulary({text: i for i, text in enumerate(KNOWN)})
-
-
-@given(st.lists(st.text(st.sampled_from(LETTERS), max_size=3), max_size=200))
-def test_an_export_composes_accents_as_python_does(vocabulary, texts):
-    texts = [*texts, "e\u0302\u0323", "\u0301e", "a\u0301"]
-    composed = [unicodedata.normalize("NFC", text) for text in texts]
-    expected = [KNOWN.index(text) if text in KNOWN else -1 for text in composed]
-    assert_array_equal(vocabulary.lookup(tf.constant(texts)), expected)
 
 
 @pytest.mark.parametrize("kind", ["table", "numbers"])

@@ -131,7 +131,7 @@ def test_columns_in_any_unit_give_the_same_features():
         (RNG.random((9, 100)), "kind", "table"),
         (np.zeros((2, 28, 28), np.uint8), "model", None),
         (np.zeros((2, 32, 32, 3), np.uint8), "model", presets.IMAGE_MODEL),
-        (np.array(["plain words"], object), "model", presets.ENGLISH_MODEL),
+        (np.array(["plain words"], object), "model", presets.MULTILINGUAL_MODEL),
         (np.array(["中文"], object), "model", presets.MULTILINGUAL_MODEL),
     ],
 )

@@ -85,7 +85,6 @@ def test_columns_are_matched_by_name(read):
         ("a,b,label\n1,2,x\n1,2\n", "row 3: it has 2 cells, not 3"),
         ("a,b,label\n1,2,x\n1,2,3,x\n", "row 3: it has 4 cells, not 3"),
         ("a,b,label\n1,2,\n", "row 2: the label is empty"),
-        ("a,b,label\n1,2,x\na,b,label\n", "row 3: it repeats the header"),
         ("a;label\n1,234;x\n12;y\n", r"row 2: the ',' in '1,234' may mark"),
         ("a;label\n1,5;x\n1.234;y\n", "row 3: '1.234' has a '.'"),
         ('text,label\n"open,x\nnext,y\n', "row 2: unexpected end of data"),

@@ -111,6 +111,86 @@ def test_an_output_replaces_only_an_earlier_output(here, flag):
     assert pgma(*command, "--overwrite") == 0 and mine.read_text() != "label,mine"
 
 
+def edit(path):
+    path.write_bytes(path.read_bytes() + b"my notes\n")
+    return path.read_bytes()
+
+
+@pytest.mark.parametrize("command", ["predict --output=o.csv", "evaluate --output=o.md"])
+def test_an_edited_output_is_kept(here, command, capsys):
+    assert pgma(*command.split()) == 0
+    path = here / command.partition("=")[2]
+    edited = edit(path)
+    assert pgma(*command.split()) == 2 and path.read_bytes() == edited
+    assert "--overwrite" in capsys.readouterr().err
+
+
+def test_another_tools_file_with_our_header_is_kept(here):
+    mine = put(here / "out.csv", "row,prediction,confidence\n0,from another tool,1\n")
+    assert pgma("predict", "--output=out.csv") == 2 and "another tool" in mine.read_text()
+
+
+def test_an_output_stays_replaceable_when_its_folder_moves(tmp_path):
+    storage.write_outputs({tmp_path / "a/out.md": "one"})
+    moved = (tmp_path / "a").rename(tmp_path / "b")
+    storage.write_outputs({moved / "out.md": "two"})
+    assert (moved / "out.md").read_text() == "two"
+
+
+def test_an_edit_made_while_we_write_is_kept(tmp_path):
+    with pytest.raises(UserError, match="did not write it"), storage.output_file(tmp_path / "o"):
+        put(tmp_path / "o")
+    assert (tmp_path / "o").read_text() == "mine"
+
+
+@pytest.mark.parametrize("suffix", ["tex", "pdf"])
+def test_compare_writes_nothing_over_or_beside_an_edited_file(tmp_path, suffix):
+    runs = [str(ROOT / "results/runs/mnist-5" / name) for name in ("pgma", "gr")]
+    command = ["compare", *runs, f"--output={tmp_path}"]
+    assert cli.main(command) == 0 == cli.main([*command, "--labels=A,B"])
+    edit(tmp_path / f"compare.{suffix}")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    assert cli.main(command) == 2
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+    assert cli.main([*command, "--overwrite"]) == 0
+    assert b"my notes" not in (tmp_path / f"compare.{suffix}").read_bytes()
+
+
+def test_tables_keeps_an_edited_table(tmp_path):
+    shutil.copytree(ROOT / "results/runs/mnist-5/pgma", tmp_path / "mnist-5/pgma")
+    command = ["tables", "--report", f"--workdir={tmp_path}"]
+    assert cli.main(command) == 0
+    edited = edit(tmp_path / "tables/table2.tex")
+    assert cli.main(command) == 2 and (tmp_path / "tables/table2.tex").read_bytes() == edited
+    assert cli.main([*command, "--overwrite"]) == 0
+
+
+def test_an_edited_model_json_is_kept_but_new_line_endings_are_no_edit(learner, here):
+    path = here / "model/model.json"
+    path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
+    assert pgma("learn") == 0
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"notes": "mine"}))
+    with pytest.raises(UserError, match="overwrite=True"):
+        Learner.load("model").save("model")
+    np.savez("a.npz", x=X + 1, y=Y)
+    assert pgma("learn") == 2 and "mine" in path.read_text()
+    assert pgma("learn", "--overwrite") == 0
+
+
+def test_an_edited_export_is_kept(learner, tmp_path):
+    learner.export(tmp_path)
+    learner.export(tmp_path)
+    edited = edit(tmp_path / "saved_model.pb")
+    with pytest.raises(UserError, match=r"saved_model\.pb exists"):
+        learner.export(tmp_path)
+    assert (tmp_path / "saved_model.pb").read_bytes() == edited
+    learner.export(tmp_path, overwrite=True)
+    mine = put(tmp_path / "notes.txt")
+    with pytest.raises(UserError, match="choose another folder"):
+        learner.export(tmp_path, overwrite=True)
+    assert mine.exists()
+
+
 def test_links_pipes_and_devices_are_written_through(here, capfd):
     (here / "link.csv").symlink_to("real.csv")
     os.mkfifo("pipe")

@@ -1,4 +1,4 @@
-"""What format 1 stored must open in every later release. Never make these fixtures again."""
+"""What releases stored must open in every later release. Never make these fixtures again."""
 
 import shutil
 

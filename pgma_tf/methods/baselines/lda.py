@@ -30,11 +30,13 @@ class LDA(ClosedForm):
         self.counts = tf.Variable(tf.zeros(outputs, tf.float64))
         self.means = tf.Variable(tf.zeros((width, outputs)))
         self.scatter = tf.Variable(tf.zeros((width, width)))  # Its upper triangle alone.
+        # Distances from here are small, so they keep their digits even if the inputs vary little.
+        self.origin = tf.Variable(tf.zeros(width))
         self.kernel = tf.Variable(tf.zeros((width, outputs)))
 
     def variables(self) -> dict[str, tf.Variable]:
         """Returns the projections, the statistics and the classifier solved from them."""
-        names = ("frequencies", "counts", "means", "scatter", "kernel")
+        names = ("frequencies", "counts", "means", "scatter", "origin", "kernel")
         return {f"lda/{name}": getattr(self, name) for name in names}
 
     def parameter_counts(self) -> dict[str, int]:
@@ -44,8 +46,10 @@ class LDA(ClosedForm):
 
     def logits(self, x: tf.Tensor) -> tf.Tensor:
         """Returns m' S^-1 x - m' S^-1 m / 2 for each class's mean m; classes are equally likely."""
-        bias = -tf.reduce_sum(self.means * self.kernel, axis=0) / 2
-        return tf.matmul(self._expand(x), self.kernel) + tf.where(self.counts > 0, bias, UNSEEN)
+        means = self.means - self.origin[:, None]
+        bias = -tf.reduce_sum(means * self.kernel, axis=0) / 2
+        scores = tf.matmul(self._expand(x) - self.origin, self.kernel)
+        return scores + tf.where(self.counts > 0, bias, UNSEEN)
 
     def end_task(self, task: TaskData) -> None:
         """Adds the task's examples to the statistics, and solves for the classifier."""
@@ -66,7 +70,10 @@ class LDA(ClosedForm):
         self.counts.assign(counts)
         self.means.assign(means)
         self.scatter.assign(scatter)
-        self.kernel.assign(self._solve(scatter, means) * np.float32(counts.sum()))
+        origin = means[:, counts > 0].mean(axis=1)
+        self.origin.assign(origin)
+        centred = np.where(counts > 0, means - origin[:, None], 0)
+        self.kernel.assign(self._solve(scatter, centred) * np.float32(counts.sum()))
 
     def _solve(self, scatter: np.ndarray, means: np.ndarray) -> np.ndarray:
         """Returns (shrunk scatter)^-1 means, and overwrites `scatter`."""

@@ -109,7 +109,12 @@ class Encoder:
         if (invalid := np.abs(values) > _LARGEST).any():
             i = int(invalid.argmax())
             cell = cells[i].strip()[:40]
-            raise self._fail(places[i], f"column '{name}' is {cell!r}. Write a number, or nothing.")
+            raise self._fail(
+                places[i],
+                f"column '{name}' is {cell!r}, where others are numbers. Correct or empty the "
+                "cell. If the column holds codes or names, begin the model with it in "
+                "--categories or --ignore.",
+            )
         firsts = {next(i for i, c in enumerate(cells) if m in c): m for m in ".," if m in joined}
         for i, mark in sorted(firsts.items()):
             self._first.setdefault(mark, (places[i], cells[i]))

@@ -3,10 +3,12 @@
 CSV files, workbooks and DataFrames all come here, with their first rows spelt as text.
 """
 
+import collections
 import math
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 
+from pgma_tf import console
 from pgma_tf.errors import UserError
 from pgma_tf.own.checks import MISSING
 from pgma_tf.own.readers.sheet import key
@@ -25,6 +27,9 @@ _DATE = re.compile(rf"({_DAY}|{_DAY_IN_WORDS})([t ]{_TIME})?|{_TIME}", re.IGNORE
 _MEASURE = re.compile(r"(\W{0,3}|[A-Z]{3} )\d[\d\s.,'\u2019]{0,30}[^\d\s]{0,8}\d?")
 _FEW_VALUES = 10  # So few measures, such as "36 months" and "60 months", are categories.
 _MANY_ROWS = 20
+_FILE_NAME = re.compile(r"\S+\.[A-Za-z][A-Za-z0-9]{2,3}")
+_NAME_HEADER = re.compile(r"(^| )(\w*name|id|uuid|key|file|\w*path|url|email)$")
+_MOSTLY_UNIQUE = 0.9
 _REFUSALS = {
     TEXT: "A model takes either text, or numbers and categories",
     DATE: "A model cannot use them as they are",
@@ -50,14 +55,43 @@ def kind_of(cells: Sequence[str]) -> str:
         return 2 * sum(bool(test(value)) for value in values) > len(values)
 
     if not values or mostly(is_number):
-        return NUMBER
+        return CATEGORY if _are_codes(values) else NUMBER
     if mostly(_DATE.fullmatch):
         return DATE
     distinct = len(set(values))
     is_varied = 2 * distinct > len(values)
-    if mostly(_MEASURE.fullmatch) and (is_varied or distinct > _FEW_VALUES):
+    if (
+        mostly(_MEASURE.fullmatch)
+        and not mostly(_FILE_NAME.fullmatch)
+        and (is_varied or distinct > _FEW_VALUES)
+    ):
         return MEASURE
     return TEXT if is_varied and (len(values) >= _MANY_ROWS or mostly(_is_long)) else CATEGORY
+
+
+def _are_codes(values: Sequence[str]) -> bool:
+    """Recognises a short list such as 2, 3, 4 and 5more. A word that stands once is a slip."""
+    counts = collections.Counter(values)
+    words = [value for value in counts if not is_number(value)]
+    is_short = len(counts) <= min(_FEW_VALUES, len(values) / 2)
+    return is_short and bool(words) and all(counts[word] > 1 for word in words)
+
+
+def _names_rows(name: str, cells: Sequence[str], is_beside_numbers: bool) -> bool:
+    """Recognises a column of identifiers, such as file names.
+
+    Beside numbers, any unique word is one, and so are unique names under a header that says so.
+    Elsewhere those could be the text to learn from, so an identifier needs a digit or a suffix.
+    """
+    values = filled(cells)
+    if len(values) < 2 or len(set(values)) < _MOSTLY_UNIQUE * len(values):
+        return False
+    if is_beside_numbers and _NAME_HEADER.search(key(name)):
+        return True
+    words = [value for value in values if value.isascii() and len(value.split()) == 1]
+    if not is_beside_numbers:
+        words = [word for word in words if re.search(r"\d", word) or _FILE_NAME.fullmatch(word)]
+    return len(words) >= _MOSTLY_UNIQUE * len(values)
 
 
 def choose_inputs(
@@ -86,6 +120,14 @@ def choose_inputs(
     named = [k for k in inputs if key(header[k]) == "text" and k not in given]
     if named and (len(inputs) == 1 or not (takes_all or kinds[named[0]] == NUMBER)):
         return named, None
+    if not takes_all:
+        has_numbers = any(kinds[k] == NUMBER and filled(samples[k]) for k in inputs)
+        for k in [k for k in inputs if kinds[k] == TEXT]:
+            is_last = sum(bool(filled(samples[other])) for other in inputs) == 1
+            if not is_last and _names_rows(header[k], samples[k], has_numbers):
+                console.say(f"Column '{header[k]}' holds unique names, so it is an identifier.")
+                inputs.remove(k)
+                del kinds[k]
     if shape is not None:
         return [k for k in inputs if takes_all or kinds[k] != NUMBER] or inputs, None
     present = [k for k in inputs if filled(samples[k])]
@@ -99,7 +141,14 @@ def choose_inputs(
         if kinds[k] in _REFUSALS:
             example = filled(samples[k])[0][:40]
             raise refuse(header[k], f"holds {kinds[k]}, such as {example!r}. {_REFUSALS[kinds[k]]}")
+        if kinds[k] == CATEGORY and k not in given and _has_numbers_and_words(samples[k]):
+            codes = ", ".join(sorted(set(filled(samples[k])))[:_FEW_VALUES])
+            console.say(f"Reading column '{header[k]}' as categories: {codes}.")
     return inputs, [i for i, k in enumerate(inputs) if kinds[k] == CATEGORY]
+
+
+def _has_numbers_and_words(cells: Sequence[str]) -> bool:
+    return len(set(map(is_number, filled(cells)))) == 2
 
 
 def _is_long(value: str) -> bool:

@@ -50,6 +50,7 @@ def find_layout(sheet: RowSource, request: Request) -> Layout:
     if start is not None:
         (_, first), *rows = sheet.sample[start:]
         header = [cell.strip() for cell in first]
+        rows = [row for row in rows if not repeats_header(row[1], header)]
     else:
         start = next(i for i, (_, cells) in enumerate(sheet.sample) if len(cells) == width)
         rows, header = sheet.sample[start:], [str(k + 1) for k in range(width)]
@@ -103,6 +104,17 @@ def find_layout(sheet: RowSource, request: Request) -> Layout:
         width=None if has_header else width,
     )
     return Layout(rows[0][0], header, label, inputs, columns, coded)
+
+
+def repeats_header(cells: list[str], header: list[str]) -> bool:
+    """Tells whether a row is the header again, as where two exports have been joined."""
+    if cells[0].strip().casefold() != header[0].casefold():  # Most rows end here, cheaply.
+        return False
+    return _names_in(cells) == _names_in(header)
+
+
+def _names_in(cells: list[str]) -> str:
+    return "\n".join(map(key, cells)).rstrip()
 
 
 def refusal(sheet: RowSource, request: Request, name: str, problem: str) -> UserError:

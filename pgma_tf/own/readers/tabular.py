@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from pgma_tf import console
 from pgma_tf.own import limits
 from pgma_tf.own.readers.cells import Encoder, joined_text
 from pgma_tf.own.readers.labels import Twins
-from pgma_tf.own.readers.layout import Layout, expected_names, find_layout, refusal
+from pgma_tf.own.readers.layout import Layout, expected_names, find_layout, refusal, repeats_header
 from pgma_tf.own.readers.records import Records, Request
 from pgma_tf.own.readers.sheet import Row, RowSource, Sheet, key
 from pgma_tf.own.readers.workbook import Workbook
@@ -69,6 +70,8 @@ def read(path: Path, request: Request) -> Iterator[Records]:
 def _checked_rows(sheet: RowSource, layout: Layout) -> Iterator[Row]:
     """Lets pass only empty cells at the end, which spreadsheets add to rows and headers alike."""
     header, width = layout.header, len(layout.header)
+    has_header, names = not layout.columns.width, set(header)
+    repeated = []
     for line, cells in sheet.rows():
         if line < layout.first_line:
             continue
@@ -77,8 +80,11 @@ def _checked_rows(sheet: RowSource, layout: Layout) -> Iterator[Row]:
                 advice = "Complete it." if len(cells) < width else "Quote cells with a separator."
                 raise sheet.error(line, f"it has {len(cells)} cells, not {width}. {advice}")
             cells += [""] * (width - len(cells))
-        if cells == header and not layout.columns.width:
-            raise sheet.error(line, "it repeats the header. Remove it.")
+        if has_header and repeats_header(cells, header):
+            repeated.append(line)
+            continue
+        if has_header and cells[0] in names and set(cells) == names:
+            raise sheet.error(line, "it is the header in another order. Give all rows one order.")
         if layout.coded is None and _swallows_rows(sheet, layout, cells):
             raise sheet.error(
                 line,
@@ -86,6 +92,11 @@ def _checked_rows(sheet: RowSource, layout: Layout) -> Iterator[Row]:
                 'Remove the stray quote, or quote the cell and write the quote inside it as "".',
             )
         yield line, cells
+    if repeated:
+        console.say(
+            f"Skipping {len(repeated)} row(s) of {sheet.path} that repeat the header, the first "
+            f"of them row {repeated[0]}."
+        )
     is_total = (word := key(next(filter(str.strip, cells)))) in _TOTALS and layout.coded is not None
     if is_total and sum(word in map(key, row) for _, row in sheet.sample) < 2:  # Labels recur.
         raise sheet.error(line, "it looks like a row of totals. Remove it.")
