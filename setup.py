@@ -1,19 +1,23 @@
 """Package metadata. pyproject.toml holds the build system and the tools' settings."""
 
+import runpy
 from pathlib import Path
 
 from setuptools import find_packages, setup
 
+ROOT = Path(__file__).parent
+
 setup(
     name="pgma_tf",
-    version="0.1.0",
+    version=runpy.run_path(str(ROOT / "pgma_tf" / "version.py"))["VERSION"],
     description="PGMA (Hu et al., ICLR 2019): continual learning in TensorFlow 2",
-    long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
+    long_description=(ROOT / "README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
     license_expression="Apache-2.0",
     python_requires=">=3.11,<3.15",
     packages=[*find_packages(include=["pgma_tf", "pgma_tf.*"]), "pgma_tf.experiments"],
     package_dir={"pgma_tf.experiments": "experiments"},
+    package_data={"pgma_tf": ["py.typed"]},
     install_requires=[
         "absl-py>=2.1",
         "filelock>=3.15.1",
@@ -43,8 +47,15 @@ setup(
         "gpu": ["tensorflow[and-cuda]>=2.22.1; sys_platform == 'linux'"],
         "pretrained": ["huggingface-hub>=0.34", "safetensors>=0.4", "tokenizers>=0.22"],
         "dev": [
-            *("hypothesis", "import-linter", "ipykernel", "mypy", "nbclient", "pandas"),
-            *("pytest", "pytest-xdist", "ruff"),
+            "hypothesis",
+            "import-linter",
+            "ipykernel",
+            "mypy",
+            "nbclient",
+            "pandas",
+            "pytest",
+            "pytest-xdist",
+            "ruff",
         ],
     },
     entry_points={"console_scripts": ["pgma = pgma_tf.cli:run"]},

@@ -11,7 +11,7 @@ COMMON: Settings = {
     "data.sort_rows": True,  # Every form of the official data then gives the same result.
     "features.kind": "cnn",
     "features.steps": 2500,
-    "features.precision": "auto",
+    "features.precision": "fastest",
 }
 
 TWO_TASKS: Settings = {
@@ -125,9 +125,16 @@ def pretrained(method: str, num_tasks: int) -> Settings:
     return PRETRAINED | tuned(method, num_tasks)
 
 
+PRESETS = {
+    "compact": tuned,
+    "paper": paper,
+    "plus": tuned,
+    "fast": presets.fast(tuned),
+    "pretrained": pretrained,
+    "patches": presets.patches,
+}
+
+
 def get_config(preset: str = "compact") -> Config:
     """Returns the config of a preset."""
-    ours = {"plus": tuned, "fast": presets.fast(tuned), "pretrained": pretrained}
-    return build_config(
-        preset, COMMON, {"compact": tuned, "paper": paper, "patches": presets.patches, **ours}
-    )
+    return build_config(__file__, preset)

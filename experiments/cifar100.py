@@ -64,6 +64,9 @@ def vit(method: str, num_tasks: int) -> Settings:
     return tuned(method, num_tasks) | VIT
 
 
+PRESETS = {"compact": tuned, "plus": tuned, "vit": vit}
+
+
 def get_config(preset: str = "compact") -> Config:
     """Returns the config of a preset."""
-    return build_config(preset, COMMON, {"compact": tuned, "plus": tuned, "vit": vit})
+    return build_config(__file__, preset)

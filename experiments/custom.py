@@ -5,7 +5,7 @@ The benchmark on your own .npz file, CSV, TSV or folder of images; or, with
 `Learner()` and the learn command use this config too.
 """
 
-from pgma_tf.config import Config, Settings, build_config, presets
+from pgma_tf.config import AUTO, Config, Settings, build_config, presets
 
 FEATURES = (
     "features.kind",
@@ -28,11 +28,16 @@ COMMON: Settings = {
 
 def tuned(method: str, num_tasks: int) -> Settings:
     """The first task decides the features, and all that `presets.for_data` sets for the method."""
-    kinds = [(1, False), (1000, False), (9999, False), (1000, True)]
-    keys = [key for kind in kinds for key in presets.for_data(method, *kind, classes=0)[0]]
-    return {"follow_data": tuple(dict.fromkeys((*FEATURES, "solver.generated", *keys)))}
+    keys = [*FEATURES, "solver.generated"]
+    for width, is_pixels in ((1, False), (1000, False), (9999, False), (1000, True)):
+        settings, _ = presets.for_data(method, width, is_pixels, classes=0)
+        keys += settings
+    return dict.fromkeys(keys, AUTO)
+
+
+PRESETS = {"plus": tuned, "compact": tuned}
 
 
 def get_config(preset: str = "plus") -> Config:
     """Returns the config of a preset. The two differ only in their method."""
-    return build_config(preset, COMMON, {"plus": tuned, "compact": tuned})
+    return build_config(__file__, preset)

@@ -76,7 +76,15 @@ def pretrained(method: str, num_tasks: int) -> Settings:
     return PRETRAINED | tuned(method, num_tasks)
 
 
+PRESETS = {
+    "compact": tuned,
+    "paper": paper,
+    "plus": tuned,
+    "fast": presets.fast(tuned),
+    "pretrained": pretrained,
+}
+
+
 def get_config(preset: str = "compact") -> Config:
     """Returns the config of a preset."""
-    ours = {"plus": tuned, "fast": presets.fast(tuned), "pretrained": pretrained}
-    return build_config(preset, COMMON, {"compact": tuned, "paper": paper, **ours})
+    return build_config(__file__, preset)

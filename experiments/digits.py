@@ -55,8 +55,9 @@ def fast(method: str, num_tasks: int) -> Settings:
     return tuned(method, num_tasks) | {"train.steps_per_task": 300, "replay.bank_size": 5000}
 
 
+PRESETS = {"compact": tuned, "plus": tuned, "fast": fast, "patches": presets.patches}
+
+
 def get_config(preset: str = "compact") -> Config:
     """Returns the config of a preset."""
-    return build_config(
-        preset, COMMON, {"compact": tuned, "plus": tuned, "fast": fast, "patches": presets.patches}
-    )
+    return build_config(__file__, preset)

@@ -113,17 +113,16 @@ def patches(method: str, num_tasks: int) -> Settings:
     return presets.patches(method, num_tasks) | presets.grey_patches(method) | length
 
 
+PRESETS = {
+    "compact": tuned,
+    "plus": tuned,
+    "fast": fast,
+    "patches": patches,
+    "paper": paper,
+    "released": presets.released,
+}
+
+
 def get_config(preset: str = "compact") -> Config:
     """Returns the config of a preset."""
-    return build_config(
-        preset,
-        COMMON,
-        {
-            "compact": tuned,
-            "plus": tuned,
-            "fast": fast,
-            "patches": patches,
-            "paper": paper,
-            "released": presets.released,
-        },
-    )
+    return build_config(__file__, preset)

@@ -96,17 +96,15 @@ def paper(method: str, num_tasks: int) -> Settings:
     return PAPER | (PAPER_THREE_TASKS if num_tasks <= 3 else PAPER_FIVE_TASKS)
 
 
+PRESETS = {
+    "compact": tuned,
+    "plus": tuned,
+    "fast": presets.fast(tuned),
+    "paper": paper,
+    "released": presets.released,
+}
+
+
 def get_config(preset: str = "compact") -> Config:
     """Returns the config of a preset."""
-    return build_config(
-        preset,
-        COMMON,
-        {
-            "compact": tuned,
-            "plus": tuned,
-            "fast": presets.fast(tuned),
-            "patches": presets.patches,  # Shuffling leaves no patches worth the name.
-            "paper": paper,
-            "released": presets.released,
-        },
-    )
+    return build_config(__file__, preset)

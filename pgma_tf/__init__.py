@@ -4,8 +4,9 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from pgma_tf import runtime
-from pgma_tf.config import Setting, get_config
+from pgma_tf.config import Setting, get_config, resolve
 from pgma_tf.errors import DivergedError, UserError
+from pgma_tf.version import VERSION
 
 if TYPE_CHECKING:
     from pgma_tf.data.dataset import Dataset, Examples
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from pgma_tf.methods.solver_method import SolverMethod
     from pgma_tf.training.method import Method
 
-__version__ = runtime.VERSION
+__version__ = VERSION
 
 # These are imported on first use, so that `--help` need not wait for TensorFlow.
 _LAZY = {
@@ -31,7 +32,7 @@ _LAZY = {
     "PGMAPlus": "methods.plus",
     "SolverMethod": "methods.solver_method",
 }
-__all__ = ["DivergedError", "Setting", "UserError", "get_config", *_LAZY]
+__all__ = ["DivergedError", "Setting", "UserError", "get_config", "resolve", *_LAZY]
 
 runtime.set_environment_defaults()
 

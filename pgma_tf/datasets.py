@@ -34,7 +34,7 @@ LOADERS: dict[str, Callable[[Config], Dataset]] = {
 def load_dataset(data: Config) -> Dataset:
     """Returns the data set that `config.data` names."""
     if plugins.is_outside(data.name):
-        dataset = checked_dataset(plugins.resolve("data.name", data.name), data)
+        dataset = checked_dataset(plugins.imported("data.name", data.name), data)
     elif data.name not in LOADERS:
         raise unknown("data set", str(data.name), LOADERS)
     elif (data.path or data.tfds) and data.name != "custom":

@@ -22,6 +22,18 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> UserError:
     return UserError(f"Unknown {kind} '{name}'.{hint}")
 
 
+def unknown_key(key: str, known: Iterable[str]) -> UserError:
+    """Returns the error for a config key that is not among the `known` ones."""
+    known = list(known)
+    # A bare name, or one in the wrong section, is nearer to its key than any spelling is.
+    same_name = [k for k in known if k.rpartition(".")[2] == key.rpartition(".")[2]]
+    problem = str(unknown("config key", key, known))
+    if same_name:
+        problem = f"Unknown config key '{key}'. Did you mean {' or '.join(same_name)}?"
+    hint = "`pgma config` lists the keys, with those of the config's own method and features."
+    return UserError(f"{problem} {hint}")
+
+
 def out_of_room(error: Exception) -> UserError:
     """Returns the error for a lack of memory or of disk. TensorFlow has one class for both."""
     if "No space left" in str(error) or "quota exceeded" in str(error):

@@ -6,11 +6,12 @@ import time
 from typing import Any
 
 from pgma_tf import datasets, storage
-from pgma_tf.config import Config, freeze, plugins
-from pgma_tf.config.building import left_to_preset
+from pgma_tf.config import Config, resolve
+from pgma_tf.config.checks import run_checks
+from pgma_tf.config.resolving import with_defaults
 from pgma_tf.data.catalog import CATALOG
 from pgma_tf.data.tasks import make_tasks, task_classes
-from pgma_tf.data.vectors import locate_vectors
+from pgma_tf.data.vectors import locate_vectors, reads_vectors
 from pgma_tf.errors import out_of_room
 from pgma_tf.runs.workdir import Workdir
 from pgma_tf.training import cluster
@@ -18,11 +19,11 @@ from pgma_tf.training.threads import choose_threads
 
 
 def check(config: Config) -> Config:
-    """Returns the frozen config, after the checks that need no data."""
-    config = freeze(config)
+    """Returns the resolved config, after the checks that need no data."""
+    config = resolve(config)
+    run_checks(with_defaults(config))
     if config.data.name in CATALOG:
         task_classes(len(CATALOG[config.data.name][0].class_names), config.data)
-    plugins.run_checks(config)
     return config
 
 
@@ -36,14 +37,14 @@ def run(config: Config, workdir: str | os.PathLike[str], lean: bool = False) -> 
             or figure, and keep only `results.json`.
     """
     started = time.perf_counter()
-    open_keys, config = left_to_preset(config), check(config)
+    given, config = config, check(config)
     folder = Workdir(
         storage.for_tensorflow(storage.user_path(workdir)),
         cluster.is_chief(config),
         config.train.checkpoint_seconds,
     )
     datasets.users_checksums.cache_clear()
-    config = folder.continued(config, open_keys)
+    config = folder.continued(config, given)
     folder.check(config)
     if folder.results.exists():
         return storage.read_json(folder.results)
@@ -53,7 +54,7 @@ def run(config: Config, workdir: str | os.PathLike[str], lean: bool = False) -> 
     strategy_for(config)  # Workers must meet before any operation, such as preparing the data.
     dataset = datasets.load_dataset(config.data)
     tasks = make_tasks(dataset, config.data)
-    if config.features.kind.startswith("word_") and not config.features.model:
+    if reads_vectors(config):
         locate_vectors(config)
 
     from tensorflow import errors

@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from pgma_tf import code_hash, storage
-from pgma_tf.config import Config, plugins
+from pgma_tf.config import AUTO, Config, plugins
 from pgma_tf.data import files
-from pgma_tf.data.vectors import vectors_on_disk
+from pgma_tf.data.vectors import reads_vectors, vectors_on_disk
 from pgma_tf.storage import format2_code
 
 
@@ -22,10 +22,11 @@ def of_classes(config: Config) -> dict[str, str]:
 def of_sources(config: Config) -> dict[str, str]:
     """Returns those hashes, and one for each key that names a file that is on disk."""
     hashes = of_classes(config)
-    if model := config.features.model:
+    model = config.features.model
+    if model and model != AUTO:
         if (path := storage.user_path(model)).exists():
             hashes["features.model"] = files.sha256(path)
-    elif config.features.kind.startswith("word_") and (vectors := vectors_on_disk(config)):
+    elif reads_vectors(config) and (vectors := vectors_on_disk(config)):
         hashes["features.vectors"] = files.sha256(vectors)
     return hashes
 

@@ -1,10 +1,9 @@
 """The public object: a classifier that learns one task at a time."""
 
-import contextlib
 import dataclasses
 import gc
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,18 +13,22 @@ import scipy.special
 import tensorflow as tf
 
 from pgma_tf import console, fingerprints, runtime, storage
-from pgma_tf.config import Config, flatten, freeze, get_config, plugins
-from pgma_tf.config.comparing import LENGTH_KEYS
+from pgma_tf.classes import Classes
+from pgma_tf.config import Config, get_config, replaced, resolve
+from pgma_tf.config.checks import run_checks
+from pgma_tf.config.resolving import with_defaults
 from pgma_tf.data.dataset import Columns, Examples, Label
 from pgma_tf.errors import UserError, out_of_room
 from pgma_tf.export import export
 from pgma_tf.features import choose
 from pgma_tf.features.pipeline import Features
 from pgma_tf.features.pretrained import KerasModel
-from pgma_tf.manifest import MANIFEST, Manifest, Trust, Versions, manifest_path
+from pgma_tf.manifest import Manifest, Trust
+from pgma_tf.methods import plus_format1
 from pgma_tf.methods.baselines.gr import GenerativeReplay
 from pgma_tf.methods.pgma import PGMA
 from pgma_tf.methods.quirks import with_quirks
+from pgma_tf.model_files import ModelFiles, Versions, write_model
 from pgma_tf.own import checks, frames, limits
 from pgma_tf.own.checks import as_labels
 from pgma_tf.storage import Arrays
@@ -46,7 +49,7 @@ class Learner:
     """Learns tasks one after another, keeps no example, and predicts with no task identity.
 
     Attributes:
-        config: A frozen copy of the config, with what the first task has decided.
+        config: The resolved config, with what the first task has decided.
         columns: The names of the inputs, if the first task was a table.
         last_task: A hash of the last task's data, if the learn command taught it.
         tasks_learned: The number of finished `learn` calls.
@@ -76,20 +79,21 @@ class Learner:
             columns: The names of the inputs, if they come from a table as plain arrays.
         """
         config = "custom" if config is None else config
-        self.config = freeze(get_config(config) if isinstance(config, str) else config)
-        self._backbone = None if backbone is None else KerasModel.packed(backbone)
-        if self._backbone:
-            following = tuple(k for k in self.config.follow_data if not k.startswith("features."))
-            changes = {"features.model": "backbone.keras", "follow_data": following}
-            self.config = freeze(flatten(self.config) | changes)
-        plugins.run_checks(self.config)
+        self.config = resolve(get_config(config) if isinstance(config, str) else config)
+        self._backbone = None
+        if backbone is not None:
+            self._backbone = KerasModel.packed(backbone)
+            with_backbone = replaced(self.config, {"features.model": "backbone.keras"})
+            self.config = with_defaults(with_backbone, "features.")
+        run_checks(with_defaults(self.config))
         strategy_for(self.config)  # Workers must meet before TensorFlow's first operation.
         self.tasks_learned = 0
         self.columns = columns
         self.last_task: str | None = None
         self.features: Features | None = None
         self.training_seconds = 0.0
-        self._classes = [] if classes is None else list(dict.fromkeys(as_labels(classes)))
+        declared = [] if classes is None else as_labels(classes)
+        self._classes = Classes(tuple(dict.fromkeys(declared)))
         self._cache = cache
         self._code = fingerprints.of_classes(self.config)  # Taken now, before any edit to its file.
         self._loop: TaskLoop | None = None
@@ -120,7 +124,8 @@ class Learner:
             columns: The columns and categories of `x`, if `pgma_tf.own.readers` has read it.
         """
         inputs, labels, found = self._checked_task(x, y)
-        if not (columns := columns or found):
+        columns = columns or found
+        if not columns:
             self._refuse_array_for_categories()
         checks.note_task(inputs, labels, columns or self.columns)
         if self.tasks_learned and self.method.learns_all_tasks_at_once:
@@ -132,14 +137,11 @@ class Learner:
             if self.features is None:
                 self.fit_features(inputs, labels)
             categorical = dict(self.columns.categories) if self.columns else {}
-            self.features = features = self._fitted_features().extended(inputs, categorical)
-            rows = features(inputs)
+            self.features = self._fitted_features().extended(inputs, categorical)
+            rows = self.features(inputs)
             self._add_classes(labels)
-            held_out = None
-            if validation and self.method.tunes_on_validation:
-                held_x, held_y, _ = self._checked_task(*validation, learns=False)
-                held_out = Examples(features(held_x), self._positions(held_y))
-            task = TaskData(self.tasks_learned, rows, self._positions(labels), held_out)
+            held_out = self._held_out(validation)
+            task = TaskData(self.tasks_learned, rows, self._classes.positions(labels), held_out)
             self.training_seconds = self._run(task, on_progress, resume)
         except BaseException:
             vars(self).update(before)
@@ -160,14 +162,17 @@ class Learner:
         inputs, labels, columns = self._checked_task(x, y)
         targets = np.unique(labels, return_inverse=True)[1]
         config = choose.with_features_for(self.config, inputs, self.columns or columns)
-        self.features = Features.fit(config, inputs, targets, self._cache, self._backbone)
-        self.config = choose.with_networks_for(config, self.features.spec, len(self._classes))
+        features = Features.fit(config, inputs, targets, self._cache, self._backbone)
+        config = choose.with_networks_for(config, features.spec, len(self._classes))
+        run_checks(config)
+        choose.note_choices(self.config, config)
+        self.config, self.features = config, features
         self.columns = self.columns or columns
 
     @property
     def classes_(self) -> np.ndarray:
         """The labels, sorted, as `predict_proba`'s columns are."""
-        return np.array(sorted(self._classes))
+        return np.array(sorted(self._classes.labels))
 
     @property
     def method(self) -> Method:
@@ -197,7 +202,7 @@ class Learner:
             self.method.predict(features(inputs[start : start + _PREDICTION_BLOCK]))
             for start in range(0, max(len(inputs), 1), _PREDICTION_BLOCK)
         ]
-        return np.concatenate(blocks)[:, np.argsort(self._classes)]
+        return np.concatenate(blocks)[:, np.argsort(self._classes.labels)]
 
     def predict_proba(self, x: Data) -> np.ndarray:
         """Returns probabilities, with one column for each of `classes_`."""
@@ -220,7 +225,8 @@ class Learner:
         method = self._generative()
         if not isinstance(n, int | np.integer) or n < 1:
             raise UserError(f"The number of samples must be a positive integer, not {n!r}.")
-        rng, counts = stream(seed, "samples"), [min(CHUNK, n - i) for i in range(0, n, CHUNK)]
+        rng = stream(seed, "samples")
+        counts = [min(CHUNK, n - start) for start in range(0, n, CHUNK)]
         samples = np.concatenate([method.draw_samples(count, rng)["x"] for count in counts])
         samples = samples.clip(0, 1) if method.inputs.is_pixels else samples
         return samples.reshape(n, *method.inputs.shape)
@@ -242,7 +248,7 @@ class Learner:
         """
         features, method = self._fitted_features(), self.method
         manifest = Manifest(
-            classes=self._classes,
+            classes=list(self._classes.labels),
             outputs=method.outputs,
             tasks_learned=self.tasks_learned,
             features=features.description,
@@ -253,7 +259,9 @@ class Learner:
         )
         arrays = storage.with_prefix("method", method.state())
         arrays |= storage.with_prefix("features", features.arrays)
-        self._versions = self._versions | manifest.write(path, arrays, self._versions, overwrite)
+        self._versions = self._versions | write_model(
+            path, manifest, arrays, self._versions, overwrite
+        )
 
     @classmethod
     def load(
@@ -274,21 +282,24 @@ class Learner:
             allow: The modules or packages from which the model may import its method and extractor.
             accept_changed_code: Open the model although their code has changed since it was saved.
         """
-        file = manifest_path(path)
-        with _naming_the_cause(file):
-            content, arrays = storage.read_bundle(file)
-        manifest = Manifest.parse(file, content)
         trust = Trust((allow,) if isinstance(allow, str) else tuple(allow), accept_changed_code)
-        stored = flatten(manifest.full_config(trust, path))
-        config = freeze(stored | {"train.distribute": distribute})
-        with _naming_the_cause(file):
+        saved = ModelFiles.read(path)
+        config = replaced(saved.manifest.full_config(trust, path), {"train.distribute": distribute})
+        return cls.from_saved(saved, config, cache)
+
+    @classmethod
+    def from_saved(cls, saved: ModelFiles, config: Config, cache: Path | None = None) -> "Learner":
+        """Builds the learner of a model that has been read, under a config that suits it."""
+        manifest = saved.manifest
+        with saved.naming_the_cause(tf.errors.ResourceExhaustedError):
             learner = cls(config, manifest.classes, cache, columns=manifest.columns)
-            learner.tasks_learned, learner.last_task = manifest.tasks_learned, manifest.last_task
             learner._restore(
-                (manifest.features, storage.under_prefix("features", arrays)),
-                (manifest.outputs, storage.under_prefix("method", arrays)),
+                (manifest.features, storage.under_prefix("features", saved.arrays)),
+                (manifest.outputs, storage.under_prefix("method", saved.arrays)),
             )
-        learner._versions = {file.parent.resolve() / MANIFEST: content["arrays"]}
+        learner.tasks_learned = manifest.tasks_learned
+        learner.last_task = manifest.last_task
+        learner._versions = saved.version
         return learner
 
     def export(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
@@ -297,17 +308,14 @@ class Learner:
         A SavedModel that is not as we wrote it is replaced only with `overwrite`.
         """
         graph = self._fitted_features().graph()
-        export(graph, self.method, self._classes, self.columns or Columns(()), path, overwrite)
-
-    def use_text_labels(self) -> None:
-        """Turns int labels into strings, so that later tasks may bring strings."""
-        self._classes = [str(label) for label in self._classes]
-
-    def set_length(self, config: Config) -> None:
-        """Takes from `config` how long the tasks to come are trained, and how they checkpoint."""
-        keys = {*LENGTH_KEYS, "train.checkpoint_seconds"} - set(config.follow_data)
-        changes = {key: config[key] for key in keys}
-        self.config = self.method.config = freeze(flatten(self.config) | changes)
+        export(
+            graph,
+            self.method,
+            list(self._classes.labels),
+            self.columns or Columns(()),
+            path,
+            overwrite,
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         """Gives `pickle` and `copy` what `save` would write, in place of compiled functions."""
@@ -331,6 +339,7 @@ class Learner:
         resume: Snapshot | None,
     ) -> float:
         assert self._loop is not None
+        resume = plus_format1.before_task(self.method, task, resume)
         steps = self.method.num_steps(task.index, len(task.y))
         if on_progress or not steps:
             return self._loop.run(task, on_progress, resume)
@@ -345,7 +354,7 @@ class Learner:
             self.features = Features(self.config, *features, self._cache)
         if method:
             self._build(method[0])
-            self.method.restore(method[1])
+            plus_format1.restore(self.method, method[1])
 
     def _generative(self) -> PGMA | GenerativeReplay:
         if not isinstance(self.method, PGMA | GenerativeReplay):
@@ -374,8 +383,10 @@ class Learner:
         self, x: Data, y: Data, learns: bool = True
     ) -> tuple[np.ndarray, list[Label], Columns | None]:
         shape = self._fitted_features().extractor.example_shape if self.features else None
-        inputs, labels, columns = frames.task_of(x, y, self.columns, shape, self._classes, learns)
-        limits.check_classes(len({*self._classes, *labels}))
+        inputs, labels, columns = frames.task_of(
+            x, y, self.columns, shape, self._classes.labels, learns
+        )
+        limits.check_classes(len({*self._classes.labels, *labels}))
         return inputs, labels, columns
 
     def _take_columns(self, columns: Columns | None, inputs: np.ndarray) -> None:
@@ -393,33 +404,24 @@ class Learner:
         except tf.errors.ResourceExhaustedError as error:
             raise out_of_room(error) from error
 
-    def _positions(self, labels: list[Label]) -> np.ndarray:
-        positions = {label: position for position, label in enumerate(self._classes)}
-        if others := set(labels) - positions.keys():
-            raise UserError(
-                f"The label {others.pop()!r} is in no task so far. Leave its examples out."
-            )
-        return np.array([positions[label] for label in labels], np.int32)
+    def _held_out(self, validation: tuple[Data, Data] | None) -> Examples | None:
+        """Returns the validation data as features, if the method may see it."""
+        if not (validation and self.method.tunes_on_validation):
+            return None
+        inputs, labels, _ = self._checked_task(*validation, learns=False)
+        return Examples(self._fitted_features()(inputs), self._classes.positions(labels))
 
     def _add_classes(self, labels: list[Label]) -> None:
-        """Makes room in the output layer, and leaves the old classes' logits as they are.
-
-        A layer that grows has one spare output, which is never a label. It learns what every
-        class yet to come would have learned in a full layer, and each new class starts as a copy.
-        """
-        if self._classes and type(labels[0]) is not type(self._classes[0]):
-            raise UserError(
-                f"The label {labels[0]!r} is not of the type of earlier ones, such as "
-                f"{self._classes[0]!r}. Labels must be all ints or all strings."
-            )
-        known = len(self._classes)
-        self._classes = self._classes + sorted(set(labels) - set(self._classes))
-        grows = len(self._classes) > known
+        """Makes room in the output layer, and leaves the old classes' logits as they are."""
+        before, self._classes = self._classes, self._classes.including(labels)
         if self._loop is None:
-            self._build(len(self._classes) + grows)
-        elif grows and len(self._classes) >= (old := self.method).outputs:
-            self._build(int(len(self._classes) * (1 + old.grows_ahead)) + 1)
-            self.method.inherit(old, has_spare=old.outputs > known)
+            self._build(self._classes.outputs_needed(before, outputs=0, grows_ahead=0))
+            return
+        old = self.method
+        outputs = self._classes.outputs_needed(before, old.outputs, old.grows_ahead)
+        if outputs > old.outputs:
+            self._build(outputs)
+            self.method.inherit(old, has_spare=old.outputs > len(before))
 
 
 def _require_usable_tensorflow() -> None:
@@ -429,16 +431,3 @@ def _require_usable_tensorflow() -> None:
             'pgma_tf computes in float32. First call keras.config.set_floatx("float32") and '
             'keras.config.set_dtype_policy("float32"). For bfloat16, use config.train.precision.'
         )
-
-
-@contextlib.contextmanager
-def _naming_the_cause(file: Path) -> Iterator[None]:
-    """Calls a model damaged only if nothing else explains why it does not open."""
-    try:
-        yield
-    except UserError:
-        raise
-    except (MemoryError, tf.errors.ResourceExhaustedError) as error:
-        raise UserError(f"There is too little free memory to open {file.parent}.") from error
-    except (KeyError, TypeError, ValueError) as error:
-        raise storage.damaged(file, error) from error

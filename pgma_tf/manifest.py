@@ -7,14 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from pgma_tf import fingerprints, storage
-from pgma_tf.config import Config, freeze, plugins
-from pgma_tf.config.building import as_stored, portable
+from pgma_tf.config import Config, plugins, resolve
+from pgma_tf.config.stored import as_stored
 from pgma_tf.data.dataset import Columns
 from pgma_tf.errors import UserError
-from pgma_tf.storage import Arrays, ownership
+from pgma_tf.storage import ownership
 
 MANIFEST = "model.json"
-Versions = dict[Path, str]  # By manifest, the name of its arrays, which every save changes.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,35 +67,23 @@ class Manifest:
         path = manifest_path(folder)
         return cls.parse(path, storage.read_json(path))
 
-    def write(
-        self, path: str | os.PathLike[str], arrays: Arrays, seen: Versions, overwrite: bool
-    ) -> Versions:
-        """Saves the model in a folder, unless that has changed since its version was `seen`."""
-        columns = self.columns and dataclasses.asdict(self.columns)
-        content = vars(self) | {"columns": columns, "config": portable(self.config)}
-        folder = storage.user_path(path)
-        if not overwrite:
-            require_model_or_nothing(folder)
-        with storage.locked(folder, "model"):
-            file = folder.resolve() / MANIFEST
-            is_known = file in seen and file.exists()
-            if is_known and storage.read_json(file).get("arrays") != seen[file]:
-                raise UserError(
-                    f"{path} has changed since this learner loaded or saved it, and saving would "
-                    "drop that change. Load it again and repeat the task, or save elsewhere."
-                )
-            return {file: storage.write_bundle(file, content, arrays, overwrite)}
-
     def require_allowed(self, allow: Iterable[str], folder: object) -> None:
         """Refuses a model whose method or extractor is in a module that the user has not named."""
         names = self.config.method, self.config.features.kind, self.features.get("kind")
-        plugins.require_allowed(names, allow, folder)
+        allowed = tuple(f"{name.partition(':')[0]}." for name in ("pgma_tf", *allow))
+        modules = dict.fromkeys(plugins.modules_of(names))
+        if needed := [module for module in modules if not f"{module}.".startswith(allowed)]:
+            raise UserError(
+                f"{folder} needs the Python module {' and '.join(needed)}, and importing a module "
+                f"runs its code. If you trust it, give --allow={','.join(needed)}, or "
+                f"allow={needed} in Python."
+            )
 
     def full_config(self, trust: Trust, folder: object) -> Config:
         """Returns the checked config. That imports its method and extractor, if allowed."""
         self.require_allowed(trust.allow, folder)
         try:
-            config = freeze(self.config)
+            config = resolve(self.config)
         except UserError as error:
             raise _of_another_release(folder, error) from error
         changed = fingerprints.changed(self.code, fingerprints.of_classes(config))

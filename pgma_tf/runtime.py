@@ -17,8 +17,7 @@ from typing import Any
 from absl import logging
 
 from pgma_tf.errors import UserError
-
-VERSION = "0.1.0"
+from pgma_tf.version import VERSION
 
 _NEEDED = {
     "KERAS_BACKEND": "tensorflow",

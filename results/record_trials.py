@@ -9,21 +9,21 @@ import sys
 from pathlib import Path
 
 from pgma_tf import storage
-from pgma_tf.config import freeze, plugins
-from pgma_tf.config.building import identity
+from pgma_tf.config import plugins, resolve
+from pgma_tf.config.stored import settings_read
 from pgma_tf.reporting.formats import csv_lines
 from pgma_tf.reporting.results import read_results
 
 FILE = Path(__file__).with_name("trials.csv")
 HEADER = ("experiment", "tasks", "method", "seed", "validation_accuracy", "settings")
 _OWN_COLUMNS = ("name", "data.name", "data.num_tasks", "method", "seed")
-_LEFT_OUT = (*_OWN_COLUMNS, "preset", "follow_data", "train.eval_every")
+_LEFT_OUT = (*_OWN_COLUMNS, "preset", "train.eval_every")
 
 
 def row_of(path: Path) -> tuple[str, ...]:
     """Returns the row of one `results.json`."""
     results = read_results(path)
-    settings = identity(freeze(results["config"]))
+    settings = settings_read(resolve(results["config"]))
     schema = plugins.schema_for(settings)
     changes = [
         f"{key}={value}".replace(" ", "")

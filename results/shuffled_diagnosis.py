@@ -27,6 +27,7 @@ def main() -> None:
     config.solver.generated = (0.0, 0.0, 0.3333)
     config.train.steps_per_task = 1200
     config.loss.mmd = 78.0
+    config = pgma_tf.resolve(config)
     tasks = make_tasks(load_dataset(config.data), config.data)
     learner = pgma_tf.Learner(config, range(10))
     y, inputs, first_codes, when_learned = tasks[0].validation.y, [], [], []

@@ -53,7 +53,7 @@ def overlapping() -> pgma_tf.Dataset:
 
 def mnist() -> pgma_tf.Dataset:
     """Returns MNIST, for which the defaults choose `patches`."""
-    return load_dataset(pgma_tf.get_config("mnist").data)
+    return load_dataset(pgma_tf.resolve(pgma_tf.get_config("mnist")).data)
 
 
 CASES: dict[str, tuple[Callable[[], pgma_tf.Dataset], int]] = {  # With the number of tasks.
@@ -75,7 +75,7 @@ def calibration_error(probabilities: np.ndarray, labels: np.ndarray) -> float:
 
 def measure(config: Config, dataset: pgma_tf.Dataset) -> dict[str, float]:
     """Learns the tasks, and returns the figures. The time leaves out cached features."""
-    tasks = make_tasks(dataset, config.data)
+    tasks = make_tasks(dataset, pgma_tf.resolve(config).data)
     classes, cache = range(len(dataset.class_names)), storage.cache_dir() / "features"
     learner = pgma_tf.Learner(config, classes, cache, columns=dataset.columns)
     if dataset.train.x.dtype == object:

@@ -35,7 +35,10 @@ def pytest_collection():
 def pytest_collection_modifyitems(items):
     """Gives the tests on real data one worker, which then prepares each data set only once."""
     for item in items:
+        if "pretrained" in item.fixturenames:  # It downloads in a process of its own.
+            item.add_marker(pytest.mark.process)
         if "real_data" in item.fixturenames:
+            item.add_marker(pytest.mark.data)
             item.add_marker(pytest.mark.xdist_group("real_data"))
         elif "wine" in item.fixturenames:
             item.add_marker(pytest.mark.xdist_group("wine"))

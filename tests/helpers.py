@@ -1,23 +1,31 @@
 """Tiny configs and toy data."""
 
+import contextlib
 import re
 import shlex
 import subprocess
 import sys
 from pathlib import Path
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import tensorflow as tf
+from ml_collections import ConfigDict
 
 import pgma_tf
-from pgma_tf.config import apply_overrides, freeze
-from pgma_tf.config.building import from_settings
+from pgma_tf.config import apply_overrides, resolve
+from pgma_tf.config.loading import run_file, shipped_experiments
+from pgma_tf.config.resolving import with_defaults
 from pgma_tf.methods.quirks import with_quirks
+from pgma_tf.runs.workdir import Workdir
 from pgma_tf.training.method import InputSpec, Step
 from pgma_tf.training.randomness import Noise
 
 ROOT = Path(__file__).parents[1]
+PRESETS = [
+    f"{name}:{preset}" for name in shipped_experiments() for preset in run_file(name)["PRESETS"]
+]
 
 TINY = {
     "solver.hidden": (24, 16),
@@ -37,19 +45,24 @@ TINY = {
 SHORT = {"train.steps_per_task": 60, "replay.bank_size": 500}
 
 
+def dotted(changes):
+    return {key.replace("__", "."): value for key, value in changes.items()}
+
+
 def tiny(**changes):
     """A tiny config; `solver__keep=1` sets `solver.keep`."""
-    return from_settings(TINY | {k.replace("__", "."): v for k, v in changes.items()})
+    return apply_overrides(ConfigDict(type_safe=False), TINY | dotted(changes))
 
 
 def short_digits(**changes):
     config = apply_overrides(pgma_tf.get_config("digits"), SHORT)
-    config.excused.update(SHORT)  # As in a config file, they may be for another method.
-    return apply_overrides(config, {k.replace("__", "."): v for k, v in changes.items()})
+    config.allow_unread = True  # As in a config file, they may be for another method.
+    return apply_overrides(config, dotted(changes))
 
 
 def build_method(config, width=6, outputs=4):
-    return with_quirks(config)(freeze(config), InputSpec((width,), False), outputs)
+    config = with_defaults(resolve(config))
+    return with_quirks(config)(config, InputSpec((width,), False), outputs)
 
 
 def bank_of(method, z):
@@ -58,7 +71,7 @@ def bank_of(method, z):
 
 
 def on_mnist(preset, outputs=10, **changes):
-    config = freeze(apply_overrides(pgma_tf.get_config(f"mnist:{preset}"), changes))
+    config = resolve(apply_overrides(pgma_tf.get_config(f"mnist:{preset}"), changes))
     return with_quirks(config)(config, InputSpec((28, 28, 1), True), outputs)
 
 
@@ -100,3 +113,17 @@ def launch_command(*arguments):
 
 def launch(*arguments, **options):
     return subprocess.run(launch_command(*arguments), capture_output=True, text=True, **options)
+
+
+@contextlib.contextmanager
+def stopped_in_the_second_task():
+    """Interrupts a run, as Ctrl-C would, after its first checkpoint within the second task."""
+    save = Workdir.save_checkpoint
+
+    def save_and_stop(workdir, history, snapshot=None):
+        save(workdir, history, snapshot)
+        if snapshot and history.stages:
+            raise KeyboardInterrupt
+
+    with mock.patch.object(Workdir, "save_checkpoint", save_and_stop):
+        yield

@@ -21,7 +21,6 @@ CASES = {
         "method": "plus",
         "plus__gaussians": 1,
         "plus__smoothing": 0.1,
-        "train__warp": 1.0,
     },
     "pgma": {
         "solver__generated": (0.5, 0, 0.5),

@@ -56,9 +56,10 @@ def trained(name, x, method=None):
     if method:
         config.method = method
     config.features.steps = 4
-    if config.method not in ("lda", "ridge"):
+    method = pgma_tf.Learner(config).config.method
+    if method not in ("lda", "ridge"):
         config.train.steps_per_task = 2
-    if config.method in ("pgma", "plus", "gr"):
+    if method in ("pgma", "plus", "gr"):
         config.replay.bank_size = 400
     learner = pgma_tf.Learner(config)
     for rows in [LABELS >= 0] if method == "joint" else [LABELS < 2, LABELS >= 2]:

@@ -20,7 +20,7 @@ from helpers import (
 from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from pgma_tf import Learner, UserError, datasets, experiment
+from pgma_tf import Learner, UserError, datasets, experiment, resolve
 from pgma_tf.data.dataset import Dataset, Examples
 from pgma_tf.reporting.terminal import summary
 from pgma_tf.runs.workdir import Workdir
@@ -60,8 +60,9 @@ def test_the_readme_command_learns_the_digits_quietly(tmp_path):
 
 def test_results_hold_the_documented_fields(run):
     workdir, results = run
-    assert results == json.loads((workdir / "results.json").read_text())
-    assert results["format_version"] == 2
+    stored = json.loads((workdir / "results.json").read_text())
+    assert stored.pop("checksum") and results == stored
+    assert results["format_version"] == 3
     assert results["config"]["preset"] == "compact"
     assert results["data"]["copy"] == "scikit-learn"
     assert set(results["seconds"]) == {"train", "per_epoch", "test", "total"}
@@ -125,7 +126,7 @@ def test_the_summary_shows_the_published_figure_where_there_is_one(run):
     assert "Published" not in summary(results)
     as_cifar = results | {"data": results["data"] | {"name": "cifar10"}}
     assert "69.51% (Hu et al., 2019, on other data" in summary(as_cifar)
-    shuffled = short_digits(data__scenario="shuffled").to_dict()
+    shuffled = resolve(short_digits(data__scenario="shuffled")).to_dict()
     assert "Published" not in summary(as_cifar | {"config": shuffled})
 
 
@@ -192,7 +193,7 @@ def test_a_finished_run_is_not_repeated_and_another_config_is_refused(run):
 
 
 def test_a_second_writer_is_refused(tmp_path):
-    with Workdir(tmp_path).claim(config()), pytest.raises(UserError, match="Another run"):
+    with Workdir(tmp_path).claim(resolve(config())), pytest.raises(UserError, match="Another run"):
         experiment.run(config(), tmp_path)
 
 

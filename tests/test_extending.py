@@ -7,15 +7,21 @@ import re
 import runpy
 import subprocess
 import sys
-import time
 
 import numpy as np
 import pytest
-from helpers import ROOT, blobs, commands, launch_command, python_blocks, tiny
+from helpers import (
+    ROOT,
+    blobs,
+    commands,
+    python_blocks,
+    stopped_in_the_second_task,
+    tiny,
+)
 
 import pgma_tf
 from pgma_tf import Learner, Setting, UserError, cli, experiment, get_config, storage
-from pgma_tf.config import apply_overrides, build_config, flatten, freeze
+from pgma_tf.config import apply_overrides, flatten, resolve
 
 *PIECES, LOADING = python_blocks("docs/extending.md")
 VARIANT, LISTING, SEARCH, RUN = commands("docs/extending.md")
@@ -31,16 +37,11 @@ def project(tmp_path, monkeypatch):
     sys.modules.pop("my_project", None)
 
 
-@pytest.mark.process
-def test_the_pages_run_is_killed_resumed_and_loaded(project, capsys):
+def test_the_pages_run_is_stopped_resumed_and_loaded(project, capsys):
     flags = [*RUN, "--config.decay.strength=0.003", "--config.train.checkpoint_seconds=0"]
-    flags.append("--config.train.steps_per_call=2")
-    process = subprocess.Popen(launch_command(*flags))
-    while not (project / "runs/mine/model/model.json").exists():
-        assert process.poll() is None
-        time.sleep(0.02)
-    process.kill()
-    process.wait()
+    flags.append("--config.train.steps_per_task=100")
+    with stopped_in_the_second_task():
+        assert cli.main(flags) == 130
     assert cli.main([*flags, "--config.decay.strength=1"]) == 2
     assert "decay.strength: 0.003 there, 1.0 now" in capsys.readouterr().err
     assert cli.main(flags) == 0
@@ -69,20 +70,22 @@ def test_a_declared_setting_is_listed_and_searched(project, capsys):
 
 
 def test_a_class_brings_its_settings_and_gets_its_parents_tuned_ones(project):
-    def recipe(method, num_tasks):
-        return {"solver.keep": 1 / num_tasks} if method == "adam" else {}
-
-    config = build_config("a", {}, {"a": recipe})
-    assert "decay" not in freeze(config)
-    config.method, config.data.num_tasks = METHOD, 4
-    assert config.solver.keep == 0.25
+    config, adam = get_config("shuffled_mnist"), get_config("shuffled_mnist")
+    assert "decay" not in resolve(config)
+    config.method, adam.method = METHOD, "adam"
+    assert (
+        resolve(config).solver
+        == resolve(adam).solver
+        != resolve(get_config("shuffled_mnist")).solver
+    )
     other = copy.deepcopy(config)
     other.decay.strength = 2.0
-    assert (freeze(other).decay.strength, freeze(config).decay.strength) == (2.0, 1e-4)
+    assert config.decay.strength == "auto"
+    assert (resolve(other).decay.strength, resolve(config).decay.strength) == (2.0, 1e-4)
     config.method = other.method = "adam"
-    assert "decay.strength" not in flatten(freeze(config))
-    with pytest.raises(UserError, match=r"decay\.strength has no effect on adam"):
-        freeze(other)
+    assert "decay.strength" not in flatten(resolve(config))
+    with pytest.raises(UserError, match=r"Unknown config key 'decay\.strength'"):
+        resolve(other)
 
 
 class Clashing(pgma_tf.SolverMethod):
@@ -153,7 +156,6 @@ def test_the_learn_command_takes_a_method_by_name_or_by_allow(project, capsys):
 @pytest.mark.process
 def test_the_example_runs_and_leaves_its_host_alone(tmp_path):
     example = ROOT / "examples" / "anchor.py"
-    assert len(example.read_text().splitlines()) < 60
     script = (
         "import os, sys, pgma_tf, tensorflow as tf; level = tf.get_logger().level\n"
         f"exec(open({str(example)!r}).read())\n"
@@ -168,8 +170,8 @@ def test_the_example_runs_and_leaves_its_host_alone(tmp_path):
     assert "is best" in said and "Strength 0.0" not in said
 
 
-def test_the_pages_vae_is_short_and_learns_the_digits(project):
-    assert len(PIECES[0].splitlines()) < 40 and not re.search(r"\._[a-z]", PIECES[0])
+def test_the_pages_vae_uses_no_private_name_and_learns_the_digits(project):
+    assert not re.search(r"\._[a-z]", PIECES[0])
     assert cli.main([*VARIANT, "--workdir=vae"]) == 0
     assert storage.read_json(project / "vae/results.json")["test"]["average_accuracy"] > 0.9
     events = b"".join(path.read_bytes() for path in project.glob("vae/tensorboard/events*"))

@@ -12,10 +12,10 @@ from helpers import ROOT, blobs, tiny
 from PIL import Image
 
 from pgma_tf import Learner, UserError, cli, code_hash, fingerprints, storage
-from pgma_tf.config import freeze
+from pgma_tf.config import resolve
 from pgma_tf.grid import compare
 
-LDA = ["--config=custom", "--config.method=lda"]
+LDA = ["--config=custom", "--config.method=lda", "--config.lda.frequencies=200"]
 EXTRACTOR = """
 import numpy as np, pgma_tf
 class E(pgma_tf.Extractor):
@@ -160,7 +160,7 @@ def test_code_in_a_notebook_is_known_by_what_it_does(monkeypatch):
 
 def test_a_file_of_vectors_is_known_by_its_content(tmp_path):
     config, hashes = (
-        freeze(tiny(features__kind="word_vectors", features__vectors=str(tmp_path / "v"))),
+        resolve(tiny(features__kind="word_vectors", features__vectors=str(tmp_path / "v"))),
         [],
     )
     for content in ("a 1", "a 22", "a 1"):

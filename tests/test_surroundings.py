@@ -10,6 +10,7 @@ import os
 import pickle
 import subprocess
 import sys
+import zipfile
 
 import keras
 import numpy as np
@@ -29,11 +30,9 @@ from pgma_tf import (
     experiment,
     get_config,
     runtime,
-    storage,
     workers,
 )
-from pgma_tf.config import freeze
-from pgma_tf.grid import estimate
+from pgma_tf.config import resolve
 from pgma_tf.reporting.tensorboard import Board
 
 X, Y = blobs([0, 1])
@@ -45,7 +44,7 @@ def test_numpys_scalars_act_as_pythons():
     plain.seed, plain.data.class_order, plain.loss.mmd = 3, order.tolist(), 0.5
     numpys.seed, numpys.data.class_order, numpys.loss.mmd = np.int64(3), order, np.float32(0.5)
     plain.solver.hidden, numpys.solver.hidden = (9, 9), (np.int32(9), np.uint8(9))
-    assert repr(freeze(numpys).to_dict()) == repr(freeze(plain).to_dict())
+    assert repr(resolve(numpys).to_dict()) == repr(resolve(plain).to_dict())
     fitted = (ContinualClassifier("ridge", {"ridge.width": t(64)}, t(3)) for t in (int, np.int64))
     assert_array_equal(*(model.fit(X, Y).predict_proba(X) for model in fitted))
 
@@ -115,7 +114,7 @@ def test_a_model_that_does_not_open_names_the_true_cause(tmp_path, monkeypatch):
         def fail(*_, error=error):
             raise error
 
-        monkeypatch.setattr(storage.zipfile, "ZipFile", fail)
+        monkeypatch.setattr(zipfile, "ZipFile", fail)
         with pytest.raises(UserError, match=message):
             Learner.load(tmp_path)
 
@@ -151,20 +150,6 @@ def test_runs_in_folders_of_one_name_get_a_row_each(tmp_path, capsys):
         )
         names.add(info.group_name)
     assert len(names) == 2 and "Computing on " in capsys.readouterr().err
-
-
-def test_a_plan_counts_the_extractor_that_runs():
-    features = {name: freeze(get_config(f"cifar10{name}")).features for name in ("", ":pretrained")}
-    resnet_18 = 60000 * 2 * 1.82e9 * (128 / 224) ** 2  # From its published multiplications.
-    assert estimate.feature_operations(features[":pretrained"]) == pytest.approx(resnet_18, rel=0.1)
-    assert estimate.feature_operations(features[""]) == pytest.approx(9e9 * features[""].steps)
-
-
-def test_only_a_long_run_says_how_long_it_takes(monkeypatch):
-    for seconds, words in (([240, 30], "4.0 min on this machine, or 30 s if"), ([20, 20], "")):
-        monkeypatch.setattr(estimate, "estimate_seconds", lambda _, seconds=seconds: seconds)
-        notice = estimate.expectation(freeze(get_config("cifar10")))
-        assert words in notice and bool(notice) == bool(words)
 
 
 @pytest.fixture

@@ -12,7 +12,8 @@ import tensorflow as tf
 
 from pgma_tf import experiment, runtime
 from pgma_tf.benchmark import arithmetic
-from pgma_tf.config import Settings, flatten, freeze
+from pgma_tf.config import Settings, replaced, resolve
+from pgma_tf.config.resolving import with_defaults
 from pgma_tf.datasets import load_dataset
 from pgma_tf.features.pipeline import Features
 from pgma_tf.methods.quirks import with_quirks
@@ -37,14 +38,17 @@ def matmul_rate(seconds: float) -> float:
 
 def steps(settings: Settings, seconds: float) -> Figures:
     """Times a step of the second task, and prediction, on random images and with a small bank."""
-    choose_threads(config := freeze(flatten(settings) | _ENDLESS | {"replay.bank_size": CHUNK}))
-    method, times = with_quirks(config)(config, _MNIST, 10), []
-    x, y = np.random.default_rng(0).random((CHUNK, _MNIST.width), np.float32), np.arange(CHUNK) % 2
+    config = replaced(resolve(settings), _ENDLESS | {"replay.bank_size": CHUNK})
+    choose_threads(config)
+    method = with_quirks(config)(config, _MNIST, 10)
+    x = np.random.default_rng(0).random((CHUNK, _MNIST.width), np.float32)
+    y = np.arange(CHUNK) % 2
     method.end_task(TaskData(0, x, y.astype(np.int32)))
     task = TaskData(1, x, 2 + y.astype(np.int32))
     operations = arithmetic.of_step(method, method.begin_task(task))
     per_call = 2 * min(int(1e11 / operations) + 1, 10)  # Large steps need no long call.
-    method.config = freeze(flatten(config) | {"train.steps_per_call": per_call})
+    method.config = replaced(config, {"train.steps_per_call": per_call})
+    times = []
 
     def on_progress(progress: Progress) -> None:
         times.append(progress.seconds)
@@ -64,12 +68,12 @@ def steps(settings: Settings, seconds: float) -> Figures:
 
 def prepare(settings: Settings) -> None:
     """Fills the cache of data, which is no part of a run's time or memory."""
-    load_dataset(freeze(settings).data)
+    load_dataset(resolve(settings).data)
 
 
 def runs(settings: Settings, seconds: float) -> Figures:
     """Times a whole run, however long it takes."""
-    config = freeze(settings)
+    config = resolve(settings)
     with tempfile.TemporaryDirectory() as workdir:
         results = experiment.run(config, workdir)
     lengths, operations = results["curves"]["steps_per_task"], None
@@ -83,7 +87,7 @@ def runs(settings: Settings, seconds: float) -> Figures:
 
 def features(settings: Settings, seconds: float) -> Figures:
     """Times an extractor. An untrained CNN is as fast as a trained one."""
-    config = freeze(flatten(settings) | {"features.steps": 1})
+    config = with_defaults(replaced(resolve(settings), {"features.steps": 1}))
     train = load_dataset(config.data).train
     some = train.select(np.random.default_rng(0).permutation(len(train.y))[:CHUNK])
     fitted = Features.fit(config, some.x, np.unique(some.y, return_inverse=True)[1])

@@ -17,10 +17,19 @@ from absl import app, flags
 from pgma_tf import console, runtime
 from pgma_tf.cli.arguments import define, parse, split_overrides
 from pgma_tf.errors import UserError, unknown
+from pgma_tf.version import VERSION
 
 COMMANDS = (
-    *("train", "tables", "search", "compare", "config", "benchmark"),
-    *("learn", "evaluate", "predict", "export"),
+    "train",
+    "tables",
+    "search",
+    "compare",
+    "config",
+    "benchmark",
+    "learn",
+    "evaluate",
+    "predict",
+    "export",
 )
 
 _HELP = {"--help", "-h", "-help", "--helpshort", "--helpfull"}
@@ -34,6 +43,9 @@ def keep_arguments(argv: list[str]) -> list[str]:
 
 def main(arguments: list[str]) -> int:
     """Runs a command and returns the exit status: 2 for a mistake of the user's."""
+    if arguments == ["--version"]:
+        print(f"pgma_tf {VERSION}")
+        return 0
     runtime.own_process()
     if isinstance(sys.stdout, io.TextIOWrapper):  # A label may not fit the terminal's encoding.
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -106,5 +118,6 @@ def _help(command: ModuleType, values: flags.FlagValues) -> str:
             *options,
             "\nCommands (`pgma COMMAND --help`; `python launch.py` is the same as `pgma`):",
             *commands,
+            "\n`pgma --version` prints the version.",
         ]
     )

@@ -8,6 +8,7 @@ from absl import flags
 
 from pgma_tf.config import Config, apply_overrides, get_config
 from pgma_tf.config.loading import shipped_experiments
+from pgma_tf.config.resolving import share_settings
 from pgma_tf.errors import UserError, unknown
 
 Overrides = dict[str, str]
@@ -75,8 +76,15 @@ def parse(arguments: list[str], values: flags.FlagValues) -> None:
         raise UserError(f"Unexpected argument '{extra[0]}'. The command comes first; see --help.")
 
 
-def read_config(values: flags.FlagValues, overrides: Overrides) -> Config:
-    """Returns the config that `--config` and the overrides describe."""
+def named_config(values: flags.FlagValues) -> Config:
+    """Returns a new copy of the config that `--config` names."""
     if not values.config:
         raise UserError("Name an experiment with --config, such as --config=digits.")
-    return apply_overrides(get_config(values.config), overrides)
+    return get_config(values.config)
+
+
+def read_config(values: flags.FlagValues, overrides: Overrides) -> Config:
+    """Returns that config with the overrides, and refuses any that its run would not read."""
+    config = apply_overrides(named_config(values), overrides)
+    share_settings([config], overrides)
+    return config

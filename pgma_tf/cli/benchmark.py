@@ -17,15 +17,13 @@ from absl import flags
 from pgma_tf import experiment, storage
 from pgma_tf.benchmark import suite
 from pgma_tf.cli.arguments import LIST, OVERWRITE, TEXT, Flags, Overrides
-from pgma_tf.config import Config, apply_overrides, flatten, get_config
-from pgma_tf.config.building import identity
-from pgma_tf.config.loading import dealt_out, share_settings
+from pgma_tf.config import Config, apply_overrides, get_config
+from pgma_tf.config.resolving import share_settings
+from pgma_tf.config.stored import settings_read
 from pgma_tf.errors import UserError
 from pgma_tf.reporting import speed
 from pgma_tf.reporting.formats import aligned
 from pgma_tf.storage import ownership
-
-_OTHER_RUNS = {"ridge": ("mnist:fast", {"method": "ridge"})}  # For --runs, beside the presets.
 
 FLAGS: Flags = {
     **OVERWRITE,
@@ -39,14 +37,7 @@ FLAGS: Flags = {
 
 def run(values: flags.FlagValues, overrides: Overrides) -> None:
     """Prints the tables, and writes the figures if asked to."""
-    steps, runs, features = (parts := _configs(values, overrides)).values()
-    for config in (*steps.values(), *(runs[name] for name in runs.keys() - _OTHER_RUNS)):
-        if "wae.kind" not in identity(config) or config.train.distribute != "none":
-            raise UserError("The benchmark times plus, pgma or gr, and on one device.")
-    if not (steps or runs or features) or not 0 < values.seconds < math.inf:
-        raise UserError(
-            "There is nothing to time. Give --presets, --runs or --features, and --seconds over 0."
-        )
+    parts = _configs(values, overrides)
     output = storage.user_path(values.output) if values.output else None
     if output and output.is_dir():
         raise UserError(f"--output={output} is a folder. Name a file, such as bench.json.")
@@ -62,22 +53,31 @@ def run(values: flags.FlagValues, overrides: Overrides) -> None:
 
 def _configs(values: flags.FlagValues, overrides: Overrides) -> dict[str, dict[str, Config]]:
     """Returns the configs of the steps, the whole runs and the extractors, by name."""
-    experiments = {}
-    for preset in values.presets:
-        experiments["steps", preset] = f"mnist:{preset}", dict[str, str]()
-    for name in values.runs:
-        experiments["runs", name] = _OTHER_RUNS.get(name, (f"mnist:{name}", {}))
-    for name in values.features:
-        experiments["features", name] = name, {}
 
-    configs = {
-        key: apply_overrides(get_config(name), fixed) for key, (name, fixed) in experiments.items()
+    def config(name: str, **fixed: str) -> Config:
+        return apply_overrides(get_config(name), {"data.num_tasks": 5} | overrides | fixed)
+
+    steps = {preset: config(f"mnist:{preset}") for preset in values.presets}
+    runs = {
+        name: config("mnist:fast", method="ridge") if name == "ridge" else config(f"mnist:{name}")
+        for name in values.runs
     }
-    given = dealt_out(overrides, {key: flatten(config) for key, config in configs.items()})
-    for key, (_, fixed) in experiments.items():
-        apply_overrides(configs[key], {"data.num_tasks": 5} | given[key] | fixed)
-    share_settings(list(configs.values()))
-    parts: dict[str, dict[str, Config]] = {"steps": {}, "runs": {}, "features": {}}
-    for (part, name), config in configs.items():
-        parts[part][name] = experiment.check(config)
+    features = {name: config(name) for name in values.features}
+    if not (steps or runs or features) or not 0 < values.seconds < math.inf:
+        raise UserError(
+            "There is nothing to time. Give --presets, --runs or --features, and --seconds over 0."
+        )
+    share_settings([*steps.values(), *runs.values(), *features.values()], overrides)
+
+    parts = {"steps": steps, "runs": runs, "features": features}
+    for part, configs in parts.items():
+        for name in configs:
+            configs[name] = experiment.check(configs[name])
+            if part != "features" and name != "ridge":
+                _require_timeable(configs[name])
     return parts
+
+
+def _require_timeable(config: Config) -> None:
+    if "wae.kind" not in settings_read(config) or config.train.distribute != "none":
+        raise UserError("The benchmark times plus, pgma or gr, and on one device.")

@@ -4,10 +4,11 @@ pgma config --config=mnist --config.data.num_tasks=5
 """
 
 from absl import flags
+from ml_collections import ConfigDict
 
 from pgma_tf.cli.arguments import CONFIG, Overrides, read_config
-from pgma_tf.config import apply_overrides, flatten, freeze, plugins
-from pgma_tf.config.building import from_settings
+from pgma_tf.config import apply_overrides, flatten, plugins, resolve
+from pgma_tf.config.resolving import share_settings
 
 FLAGS = CONFIG
 
@@ -17,8 +18,9 @@ def run(values: flags.FlagValues, overrides: Overrides) -> None:
     if values.config:
         config = read_config(values, overrides)
     else:
-        config = apply_overrides(from_settings({}), overrides)
-    settings = flatten(freeze(config))
+        config = apply_overrides(ConfigDict(), overrides)
+        share_settings([config], overrides)
+    settings = flatten(resolve(config))
     schema = plugins.schema_for(settings)
     for key in plugins.keys_read(settings):
         print(f"{f'{key} = {settings[key]!r}':<44}  {schema[key].meaning}")

@@ -7,7 +7,8 @@ from typing import Any
 from absl import flags
 
 from pgma_tf.cli.arguments import LIST, SWITCH, TEXT, Flags, Overrides
-from pgma_tf.config.loading import parse_value
+from pgma_tf.config.schema import SCHEMA
+from pgma_tf.config.values import checked
 from pgma_tf.errors import UserError
 from pgma_tf.manifest import Trust
 from pgma_tf.storage import user_path
@@ -49,7 +50,7 @@ def take_table_settings(values: flags.FlagValues, overrides: Overrides) -> None:
     """Gives the table's flags the values of their keys of `config.data`, where those are set."""
     for name in TABLE:
         if (key := f"data.{name}") in overrides and not values[name].value:
-            values[name].value = parse_value(key, overrides.pop(key))
+            values[name].value = checked(key, overrides.pop(key), SCHEMA)
 
 
 def required_path(values: flags.FlagValues, name: str) -> Path:

@@ -20,7 +20,7 @@ from pgma_tf.cli.arguments import (
     TEXT,
     Flags,
     Overrides,
-    read_config,
+    named_config,
 )
 from pgma_tf.errors import UserError
 from pgma_tf.grid.jobs import print_failures, print_plan, run_jobs, shard
@@ -44,8 +44,8 @@ def run(values: flags.FlagValues, overrides: Overrides) -> int:
     grid = parse_grid(values.grid)
     trials = combinations(grid, values.trials)
     workdir = user_path(values.workdir)
-    base = read_config(values, own_data.table_settings(values) | overrides)
-    search = Search(base, trials, values.seeds, workdir)
+    overrides = own_data.table_settings(values) | overrides
+    search = Search(named_config(values), trials, values.seeds, workdir, overrides)
     failures = run_jobs(print_plan(shard(search.jobs, values.shard)), values.jobs)
 
     if ranking := search.ranking():

@@ -14,11 +14,20 @@ from absl import flags
 
 from pgma_tf import console, experiment
 from pgma_tf.cli import own_data
-from pgma_tf.cli.arguments import CONFIG, COUNT, JOBS, LIST, TEXT, Flags, Overrides, read_config
-from pgma_tf.config import Config
-from pgma_tf.config.loading import dealt_out, share_settings
+from pgma_tf.cli.arguments import (
+    CONFIG,
+    COUNT,
+    JOBS,
+    LIST,
+    TEXT,
+    Flags,
+    Overrides,
+    named_config,
+    read_config,
+)
+from pgma_tf.config import Config, apply_overrides
+from pgma_tf.config.resolving import share_settings
 from pgma_tf.errors import UserError
-from pgma_tf.grid.estimate import expectation
 from pgma_tf.reporting.tables import markdown
 from pgma_tf.reporting.terminal import summary
 from pgma_tf.storage import user_path
@@ -36,7 +45,6 @@ def run(values: flags.FlagValues, overrides: Overrides) -> int:
     """Trains, and prints the summary. The status is 1 if one of several runs failed."""
     if values.jobs and not (values.seeds or values.methods):
         raise UserError("--jobs says how many runs go at a time. Give --seeds or --methods too.")
-    # Unlike frozen configs, these know what the user has set.
     by_folder = _configs(values, own_data.table_settings(values) | overrides)
     config, *_ = map(experiment.check, by_folder.values())
     is_chief = cluster.is_chief(config)
@@ -49,8 +57,6 @@ def run(values: flags.FlagValues, overrides: Overrides) -> int:
     if values.seeds or values.methods:
         status = _run_many(by_folder, workdir, values.seeds or 1, values.jobs)
     else:
-        if not workdir.exists() and (notice := expectation(config)):
-            console.say(notice)
         results = experiment.run(by_folder[""], workdir)
         if is_chief:
             print(summary(results))
@@ -65,9 +71,11 @@ def _configs(values: flags.FlagValues, overrides: Overrides) -> dict[str, Config
         return {"": read_config(values, overrides)}
     if "method" in overrides:
         raise UserError("Give --methods or --config.method, not both.")
-    given = dealt_out(overrides, {method: {"method": method} for method in values.methods})
-    configs = {m.replace(":", "."): read_config(values, given[m] | {"method": m}) for m in given}
-    share_settings(list(configs.values()))
+    configs = {}
+    for method in values.methods:
+        folder = method.replace(":", ".")
+        configs[folder] = apply_overrides(named_config(values), overrides | {"method": method})
+    share_settings(list(configs.values()), overrides)
     return configs
 
 

@@ -1,31 +1,33 @@
-"""Loads an experiment file by path or short name, and applies overrides given as text."""
+"""Makes the config that a user edits, from an experiment's name or file."""
 
-import ast
+import functools
 import runpy
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from ml_collections import ConfigDict
 
 from pgma_tf.config import plugins
-from pgma_tf.config.building import Config, flatten, from_settings
-from pgma_tf.config.editable import Editable
-from pgma_tf.config.schema import SCHEMA, Schema, Settings, checked
+from pgma_tf.config.schema import SCHEMA
+from pgma_tf.config.values import AUTO, Config, Settings, checked, flatten, nested
 from pgma_tf.errors import UserError, unknown
 
 
-def shipped_experiments() -> dict[str, Path]:
-    """Returns the experiment files by name. A wheel has them inside the package."""
-    package = Path(__file__).parents[1]
-    folder = package / "experiments"
-    if not folder.is_dir():
-        folder = package.parent / "experiments"
-    return {path.stem: path for path in sorted(folder.glob("[a-z]*.py"))}
+class _WithDeclaredSections(ConfigDict):
+    """A `ConfigDict` in which a section appears once the config names a class that declares it."""
+
+    def __getattr__(self, name: str) -> Any:
+        if not name.startswith("_") and name not in self:
+            declared = nested(dict.fromkeys(plugins.schema_for(flatten(self)), AUTO))
+            if name in declared:
+                with self.unlocked():
+                    self[name] = declared[name]
+        return super().__getattr__(name)
 
 
 def get_config(name: str) -> Config:
-    """Returns a new config.
+    """Returns a new config. What its preset tunes is "auto", until `resolve` fills that in.
 
     Args:
         name: A shipped experiment or the path of a Python file with a `get_config` function,
@@ -34,73 +36,79 @@ def get_config(name: str) -> Config:
     file, colon, preset = str(name).rpartition(":")
     if not colon or preset.endswith(".py"):
         file, preset = str(name), ""
-    path = _find(file)
     try:
-        build = runpy.run_path(str(path)).get("get_config")
-        config = (build(preset) if preset else build()) if build else None
+        build = run_file(file)["get_config"]
+        made = build(preset) if preset else build()
+        values = made.to_dict(preserve_field_references=True)
     except UserError:
         raise
     except Exception as error:
-        raise UserError(f"{path} failed with {type(error).__name__}: {error}") from error
-    if not isinstance(config, ConfigDict):
-        raise UserError(f"{path} must define get_config(), which returns a ConfigDict.")
-    if not isinstance(config, Editable):
-        return from_settings(flatten(config))
-    config.excused.update(config.given)  # A file may hold settings for several methods.
-    return config
+        raise UserError(
+            f"{file} failed with {type(error).__name__}: {error}. It must define get_config(), "
+            "which returns a ConfigDict."
+        ) from error
+    # A file of the user's may hold settings for several methods.
+    values["allow_unread"] = file not in shipped_experiments()
+    return _WithDeclaredSections(values, type_safe=False)
 
 
-def _find(file: str) -> Path:
+def build_config(file: str, preset: str) -> Config:
+    """Returns the config of an experiment file, which defines `COMMON` and `PRESETS`.
+
+    `COMMON` holds what the presets share. `PRESETS` maps each one's name to a function from the
+    method and the number of tasks to its settings.
+    """
+    path = Path(file).resolve()
+    experiment = path.stem if path in shipped_experiments().values() else str(path)
+    names = run_file(experiment)
+    if preset not in names["PRESETS"]:
+        raise unknown("preset", preset, names["PRESETS"])
+    values: Settings = dict.fromkeys(SCHEMA, AUTO)
+    for key, setting in SCHEMA.items():
+        if key in ("name", "seed") or key.startswith("data."):  # No preset tunes these.
+            values[key] = names["COMMON"].get(key, setting.default)
+    values["data.num_tasks"] = AUTO  # It may follow `data.classes_per_task`.
+    values.update(experiment=experiment, preset=preset, allow_unread=False)
+    return _WithDeclaredSections(nested(values), type_safe=False)
+
+
+@functools.cache
+def shipped_experiments() -> dict[str, Path]:
+    """Returns the experiment files by name. A wheel has them inside the package."""
+    package = Path(__file__).resolve().parents[1]
+    folder = package / "experiments"
+    if not folder.is_dir():
+        folder = package.parent / "experiments"
+    return {path.stem: path for path in sorted(folder.glob("[a-z]*.py"))}
+
+
+def run_file(file: str) -> dict[str, Any]:
+    """Returns what a shipped experiment, or the Python file at a path, defines."""
     shipped = shipped_experiments()
     if file in shipped:
-        return shipped[file]
+        return _run_once(shipped[file], shipped[file].stat().st_mtime_ns)
     if Path(file).is_file():
-        return Path(file)
+        return runpy.run_path(file)
     if file.endswith(".py"):
         raise UserError(f"There is no file {file}. Give its path, or one of: {', '.join(shipped)}.")
     raise unknown("experiment", file, shipped)
 
 
+@functools.cache  # A grid resolves hundreds of configs.
+def _run_once(path: Path, changed_at: int) -> dict[str, Any]:
+    return runpy.run_path(str(path))
+
+
 def apply_overrides(config: Config, overrides: Mapping[str, Any]) -> Config:
     """Sets dotted keys in place and returns `config`. Text is read as on the command line."""
-    fixed = ("preset",) if config.name == "custom" else ("preset", "data.name")
-    # The method and the extractor come first, since they may bring the other keys.
-    for key, value in sorted(overrides.items(), key=lambda item: item[0] not in plugins.CLASS_KEYS):
-        if key in fixed and value != config[key]:
-            raise UserError(f"config.{key} comes with the experiment: use --config=NAME:PRESET.")
-        schema = SCHEMA if key in SCHEMA else plugins.schema_for(flatten(config))
-        config[key] = parse_value(key, value, schema) if isinstance(value, str) else value
+    schema = plugins.schema_for(flatten(config) | dict(overrides))
+    for key, value in overrides.items():
+        if key in schema:  # `resolve` decides about the others.
+            is_none = str(value).lower() == "none" and schema[key].values.optional
+            value = checked(key, None if is_none else value, schema)
+        section, _, name = key.rpartition(".")
+        if section and section not in config:
+            config[section] = {}
+        holder = config[section] if section else config
+        holder[name] = value
     return config
-
-
-def dealt_out(overrides: Mapping[str, Any], runs: Mapping[Any, Settings]) -> dict[Any, Settings]:
-    """Gives each run the overrides, less the keys that only other runs' classes declare."""
-    keys = {name: plugins.schema_for(run | dict(overrides)).keys() for name, run in runs.items()}
-    free = overrides.keys() - set().union(*keys.values())
-    return {name: {k: v for k, v in overrides.items() if k in keys[name] | free} for name in runs}
-
-
-def share_settings(configs: Sequence[Config]) -> None:
-    """Lets one command's configs hold what the user has set, if any of them reads it."""
-    given = {key for config in configs for key in config.given.keys() - config.excused}
-    plugins.require_read(given, *map(flatten, configs))
-    for config in configs:
-        config.excused.update(given)
-
-
-def parse_value(key: str, text: str, schema: Schema = SCHEMA) -> Any:
-    """Reads a value for `key`. A tuple needs no brackets: `600,600`."""
-    kind = schema[key].values.type if key in schema else str
-    value: Any = {"none": None, "true": True, "false": False}.get(text.lower(), text)
-    if kind is str:
-        is_none = value is None and (key not in schema or schema[key].values.optional)
-        return checked(key, None if is_none else text, schema)
-    if kind is tuple and schema[key].values.allows(("text",)) and not text.startswith(("(", "[")):
-        return checked(key, tuple(name.strip() for name in text.split(",") if name.strip()), schema)
-    try:
-        value = ast.literal_eval(text)
-    except (ValueError, SyntaxError):
-        value = () if kind is tuple and not text else value
-    if kind is tuple and isinstance(value, int | float):
-        value = (value,)
-    return checked(key, value, schema)

@@ -1,6 +1,6 @@
 """Finds the method, extractor or data loader that a config names, ours or the user's.
 
-Ours have short names. The user's are written `module:Name`. Only `resolve` imports anything.
+Ours have short names. The user's are written `module:Name`. Only `imported` imports anything.
 """
 
 import functools
@@ -12,34 +12,35 @@ from pathlib import Path
 from typing import Any
 
 from pgma_tf import runtime
-from pgma_tf.config.schema import SCHEMA, Schema, Setting
-from pgma_tf.errors import UserError, unknown
+from pgma_tf.config.schema import SCHEMA
+from pgma_tf.config.values import Schema, Setting
+from pgma_tf.errors import UserError, unknown, unknown_key
 
-# "module.Class", in `pgma_tf.methods` and in `pgma_tf`.
+# "module:Class", in `pgma_tf.methods` and in `pgma_tf`.
 METHODS = {
-    "pgma": "pgma.PGMA",
-    "plus": "plus.PGMAPlus",
-    "adam": "solver_method.SolverMethod",
-    "ewc": "baselines.ewc.EWC",
-    "imm": "baselines.imm.IMM",
-    "gr": "baselines.gr.GenerativeReplay",
-    "lwf": "baselines.lwf.LearningWithoutForgetting",
-    "er": "baselines.er.ExperienceReplay",
-    "lda": "baselines.lda.LDA",
-    "joint": "baselines.joint.Joint",
-    "ridge": "baselines.ridge.Ridge",
+    "pgma": "pgma:PGMA",
+    "plus": "plus:PGMAPlus",
+    "adam": "solver_method:SolverMethod",
+    "ewc": "baselines.ewc:EWC",
+    "imm": "baselines.imm:IMM",
+    "gr": "baselines.gr:GenerativeReplay",
+    "lwf": "baselines.lwf:LearningWithoutForgetting",
+    "er": "baselines.er:ExperienceReplay",
+    "lda": "baselines.lda:LDA",
+    "joint": "baselines.joint:Joint",
+    "ridge": "baselines.ridge:Ridge",
 }
 EXTRACTORS = {
-    "pixels": "features.base.Pixels",
-    "numbers": "features.base.Numbers",
-    "table": "own.table_features.TableFeatures",
-    "patches": "features.patches.Patches",
-    "cnn": "features.cnn.TrainedCNN",
-    "word_vectors": "features.word_vectors.MeanWordVector",
-    "word_units": "features.word_units.WordUnits",
-    "image_model": "features.pretrained.ImageModel",
-    "sentence_model": "features.sentences.SentenceModel",
-    "keras_model": "features.pretrained.KerasModel",
+    "pixels": "features.base:Pixels",
+    "numbers": "features.base:Numbers",
+    "table": "features.table:TableFeatures",
+    "patches": "features.patches:Patches",
+    "cnn": "features.cnn:TrainedCNN",
+    "word_vectors": "features.word_vectors:MeanWordVector",
+    "word_units": "features.word_units:WordUnits",
+    "image_model": "features.pretrained:ImageModel",
+    "sentence_model": "features.sentences:SentenceModel",
+    "keras_model": "features.pretrained:KerasModel",
 }
 # For each key that names a class: its short names, their package, and its base class.
 _KINDS = {
@@ -50,18 +51,20 @@ CLASS_KEYS = tuple(_KINDS)
 
 OUR_SECTIONS = {key.partition(".")[0] for key in SCHEMA}
 
-# These declare no settings, so reading a config need not import them, and with them TensorFlow.
-_IN_SCHEMA = {
-    "method": ("pgma", "plus", "adam", "ewc", "imm", "gr", "lda", "joint"),
-    "features.kind": (
-        *("auto", "pixels", "numbers", "table", "cnn", "word_vectors"),
-        *("image_model", "sentence_model", "keras_model"),
-    ),
-}
+# Ours that declare settings. Reading a config imports no other, and so no TensorFlow.
+_DECLARING = ("lwf", "er", "ridge", "patches", "word_units")
 # The keys and sections that a run reads whatever its method.
 _ALWAYS_READ = (
-    *("name", "preset", "method", "seed", "follow_data", "retired", "data", "features"),
-    *("train.distribute", "train.eval_every", "train.checkpoint_seconds"),
+    "name",
+    "preset",
+    "method",
+    "seed",
+    "retired",
+    "data",
+    "features",
+    "train.distribute",
+    "train.eval_every",
+    "train.checkpoint_seconds",
 )
 
 
@@ -70,7 +73,7 @@ def is_outside(name: Any) -> bool:
     return isinstance(name, str) and ":" in name
 
 
-def resolve(key: str, name: str) -> Any:
+def imported(key: str, name: str) -> Any:
     """Imports what `name`, the value of `config.<key>`, stands for."""
     if not re.fullmatch(r"\w+(\.\w+)*:\w+", name):
         raise UserError(f"config.{key}={name} must be module:Name, as in my_package.decay:Decay.")
@@ -91,8 +94,8 @@ def class_for(key: str, name: str) -> Any:
     short_names, package, base_name = _KINDS[key]
     if not is_outside(name) and name not in short_names:
         raise UserError(f"{unknown(key, name, short_names)} Your own is written module:Name.")
-    path = name if is_outside(name) else ":".join(f"{package}.{short_names[name]}".rsplit(".", 1))
-    found, base = resolve(key, path), resolve(key, base_name)
+    path = name if is_outside(name) else f"{package}.{short_names[name]}"
+    found, base = imported(key, path), imported(key, base_name)
     if not (isinstance(found, type) and issubclass(found, base)):
         raise UserError(f"config.{key}={name} is not a subclass of pgma_tf.{base.__name__}.")
     return found
@@ -103,7 +106,7 @@ def tuned_as(method: str) -> str:
     if not is_outside(method):
         return method
     short_names = {f"pgma_tf.methods.{path}": name for name, path in METHODS.items()}
-    parents = (f"{base.__module__}.{base.__name__}" for base in class_for("method", method).__mro__)
+    parents = (f"{base.__module__}:{base.__name__}" for base in class_for("method", method).__mro__)
     return next((short_names[path] for path in parents if path in short_names), method)
 
 
@@ -116,31 +119,27 @@ def keys_read(settings: Mapping[str, Any]) -> list[str]:
 def require_read(keys: Iterable[str], *runs: Mapping[str, Any]) -> None:
     """Refuses keys that the user has set, if none of some runs would read them."""
     for key in sorted(keys):
-        if not (_is_among(key, _ALWAYS_READ) or any(key in keys_read(run) for run in runs)):
-            methods = sorted({run["method"] for run in runs})
-            advice = "Leave it out"
-            if any(map(is_outside, methods)):
-                advice += ", or add it to the `reads` of your class"
-            raise UserError(f"config.{key} has no effect on {' or '.join(methods)}. {advice}.")
+        if _is_among(key, _ALWAYS_READ) or any(key in keys_read(run) for run in runs):
+            continue
+        if not any(key in run for run in runs):
+            raise unknown_key(key, runs[0])
+        methods = sorted({run["method"] for run in runs})
+        advice = "Leave it out"
+        if any(map(is_outside, methods)):
+            advice += ", or add it to the `reads` of your class"
+        raise UserError(f"config.{key} has no effect on {' or '.join(methods)}. {advice}.")
 
 
 def _is_among(key: str, names: tuple[str, ...]) -> bool:
     return key in names or key.partition(".")[0] in names
 
 
-def run_checks(config: Any) -> None:
-    """Runs the checks that a frozen config's method and extractor declare."""
-    class_for("method", config.method).check(config)
-    if config.features.kind != "auto" and not config.features.model:
-        class_for("features.kind", config.features.kind).check(config)
-
-
 def schema_for(settings: Mapping[str, Any]) -> Schema:
     """Returns the schema, with the keys that the method and the extractor in `settings` declare."""
     schema = SCHEMA
     for key in CLASS_KEYS:
-        name = settings.get(key, SCHEMA[key].default)
-        if isinstance(name, str) and name not in _IN_SCHEMA[key]:
+        name = str(settings.get(key))
+        if is_outside(name) or name in _DECLARING:
             schema = schema | declared_keys(class_for(key, name))
     return schema
 
@@ -167,16 +166,3 @@ def declared_keys(owner: type) -> Schema:
 def modules_of(names: Iterable[Any]) -> list[str]:
     """Returns the outside modules that some values name."""
     return [name.partition(":")[0] for name in names if is_outside(name)]
-
-
-def require_allowed(names: Iterable[Any], allow: Iterable[str], where: object) -> None:
-    """Refuses names from a stored file unless the user has allowed their module or its package."""
-    allowed = ["pgma_tf", *allow]
-    prefixes = tuple(f"{name.partition(':')[0]}." for name in allowed)
-    needed = [m for m in dict.fromkeys(modules_of(names)) if not f"{m}.".startswith(prefixes)]
-    if needed:
-        raise UserError(
-            f"{where} needs the Python module {' and '.join(needed)}, and importing a module runs "
-            f"its code. If you trust it, give --allow={','.join(needed)}, or allow={needed} in "
-            "Python."
-        )

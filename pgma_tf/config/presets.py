@@ -1,7 +1,10 @@
 """The parts of presets that several experiments share. docs/fidelity.md gives their sources."""
 
-from pgma_tf.config.editable import Recipe
-from pgma_tf.config.schema import Settings
+from collections.abc import Callable
+
+from pgma_tf.config.values import Settings
+
+Preset = Callable[[str, int], Settings]  # From the method and the number of tasks.
 
 # Every other preset runs `pgma`, unless the user names a method.
 METHOD_OF_PRESET = dict.fromkeys(("plus", "fast", "pretrained", "patches"), "plus")
@@ -138,24 +141,31 @@ FAST: Settings = {
 def for_data(method: str, width: int, is_pixels: bool, classes: int) -> tuple[Settings, int]:
     """Returns a method's settings for a user's data, and the rows that it should generate."""
     if method == "plus":
-        if is_pixels:
-            return PLUS_PIXELS, 10
-        settings = _PLUS_NARROW if width <= _NARROW else PLUS if width < _WIDE else PLUS_WIDE
-        if _WIDE <= width < 2 * _WIDE:  # A step is still cheap.
-            settings = settings | {"train.epochs": 5}
-        return settings | {"wae.latent_size": min(width, settings["wae.latent_size"])}, 10
-    size = min(width, max(width // 6, 16), 32)
-    settings = (
-        {} if is_pixels else _ON_FEATURES | {"wae.latent_size": size, "loss.mmd": 0.3 * width}
-    )
-    return settings, max(_MOST_GENERATED // (classes or _ASSUMED_CLASSES), 1)
+        return {"train.min_steps": 500} | _plus_for(width, is_pixels), 10
+    rows = max(_MOST_GENERATED // (classes or _ASSUMED_CLASSES), 1)
+    if is_pixels:
+        return {}, rows
+    code_size = min(width, max(width // 6, 16), 32)
+    return _ON_FEATURES | {"wae.latent_size": code_size, "loss.mmd": 0.3 * width}, rows
+
+
+def _plus_for(width: int, is_pixels: bool) -> Settings:
+    if is_pixels:
+        return PLUS_PIXELS
+    if width <= _NARROW:
+        return _PLUS_NARROW | {"wae.latent_size": width}
+    if width < _WIDE:
+        return PLUS | {"wae.latent_size": min(width, PLUS["wae.latent_size"])}
+    if width < 2 * _WIDE:  # A step is still cheap.
+        return PLUS_WIDE | {"train.epochs": 5}
+    return PLUS_WIDE
 
 
 def grey_patches(method: str) -> Settings:
     """`plus` does better on fewer features than `ridge` does."""
-    return (
-        {"patches.filters": 64, "patches.grid": 4, "patches.stride": 2} if method == "plus" else {}
-    )
+    if method == "plus":
+        return {"patches.filters": 64, "patches.grid": 4, "patches.stride": 2}
+    return {}
 
 
 def patches(method: str, num_tasks: int) -> Settings:
@@ -163,7 +173,7 @@ def patches(method: str, num_tasks: int) -> Settings:
     return {"features.kind": "patches"} | (PLUS_WIDE if method == "plus" else {})
 
 
-def fast(tuned: Recipe) -> Recipe:
+def fast(tuned: Preset) -> Preset:
     """Returns the `fast` preset of an experiment, given its tuned settings."""
     return lambda method, num_tasks: tuned(method, num_tasks) | FAST
 

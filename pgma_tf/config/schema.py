@@ -1,8 +1,6 @@
 """Every setting: its default, the values it can take and its meaning. `pgma config` prints them."""
 
-import dataclasses
-from collections.abc import Iterable
-from typing import Any, TypeAlias
+from typing import Any
 
 from pgma_tf.config.rules import (
     BELOW_ONE,
@@ -18,69 +16,15 @@ from pgma_tf.config.rules import (
     each,
     one_of,
     optional,
-    rule_like,
 )
-from pgma_tf.errors import UserError, unknown
-
-Settings: TypeAlias = dict[str, Any]  # By dotted key: {"solver.keep": 0.9}.
-
-
-@dataclasses.dataclass(frozen=True)
-class Setting:
-    """One key of a config. A method or an extractor declares its own in its `settings`.
-
-    Without a `rule` from `pgma_tf.config.rules`, it takes any value of its default's type.
-    """
-
-    default: Any
-    meaning: str = ""
-    rule: Rule | None = None
-
-    @property
-    def values(self) -> Rule:
-        """The values that it can take."""
-        return self.rule or rule_like(self.default)
-
-
-Schema: TypeAlias = dict[str, Setting]
-
-
-def checked(key: str, value: Any, schema: Schema) -> Any:
-    """Returns `value` if the schema allows it for `key`: a list as a tuple, a rate as a float."""
-    if key not in schema:
-        raise unknown_key(key, schema)
-    value, rule = _plain(value), schema[key].values
-    if not rule.allows(value):
-        raise UserError(f"config.{key} is {value!r}, but must be {rule.words}.")
-    return float(value) if rule.type is float and value is not None else value
-
-
-def _plain(value: Any) -> Any:
-    """Turns NumPy's scalars into Python's, and any sequence into a tuple."""
-    value = value.tolist() if hasattr(value, "tolist") else value
-    return tuple(map(_plain, value)) if isinstance(value, list | tuple | range) else value
-
-
-def unknown_key(key: str, known: Iterable[str]) -> UserError:
-    """Returns the error for a key that is not among the `known` ones."""
-    known = list(known)
-    # A bare name, or one in the wrong section, is nearer to its key than any spelling is.
-    same_name = [k for k in known if k.rpartition(".")[2] == key.rpartition(".")[2]]
-    hint = "`pgma config` lists the keys, with those of the config's own method and features."
-    if same_name:
-        return UserError(
-            f"Unknown config key '{key}'. Did you mean {' or '.join(same_name)}? {hint}"
-        )
-    return UserError(f"{unknown('config key', key, known)} {hint}")
-
+from pgma_tf.config.values import Setting
 
 # fmt: off
 _TABLE: dict[str, tuple[Any, Rule, str]] = {
     "name": ("default", TEXT, "The experiment's name, as reports show it."),
-    "preset": ("compact", TEXT, "The preset in use. Choose it after the colon: `mnist:paper`."),
+    "preset": ("compact", TEXT, "The preset, as in `mnist:paper`."),
     "method": ("pgma", TEXT, "`pgma`, `plus`, a baseline such as `gr`, or a `module:Name`."),
     "seed": (0, INDEX, "Seeds initial weights, batches and noise."),
-    "follow_data": ((), each(TEXT), "Keys that the first task decides, unless you set them."),
     "retired": ((), each(TEXT), "Settings that a stored run had, and this release lacks."),
 
     "data.name": (None, optional(TEXT), "The data set. `custom` takes a `module:function`."),
@@ -103,8 +47,8 @@ _TABLE: dict[str, tuple[Any, Rule, str]] = {
     "data.classes_per_task": ((), each(COUNT),
                               "Each task's number of classes; empty: as equal as can be."),
 
-    "features.kind": ("auto", TEXT,
-                      "The extractor, such as `cnn` or `module:Name`; `auto`: by the data."),
+    "features.kind": (None, optional(TEXT),
+                      "The extractor, such as `cnn` or `module:Name`; None: by the inputs' type."),
     "features.model": (None, optional(TEXT),
                        "In its place, a pretrained model: hub name, folder or `.keras` file."),
     "features.categorical": ((), each(INDEX),
@@ -116,8 +60,8 @@ _TABLE: dict[str, tuple[Any, Rule, str]] = {
     "features.seed": (0, INDEX, "`cnn`: its own seed, so that runs can share one CNN."),
     "features.filters": ((64, 128, 256), each(COUNT), "`cnn`: filters of each block."),
     "features.steps": (2000, COUNT, "`cnn`: training steps on the first task."),
-    "features.precision": ("float32", one_of("float32", "bfloat16", "auto"),
-                           "`cnn`: the type it trains in; `auto`: whichever is faster here."),
+    "features.precision": ("float32", one_of("float32", "bfloat16", "fastest"),
+                           "`cnn`: the type that it trains in."),
     "features.vectors": ("glove.6B.50d.txt", TEXT,
                          "Texts: a path, a name under `vectors/`, or `chinese`."),
     "features.tokens": ("words", one_of("words", "characters"), "Texts: what has a vector."),
@@ -187,7 +131,6 @@ _TABLE: dict[str, tuple[Any, Rule, str]] = {
     "train.batch_size": (128, COUNT, "Real examples in a step."),
     "train.batches": ("epochs", one_of("epochs", "independent"),
                       "Pass through the examples in epochs, or draw each batch on its own."),
-    "train.warp": (0.0, WEIGHT, "Pixels by which training images are turned, zoomed, shifted."),
     "train.decay_floor": (0.06, SHARE, "Cosine decay ends at this share of the rate; 1: none."),
     "train.adam_beta1": (0.9, BELOW_ONE, "Adam's decay of the first moment."),
     "train.reset_adam": (True, SWITCH, "Start each task with fresh Adam moments."),

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from pgma_tf import storage
-from pgma_tf.config import Config
+from pgma_tf.config import AUTO, Config
 from pgma_tf.data import files
 from pgma_tf.data.download import Download, fetch_first
 from pgma_tf.errors import UserError
@@ -24,6 +24,12 @@ GLOVE_SOURCES = {
 CHINESE = "chinese"  # Stands for the one file that has any of these names:
 _CHINESE_FILES = ("sgns.*", "tencent.char.200d.txt*")
 _NUMBER = re.compile(r"-?\d+\.\d+")
+
+
+def reads_vectors(config: Config) -> bool:
+    """Tells whether a config names an extractor of word vectors."""
+    has_model = config.features.model not in (None, AUTO)
+    return config.features.kind in ("word_vectors", "word_units") and not has_model
 
 
 def locate_vectors(config: Config) -> Path:

@@ -1,4 +1,4 @@
-"""Chooses a model's extractor, and the settings that follow from its first task.
+"""Chooses a model's extractor, and the settings that are left to its first task.
 
 docs/own-data.md lists the rules.
 """
@@ -8,8 +8,9 @@ from collections.abc import Collection
 import numpy as np
 
 from pgma_tf import console
-from pgma_tf.config import Config, Settings, flatten, freeze, plugins, presets
-from pgma_tf.config.building import identity
+from pgma_tf.config import AUTO, Config, Settings, plugins, presets, replaced
+from pgma_tf.config.resolving import undecided, with_defaults
+from pgma_tf.config.stored import settings_read
 from pgma_tf.data.dataset import Columns, InputSpec
 from pgma_tf.errors import UserError
 from pgma_tf.features import hub, image_layouts
@@ -24,7 +25,7 @@ def kind_for(features: Config, x: np.ndarray) -> str:
         if features.model.endswith(".keras"):
             return "keras_model"
         return "sentence_model" if x.dtype == object else "image_model"
-    if features.kind != "auto":
+    if features.kind:
         return features.kind
     if x.dtype == object:
         return "word_vectors"
@@ -34,44 +35,51 @@ def kind_for(features: Config, x: np.ndarray) -> str:
 
 
 def with_features_for(config: Config, x: np.ndarray, columns: Columns | None = None) -> Config:
-    """Chooses the extractor for raw inputs, unless the user has."""
+    """Decides every key of `config.features` that is still "auto", from raw inputs."""
     if columns and columns.categories:
-        config = freeze(flatten(config) | {"features.categorical": tuple(dict(columns.categories))})
-    features = config.features
-    require_table(kind_for(features, x), features.categorical)
-    if "features.kind" not in config.follow_data:
-        return config
-    settings: Settings = {}
-    wanted = None
-    if x.dtype == object:
-        wanted = presets.MULTILINGUAL_MODEL
-    elif white := image_layouts.white_of(x):
-        x = image_layouts.channels_last(x)
-        settings["features.pixel_max"] = white
-        settings["features.kind"] = "pixels"
-        side = max(x.shape[1:3])
-        settings["features.image_size"] = min(max(side, 128), 224)
-        settings["features.max_side"] = 32 if side > _SMALL_SIDE else None
-        if side > _SMALL_SIDE or x.shape[3:] == (3,):
-            wanted = presets.IMAGE_MODEL
-    else:
-        settings["features.kind"] = "table"
-    if wanted and "features.model" in config.follow_data:
-        if hub.has_extra():
-            console.say(f"Using the pretrained {wanted}; see config.features.model.")
-            settings["features.model"] = wanted
+        config = replaced(config, {"features.categorical": tuple(dict(columns.categories))})
+    if config.features.kind == AUTO:
+        if x.dtype == object:
+            config = _with_model(config, presets.MULTILINGUAL_MODEL)
+        elif white := image_layouts.white_of(x):
+            config = _for_images(config, image_layouts.channels_last(x).shape[1:], white)
         else:
-            console.say('A new model would do better after pip install ".[pretrained]".')
-    is_small = (
-        x.ndim > 2 and _SMALLEST_SIDE <= min(x.shape[1:3]) <= max(x.shape[1:3]) <= _SMALL_SIDE
-    )
-    has_model = features.model or settings.get("features.model")
+            config = _decided(config, {"features.kind": "table"})
+    config = with_defaults(config, "features.")
+    require_table(kind_for(config.features, x), config.features.categorical)
+    return config
+
+
+def _for_images(config: Config, shape: tuple[int, ...], white: float) -> Config:
+    shorter_side, side = sorted(shape[:2])
+    is_large, is_colour = side > _SMALL_SIDE, shape[2:] == (3,)
+    sizes = {
+        "features.pixel_max": white,
+        "features.image_size": min(max(side, 128), 224),
+        "features.max_side": 32 if is_large else None,
+    }
+    config = _decided(config, sizes)
+    if is_large or is_colour:
+        config = _with_model(config, presets.IMAGE_MODEL)
+
+    has_model = config.features.model not in (AUTO, None)
     takes_patches = plugins.class_for("method", config.method).takes_wide_features
-    if settings.get("features.kind") == "pixels" and is_small and takes_patches and not has_model:
-        console.say("Using features of the images' patches; see config.features.kind.")
-        sizes = {} if x.shape[3:] == (3,) else presets.grey_patches(plugins.tuned_as(config.method))
-        return freeze(flatten(_following(config, settings)) | {"features.kind": "patches"} | sizes)
-    return _following(config, settings)
+    if has_model or is_large or shorter_side < _SMALLEST_SIDE or not takes_patches:
+        return replaced(config, {"features.kind": "pixels"})
+    console.say("Using features of the images' patches; see config.features.kind.")
+    patches = {} if is_colour else presets.grey_patches(plugins.tuned_as(config.method))
+    return replaced(config, {"features.kind": "patches"} | patches)
+
+
+def _with_model(config: Config, model: str) -> Config:
+    """Chooses a pretrained model, if the user has left that open and has installed the extra."""
+    if config.features.model != AUTO:
+        return config
+    if not hub.has_extra():
+        console.say('A new model would do better after pip install ".[pretrained]".')
+        return config
+    console.say(f"Using the pretrained {model}; see config.features.model.")
+    return replaced(config, {"features.model": model})
 
 
 def require_table(kind: str, categorical: Collection[int]) -> None:
@@ -81,20 +89,26 @@ def require_table(kind: str, categorical: Collection[int]) -> None:
 
 
 def with_networks_for(config: Config, inputs: InputSpec, classes: int) -> Config:
-    """Chooses the networks and loss weights for some features, and the classes declared so far."""
+    """Decides all that is still "auto", from the features and the classes declared so far."""
     method = plugins.tuned_as(config.method)
     settings, rows = presets.for_data(method, inputs.width, inputs.is_pixels, classes)
-    if "solver.generated" not in config.follow_data:  # The user's shares fix the layers.
+    if config.solver.generated != AUTO:  # The user's shares fix the layers.
         settings = {key: value for key, value in settings.items() if key != "solver.hidden"}
-    hidden = _following(config, settings).solver.hidden
-    share = round(min(rows / (inputs.width, *hidden)[-1], 1 / 3), 4)
-    chosen = _following(config, settings | {"solver.generated": (*[0.0] * len(hidden), share)})
-    if taken := [key for key in identity(chosen) if key in chosen.follow_data]:
-        listed = ", ".join(f"{key}={chosen[key]}" for key in taken if chosen[key] is not None)
-        console.say(f"Taken from the data, unless you set them: {listed}")
-    return chosen
+    hidden = with_defaults(_decided(config, settings)).solver.hidden
+    rows_of_last_layer = hidden[-1] if hidden else inputs.width
+    share = round(min(rows / rows_of_last_layer, 1 / 3), 4)
+    shares = (0.0,) * len(hidden) + (share,)
+    return with_defaults(_decided(config, settings | {"solver.generated": shares}))
 
 
-def _following(config: Config, settings: Settings) -> Config:
-    free = {key: value for key, value in settings.items() if key in config.follow_data}
-    return freeze(flatten(config) | free)
+def note_choices(before: Config, after: Config) -> None:
+    """Says what the first task has decided."""
+    read = settings_read(after)
+    chosen = [f"{key}={read[key]}" for key in undecided(before) if read.get(key) is not None]
+    if chosen:
+        console.say(f"Taken from the data, unless you set them: {', '.join(chosen)}")
+
+
+def _decided(config: Config, settings: Settings) -> Config:
+    """Takes those of some settings that the config has left open."""
+    return replaced(config, {key: settings[key] for key in undecided(config) if key in settings})

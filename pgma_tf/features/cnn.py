@@ -50,7 +50,7 @@ class TrainedCNN(Extractor):
         """Trains the CNN, from where an earlier process left `checkpoint`."""
         features = self.config.features
         precision = features.precision
-        if precision == "auto":
+        if precision == "fastest":
             precision = "bfloat16" if runtime.has_fast_bfloat16() else "float32"
         cnn = self._new_cnn(precision)
         classes, labels = np.unique(y, return_inverse=True)

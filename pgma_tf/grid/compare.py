@@ -5,9 +5,8 @@ from pathlib import Path
 
 from pgma_tf import fingerprints
 from pgma_tf.config import Settings, flatten, plugins
-from pgma_tf.config.building import as_stored
-from pgma_tf.config.comparing import FREE_KEYS
 from pgma_tf.config.schema import SCHEMA
+from pgma_tf.config.stored import FREE_KEYS, as_stored
 from pgma_tf.errors import UserError
 from pgma_tf.reporting.formats import markdown_lines
 from pgma_tf.reporting.metrics import mean_and_interval, paired_test
@@ -16,7 +15,7 @@ from pgma_tf.reporting.tables import Entry, Style, Table
 
 Groups = dict[str, list[Results]]  # By a name that says what sets each group apart.
 
-_IGNORED = {"seed", "train.eval_every", "follow_data", *FREE_KEYS}
+_IGNORED = {"seed", "train.eval_every", *FREE_KEYS}
 _WORDING = {"name": "{}", "data.num_tasks": "{} tasks", "preset": "{}"}
 _MEASURES = {
     "Average accuracy": "average_accuracy",

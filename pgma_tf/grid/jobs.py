@@ -9,11 +9,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from pgma_tf import console, datasets, experiment, workers
-from pgma_tf.config import Config, flatten, freeze
-from pgma_tf.config.building import left_to_preset
+from pgma_tf.config import Config, replaced, resolve
 from pgma_tf.errors import UserError
-from pgma_tf.grid.estimate import estimate_seconds
-from pgma_tf.reporting.terminal import duration
 from pgma_tf.runs.workdir import Workdir
 from pgma_tf.training import cluster
 from pgma_tf.training.threads import prefers_one_thread
@@ -51,9 +48,10 @@ def for_seeds(configs: Mapping[str, Config], count: int, workdir: Path) -> list[
     for offset, (name, given) in itertools.product(range(count), configs.items()):
         if (parent := Workdir(workdir / name)).results.exists() or parent.has_model:
             raise UserError(f"{parent.path} holds a single run. Choose another --workdir.")
-        seed = given.seed + offset
-        folder, config = Path(name, f"seed{seed}"), freeze(flatten(freeze(given)) | {"seed": seed})
-        config = Workdir(workdir / folder).continued(config, left_to_preset(given))
+        config = resolve(given)
+        config = replaced(config, {"seed": config.seed + offset})
+        folder = Path(name, f"seed{config.seed}")
+        config = Workdir(workdir / folder).continued(config, given)
         jobs.append(Job(folder.as_posix(), config, workdir / folder))
     return jobs
 
@@ -67,13 +65,12 @@ def shard(items: Sequence[T], which: str) -> list[T]:
 
 
 def print_plan(jobs: Sequence[Job]) -> list[Job]:
-    """Prints the runs that remain and a rough time, and returns them."""
+    """Prints the runs that remain, and returns them."""
     pending = [job for job in jobs if not job.is_finished]
-    seconds = estimate_seconds([job.config for job in pending])
-    for job, cost in zip(pending, seconds, strict=True):
-        print(f"  {duration(cost):>9}  {job.name}")
-    counts = f"{len(jobs)} runs, {len(jobs) - len(pending)} finished, {len(pending)} to go"
-    print(f"Plan: {counts}, roughly {duration(sum(seconds))} on this machine.", flush=True)
+    for job in pending:
+        print(f"  {job.name}")
+    finished = len(jobs) - len(pending)
+    print(f"Plan: {len(jobs)} runs, {finished} finished, {len(pending)} to go.", flush=True)
     return pending
 
 

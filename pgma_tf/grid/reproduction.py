@@ -1,15 +1,16 @@
 """Plans the paper's runs, and fills its tables from their `results.json` files alone."""
 
 import fnmatch
+import functools
 import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from pgma_tf import console, experiment, fingerprints, storage
-from pgma_tf.config import Config, apply_overrides, flatten, get_config
-from pgma_tf.config.comparing import changed_keys
-from pgma_tf.config.loading import dealt_out, share_settings
+from pgma_tf.config import Config, apply_overrides, flatten, get_config, resolve
+from pgma_tf.config.resolving import share_settings
+from pgma_tf.config.stored import changed_keys
 from pgma_tf.errors import UserError
 from pgma_tf.grid import our_tables, paper
 from pgma_tf.grid.jobs import Job
@@ -44,13 +45,12 @@ def select(only: Sequence[str]) -> list[Run]:
 
 def plan(runs: Sequence[Run], seeds: int, overrides: Mapping[str, Any], workdir: Path) -> list[Job]:
     """Returns the jobs, seed by seed, so that a grid cut short has every cell."""
-    fixed = {"seed", "method", "data.num_tasks"}.intersection(overrides)
+    fixed = {"seed", "method", "preset", "data.num_tasks"}.intersection(overrides)
     if fixed:
         raise UserError(f"The grid sets config.{min(fixed)} itself. Use --only and --seeds.")
     wanted = [(run, s) for s in range(seeds) for run in runs if s == 0 or not run.is_costly]
-    given = dealt_out(overrides, {run: flatten(_config(run, 0, {})) for run in runs})
-    configs = {f"{run.key}/seed{s}": _config(run, s, given[run]) for run, s in wanted}
-    share_settings(list(configs.values()))
+    configs = {f"{run.key}/seed{s}": _config(run, s, overrides) for run, s in wanted}
+    share_settings(list(configs.values()), overrides)
     return [Job(name, experiment.check(config), workdir / name) for name, config in configs.items()]
 
 
@@ -58,6 +58,11 @@ def _config(run: Run, seed: int, overrides: Mapping[str, Any]) -> Config:
     curves = {"train.eval_every": _FIGURE_3_EVERY} if seed == 0 and run in paper.FIGURE_3 else {}
     settings = run.overrides | {"seed": seed} | curves | dict(overrides)
     return apply_overrides(get_config(run.experiment), settings)
+
+
+@functools.cache
+def _shipped(run: Run) -> Config:
+    return resolve(_config(run, 0, {}))
 
 
 def write_reports(workdir: Path, overwrite: bool = False) -> list[Path]:
@@ -120,7 +125,7 @@ def fill(layout: Layout, stored: Stored) -> Table:
 def _departures(run: Run, results: Results) -> dict[str, Any]:
     """Returns the settings of a stored run that today's grid would not use."""
     stored = results["config"]
-    settings, keys = flatten(stored), changed_keys(stored, _config(run, 0, {}))
+    settings, keys = flatten(stored), changed_keys(stored, _shipped(run))
     return {key: settings[key] for key in keys if key not in ("seed", "train.eval_every")}
 
 

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from pgma_tf import experiment, storage
-from pgma_tf.config import Config, Settings, apply_overrides, flatten
-from pgma_tf.config.building import as_stored, identity, portable, restricted
-from pgma_tf.config.loading import parse_value, share_settings
+from pgma_tf.config import Config, Settings, apply_overrides, flatten, resolve
+from pgma_tf.config.resolving import given_values, share_settings
 from pgma_tf.config.schema import SCHEMA
+from pgma_tf.config.stored import as_stored, portable, settings_read
 from pgma_tf.errors import UserError
 from pgma_tf.grid.jobs import Job
 from pgma_tf.runs.workdir import Workdir
@@ -33,8 +33,10 @@ def parse_grid(axes: Sequence[str]) -> dict[str, list[Any]]:
             raise UserError(f"--grid={axis} must be KEY=VALUE,VALUE,... and name a new key.")
         if key == "seed":
             raise UserError("A seed is no setting to pick. Average over seeds with --seeds=N.")
-        # A key that a method or extractor declares stays text until its config is known.
-        grid[key] = [parse_value(key, t.strip()) if key in SCHEMA else t.strip() for t in texts]
+        values = [text.strip() for text in texts]
+        if key in SCHEMA:  # One that a class declares stays text, until the config is known.
+            values = [apply_overrides(Config(), {key: text})[key] for text in values]
+        grid[key] = values
     return grid
 
 
@@ -62,18 +64,35 @@ class Search:
     in it, whatever its name.
     """
 
-    def __init__(self, base: Config, trials: Sequence[Settings], seeds: int, workdir: Path) -> None:
-        """Checks every trial's config."""
-        self._base, self._workdir = base, workdir
-        stored = {path: Workdir(path).stored()[0] for path in workdir.glob("[0-9a-f]" * 12)}
-        self._stored = {path: flatten(as_stored(c)) for path, c in stored.items() if c}
-        self._folders: dict[tuple[str, ...], dict[tuple[Any, ...], Path]] = {}
+    def __init__(
+        self,
+        base: Config,
+        trials: Sequence[Settings],
+        seeds: int,
+        workdir: Path,
+        overrides: Settings | None = None,
+    ) -> None:
+        """Checks every trial's config, which is `base` with the `overrides` and the trial."""
+        self._workdir = workdir
+        self._stored = {}
+        for folder in workdir.glob("[0-9a-f]" * 12):
+            if run := Workdir(folder).stored():
+                self._stored[folder] = flatten(as_stored(run.asked_for()))
+        self._folders_by_keys: dict[tuple[str, ...], dict[tuple[Any, ...], Path]] = {}
+
+        keys = {key for settings in (overrides or {}, *trials) for key in settings}
+        if not base.get("allow_unread"):
+            keys |= given_values(base).keys()
+        base = apply_overrides(copy.deepcopy(base), overrides or {})
         configs = [apply_overrides(copy.deepcopy(base), _NO_CURVES | trial) for trial in trials]
-        share_settings(configs)
-        self._trials = [
-            (trial, [self._job(config, trial, base.seed + i) for i in range(seeds)])
-            for trial, config in zip(trials, configs, strict=True)
-        ]
+        share_settings(configs, keys)
+        base.allow_unread = True
+        self._base = resolve(base)
+
+        self._trials = []
+        for trial, config in zip(trials, configs, strict=True):
+            jobs = [self._job(config, trial, self._base.seed + k) for k in range(seeds)]
+            self._trials.append((trial, jobs))
         # Trials are one run if they differ only in a key that their method does not read.
         self.jobs = list({job.workdir: job for _, jobs in self._trials for job in jobs}.values())
 
@@ -81,13 +100,16 @@ class Search:
         config.seed = seed
         config = experiment.check(config)
         name = " ".join(f"{key}={value}" for key, value in (trial | {"seed": seed}).items())
-        settings = identity(config)
-        if (keys := tuple(settings)) not in self._folders:
-            self._folders[keys] = {
-                tuple(restricted(s, keys).values()): p for p, s in self._stored.items()
+        return Job(name, config, self._folder_for(settings_read(config)))
+
+    def _folder_for(self, settings: Settings) -> Path:
+        keys = tuple(settings)
+        if keys not in self._folders_by_keys:
+            self._folders_by_keys[keys] = {
+                tuple(map(stored.get, keys)): folder for folder, stored in self._stored.items()
             }
         new = self._workdir / storage.digest(settings)[:12]
-        return Job(name, config, self._folders[keys].get(tuple(settings.values()), new))
+        return self._folders_by_keys[keys].get(tuple(settings.values()), new)
 
     def ranking(self) -> list[dict[str, Any]]:
         """Returns the trials whose seeds have all finished, the best on validation first."""
@@ -97,7 +119,8 @@ class Search:
                 results = [storage.read_json(Workdir(job.workdir).results) for job in jobs]
                 scores = [result["validation"]["average_accuracy"] for result in results]
                 mean = float(np.mean(scores))
-                values = {key: jobs[0].config[key] for key in trial}
+                used = flatten(jobs[0].config)
+                values = {key: used.get(key, value) for key, value in trial.items()}
                 ranked.append({"settings": values, "validation_accuracy": mean, "by_seed": scores})
         return sorted(ranked, key=lambda entry: -entry["validation_accuracy"])
 

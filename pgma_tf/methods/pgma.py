@@ -14,7 +14,7 @@ import tensorflow as tf
 from pgma_tf.config import Config
 from pgma_tf.errors import UserError
 from pgma_tf.methods import losses, replay
-from pgma_tf.methods.replay import parted, with_replayed
+from pgma_tf.methods.replay import split_off_replayed, with_replayed
 from pgma_tf.models import Hypernetwork, Solver
 from pgma_tf.models.common import repeatable
 from pgma_tf.training import replicas
@@ -29,6 +29,8 @@ class PGMA(Method):
     """
 
     reads = (*Method.reads, "solver", "hypernetwork", "wae", "loss", "replay")
+    # The names of a subclass's own constraints, which it has weighted itself.
+    self_weighted: tuple[str, ...] = ()
 
     def __init__(self, config: Config, inputs: InputSpec, outputs: int) -> None:
         """Initialises S, f and DG at random. One optimizer trains DG, and another f and S."""
@@ -43,8 +45,9 @@ class PGMA(Method):
             "wae": self.adam(config.wae, self.wae),
             "solver": self.adam(config.solver, self.solver, self.hypernetwork),
         }
-        z, x = (tf.TensorSpec((None, width)) for width in (config.wae.latent_size, inputs.width))
-        self._targets = traced(self.targets, z, x)
+        codes = tf.TensorSpec((None, config.wae.latent_size))
+        samples = tf.TensorSpec((None, inputs.width))
+        self._compiled_targets = traced(self.targets, codes, samples)
 
     def build_solver(self) -> keras.Model:
         """Returns S, which maps (x, generated, dropout) to each layer's output (Eqs. 2 and 3).
@@ -57,7 +60,8 @@ class PGMA(Method):
 
     def build_hypernetwork(self) -> keras.Model:
         """Returns f, which maps (z, dropout) to {layer: (examples, rows, units)} (Eq. 1)."""
-        f, shapes = self.config.hypernetwork, self.solver.generated_shapes
+        f = self.config.hypernetwork
+        shapes = self.solver.generated_shapes
         widths = (self.config.wae.latent_size, *f.hidden)
         init = self.initializers("hypernetwork")
         return Hypernetwork(widths, shapes, f.rows_per_tnet, f.scale, init, f.first_scale)
@@ -76,7 +80,7 @@ class PGMA(Method):
     def draw_samples(self, count: int, rng: np.random.Generator) -> Rows:
         """Eq. 7: decodes draws from N(0, I) into replayed samples x'."""
         z = tf.constant(rng.standard_normal((count, self.config.wae.latent_size), np.float32))
-        return self._targets(z, self.wae.decode(z))
+        return self._compiled_targets(z, self.wae.decode(z))
 
     def targets(self, z: tf.Tensor, x: tf.Tensor) -> Rows:
         """Returns samples `x` of the codes `z`, with the old model's side of each constraint."""
@@ -107,13 +111,14 @@ class PGMA(Method):
         Returns the loss, its terms, and the codes of the real and then the replayed examples.
         """
         codes = self.encode(with_replayed(x, old, "x"), step, training=True)
-        real_codes, replayed_codes = parted(codes, x.shape[0])
+        real_codes, replayed_codes = split_off_replayed(codes, x.shape[0])
         z, prior_terms = self.match_prior(x, real_codes, step)
         decoded = self.wae.decode(with_replayed(z, old, "z"), training=True)
-        reconstructed, decoded_z = parted(decoded, x.shape[0])
-        terms = {"reconstruction": losses.distance(reconstructed, x), **prior_terms}
-        terms |= losses.of_layers(wae=self.wae)
-        total = replay.weighted_sum(terms, replay.wae_weights(self.config, old))
+        reconstructed, decoded_z = split_off_replayed(decoded, x.shape[0])
+        own_terms = prior_terms | losses.of_layers(wae=self.wae)
+        terms = {"reconstruction": losses.distance(reconstructed, x), **own_terms}
+        weights = dict.fromkeys(own_terms, 1.0) | replay.wae_weights(self.config, old)
+        total = replay.weighted_sum(terms, weights)
         if old:
             constraints = self.wae_constraints(replayed_codes, decoded_z, old)
             total += self.replay_loss(constraints, step)
@@ -125,7 +130,10 @@ class PGMA(Method):
         return self.wae.encode(x, training=training)
 
     def match_prior(self, x: tf.Tensor, codes: tf.Tensor, step: Step) -> tuple[tf.Tensor, Losses]:
-        """Returns the codes to decode, and the terms that draw them to N(0, I): here, the MMD."""
+        """Returns the codes to decode, and the terms that draw them to N(0, I): here, the MMD.
+
+        A term that is named "mmd" gets the weight `loss.mmd`. Any other must carry its own.
+        """
         batch = replicas.whole(codes)
         return codes, {"mmd": losses.mmd(batch, step.noise.normal(batch.shape))}
 
@@ -151,39 +159,41 @@ class PGMA(Method):
 
         The codes are constants, so no gradient reaches the encoder from here.
         """
-        config, n = self.config, x.shape[0]
-        dropped = None if config.replay.dropout else n  # The targets were made without dropout.
-        generated = self.hypernetwork(
-            codes, dropout=step.noise.dropout(config.hypernetwork.keep, dropped), training=True
-        )
-        layers = self.solver(
-            with_replayed(x, old, "x"),
-            generated=generated,
-            dropout=step.noise.dropout(config.solver.keep, dropped),
-            training=True,
-        )
-        real, replayed = zip(
-            *(parted(h, n) for h in self.constrained(layers).values()), strict=True
-        )
-        terms = {"cross_entropy": losses.cross_entropy(real[-1], y)}
+        config = self.config
+        real_rows = x.shape[0]
+        # The targets were made without dropout, so by default only the real rows get it.
+        dropped_rows = None if config.replay.dropout else real_rows
+        dropout = step.noise.dropout(config.hypernetwork.keep, dropped_rows)
+        generated = self.hypernetwork(codes, dropout=dropout, training=True)
+        both = with_replayed(x, old, "x")
+        dropout = step.noise.dropout(config.solver.keep, dropped_rows)
+        layers = self.solver(both, generated=generated, dropout=dropout, training=True)
+
+        *hidden, logits = self.constrained(layers).values()
+        replayed_hidden = [split_off_replayed(layer, real_rows)[1] for layer in hidden]
+        real_logits, replayed_logits = split_off_replayed(logits, real_rows)
+        terms = {"cross_entropy": losses.cross_entropy(real_logits, y)}
         terms |= losses.of_layers(solver=self.solver, hypernetwork=self.hypernetwork)
         total = sum(terms.values())
         if old:
-            constraints = self.solver_constraints(replayed, old)
+            constraints = self.solver_constraints([*replayed_hidden, replayed_logits], old)
             total += self.replay_loss(constraints, step)
             terms |= constraints
         return total, terms
 
     def constrained(self, layers: list[tf.Tensor]) -> Rows:
         """Returns R of Eq. 4: the outputs that must stay. Footnote 3 leaves the hidden ones out."""
-        *hidden, logits = layers if self.config.loss.hidden else layers[-1:]
+        *hidden, logits = layers
+        if not self.config.loss.hidden:
+            hidden = []
         if self.config.loss.after_relu:
             hidden = [tf.nn.relu(h) for h in hidden]
         return {**{f"hidden_{k}": h for k, h in enumerate(hidden)}, "logits": logits}
 
     def solver_constraints(self, outputs: Sequence[tf.Tensor], old: Rows) -> Losses:
         """Eq. 5, on what `constrained` gives for the replayed samples."""
-        (*hidden, logits), squared = outputs, self.config.loss.squared_solver
+        *hidden, logits = outputs
+        squared = self.config.loss.squared_solver
         terms = {"logits": losses.distance(logits, old["logits"], squared)}
         if hidden:
             moves = [losses.distance(h, old[f"hidden_{k}"], squared) for k, h in enumerate(hidden)]
@@ -195,7 +205,8 @@ class PGMA(Method):
     def replay_loss(self, constraints: Losses, step: Step) -> tf.Tensor:
         """Weights each term by its namesake in `config.loss`, and more as tasks accumulate."""
         loss = self.config.loss
-        return step.finished_tasks**loss.growth * replay.weighted_sum(constraints, loss.to_dict())
+        weights = loss.to_dict() | dict.fromkeys(self.self_weighted, 1.0)
+        return step.finished_tasks**loss.growth * replay.weighted_sum(constraints, weights)
 
     def logits(self, x: tf.Tensor) -> tf.Tensor:
         """Section 2.1: encodes each example, generates its weights, and classifies it."""
@@ -219,7 +230,7 @@ class PGMA(Method):
     def check(cls, config: Config) -> None:
         """Refuses shares of generated rows that do not match the solver's layers."""
         shares, layers = config.solver.generated, len(config.solver.hidden) + 1
-        if len(shares) != layers and "solver.generated" not in config.follow_data:
+        if len(shares) != layers:
             raise UserError(
                 f"config.solver.generated is {shares}, but the solver has {layers} layers. Give "
                 "one share for each hidden layer and one for the output layer."

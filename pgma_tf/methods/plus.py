@@ -9,13 +9,12 @@ from pgma_tf.config import Config
 from pgma_tf.methods import losses, replay
 from pgma_tf.methods.pgma import PGMA
 from pgma_tf.methods.summary import Summary
-from pgma_tf.storage import Arrays, under_prefix, with_prefix
+from pgma_tf.storage import with_prefix
 from pgma_tf.training.chunks import CHUNK, in_chunks, in_parallel
 from pgma_tf.training.method import UNSEEN, InputSpec, Losses, Method, Rows, Step, TaskData
-from pgma_tf.training.randomness import Noise, stream
+from pgma_tf.training.randomness import stream
 
 _AS_GOOD_AS_STORED = 2  # So few examples can be worked out from their mean and covariance.
-_ADOPTED = 300  # Samples of each class of a model that kept no labels.
 
 
 class PGMAPlus(PGMA):
@@ -24,11 +23,25 @@ class PGMAPlus(PGMA):
     Each class counts by its examples, as it would in training on everything at once.
     """
 
+    # Of `loss`, it does not read `labels` and `growth`: `plus.labels` and the counts replace them.
     reads = (
-        *(*Method.reads, "solver", "hypernetwork", "wae", "replay", "plus"),
-        *("loss.reconstruction", "loss.first_reconstruction", "loss.mmd", "loss.eq8", "loss.eq9"),
-        *("loss.encoder", "loss.hidden", "loss.logits", "loss.after_relu"),
-        *("loss.squared_wae", "loss.squared_solver"),
+        *Method.reads,
+        "solver",
+        "hypernetwork",
+        "wae",
+        "replay",
+        "plus",
+        "loss.reconstruction",
+        "loss.first_reconstruction",
+        "loss.mmd",
+        "loss.eq8",
+        "loss.eq9",
+        "loss.encoder",
+        "loss.hidden",
+        "loss.logits",
+        "loss.after_relu",
+        "loss.squared_wae",
+        "loss.squared_solver",
     )
     takes_wide_features = True
     grows_ahead = 0.5
@@ -38,41 +51,46 @@ class PGMAPlus(PGMA):
         super().__init__(config, inputs, outputs)
         self.summary = Summary(inputs.width, config.wae.latent_size)
         self.seen = tf.Variable(tf.zeros(outputs))  # 1 for each class that has come.
-        self._past = tf.Variable(0.0)  # The old examples, as a multiple of this task's.
+        self._old_per_new = tf.Variable(0.0)  # The old examples, as a multiple of this task's.
 
     def variables(self) -> dict[str, tf.Variable]:
         """Adds the summary."""
-        kept = self.summary.variables | {"seen": self.seen}
+        kept = self.summary.variables() | {"seen": self.seen}
         return super().variables() | with_prefix("plus", kept)
 
     def examples_kept(self) -> int:
         """Counts the examples of classes that came with only one or two."""
-        counts = self.summary["counts"]
+        counts = self.summary.counts.numpy()
         return int(counts[counts <= _AS_GOOD_AS_STORED].sum())
 
     def begin_task(self, task: TaskData) -> Rows:
         """Draws the bank, and lets the task's classes take part."""
-        old, new, counts = self.summary["labels"], np.unique(task.y), self.summary["counts"]
-        counts = np.where(counts > 0, counts, max(len(task.y) / len(new), 3))  # See `restore`.
-        self.summary.variables["counts"].assign(counts)
-        self._past.assign(counts.sum() / len(task.y))
-        rng = stream(self.config.seed, "bank", task.index)
-        self.seen.assign(np.isin(range(self.outputs), old))
-        bank = self.draw_samples(self.config.replay.bank_size, rng) if len(old) else {}
-        self.seen.assign(np.isin(range(self.outputs), [*old, *new]))
+        old_classes = self.summary.labels.numpy()
+        self._old_per_new.assign(self.summary.counts.numpy().sum() / len(task.y))
+        bank = {}
+        if len(old_classes):
+            self._mark_as_seen(old_classes)  # The bank's targets are among the old classes alone.
+            rng = stream(self.config.seed, "bank", task.index)
+            bank = self.draw_samples(self.config.replay.bank_size, rng)
+        self._mark_as_seen(np.union1d(old_classes, task.y))
         return bank
 
     def draw_samples(self, count: int, rng: np.random.Generator) -> Rows:
         """Eq. 7 on draws from the kept Gaussians, and corrected for what the decoder loses."""
-        z, groups, weights = self.summary.draw(count, self.config.plus.temperature, rng)
-        decoded = in_chunks(self.wae.decode, z)
-        x = self.summary.corrected(decoded, groups, weights, rng)[:count]
-        x = self.augmented(x, Noise(rng.integers(2**62), 0))
-        z, starts = z[:count], range(0, count, CHUNK)
-        parts = in_parallel(lambda i: self._targets(z[i : i + CHUNK], x[i : i + CHUNK]), starts)
-        labels = self.summary["labels"].astype(np.int32)[groups]
-        more = {"decoded": decoded, "y": labels, "weights": weights}
-        return replay.joined(parts) | {name: tf.constant(v[:count]) for name, v in more.items()}
+        draws = self.summary.draw(count, self.config.plus.temperature, rng)
+        decoded = in_chunks(self.wae.decode, draws.codes)
+        corrected = self.summary.corrected(decoded, draws, rng)
+        labels = self.summary.labels.numpy().astype(np.int32)[draws.groups]
+
+        def targets_from(start: int) -> Rows:
+            rows = slice(start, min(start + CHUNK, count))
+            return self._compiled_targets(draws.codes[rows], corrected[rows])
+
+        samples = replay.joined(in_parallel(targets_from, range(0, count, CHUNK)))
+        samples["decoded"] = tf.constant(decoded[:count])
+        samples["y"] = tf.constant(labels[:count])
+        samples["weights"] = tf.constant(draws.weights[:count])
+        return samples
 
     def wae_constraints(self, encoded: tf.Tensor, decoded: tf.Tensor, old: Rows) -> Losses:
         """Eq. 9's target is the sample before its correction."""
@@ -97,8 +115,9 @@ class PGMAPlus(PGMA):
 
     def replay_loss(self, constraints: Losses, step: Step) -> tf.Tensor:
         """Replay weighs as the old examples do against this task's."""
-        weights = self.config.loss.to_dict() | {"labels": self.config.plus.labels}
-        return self._past * replay.weighted_sum(constraints, weights)
+        weights = self.config.loss.to_dict() | dict.fromkeys(self.self_weighted, 1.0)
+        weights["labels"] = self.config.plus.labels
+        return self._old_per_new * replay.weighted_sum(constraints, weights)
 
     def end_task(self, task: TaskData) -> None:
         """Adds the task's classes to the summary."""
@@ -113,31 +132,10 @@ class PGMAPlus(PGMA):
         """Never predicts a class that has not come."""
         return tf.where(self.seen > 0, super().logits(x), UNSEEN)
 
-    def restore(self, arrays: Arrays) -> None:
-        """Also takes a model that kept Gaussians with no labels or counts, as format 1 did.
-
-        Its summary is made from its own samples, as it classifies them. The counts stay 0 until the
-        next task, and then become that task's mean count.
-        """
-        if not (old := under_prefix("unlabelled", arrays)):
-            super().restore(arrays)
-            return
-        empty = Summary(self.inputs.width, self.config.wae.latent_size).variables
-        super().restore(arrays | with_prefix("plus", empty | {"seen": np.ones(self.outputs)}))
-        rng, weights = stream(self.config.seed, "adoption"), old["weights"].astype(np.float64)
-        if not len(weights):  # It was stopped in its first task.
-            return
-        draws = rng.multinomial(round(_ADOPTED * weights.sum()), weights / weights.sum())
-        gaussians = zip(old["means"], old["factors"], draws, strict=True)
-        z = np.vstack(
-            [m + rng.standard_normal((n, len(m)), np.float32) @ f.T for m, f, n in gaussians]
-        )
-        x = in_chunks(self.wae.decode, z)
-        y = self.predict(x).argmax(axis=1)
-        x += rng.standard_normal(x.shape, np.float32) * np.sqrt(old["squared_error"])
-        self.summary.add(x, y, z.__getitem__, self.config.plus.gaussians, rng)
-        self.summary.variables["counts"].assign(0 * self.summary["counts"])
+    def _mark_as_seen(self, classes: np.ndarray) -> None:
+        self.seen.assign(np.isin(range(self.outputs), classes))
 
     def _smoothed(self, y: tf.Tensor) -> tf.Tensor:
-        smoothing, even = self.config.plus.smoothing, self.seen / tf.reduce_sum(self.seen)
+        smoothing = self.config.plus.smoothing
+        even = self.seen / tf.reduce_sum(self.seen)
         return (1 - smoothing) * tf.one_hot(y, self.outputs) + smoothing * even

@@ -40,8 +40,11 @@ def with_quirks(config: Config) -> type[Method]:
     is_plain = all(config[key] == value for key, value in _WHEN_OFF.items())
     if is_plain or not issubclass(method, PGMA | GenerativeReplay):
         return method
-    swaps_codes = issubclass(method, PGMA) and config.replay.codes == "released"
-    return type(method.__name__, (*[_OtherCodes] * swaps_codes, _WAETraining, method), {})
+
+    class WithQuirks(_OtherCodes, _WAETraining, method):  # type: ignore[misc, valid-type]
+        """The method, which may be a user's subclass, under the quirks."""
+
+    return WithQuirks
 
 
 class _WAETraining(_Wrapped):
@@ -106,14 +109,18 @@ class _WAETraining(_Wrapped):
 
 
 class _OtherCodes(_Wrapped):
-    """Which codes its hypernetwork gets for a replayed sample."""
+    """Which codes its hypernetwork gets for a replayed sample. Generative replay has none."""
 
     def targets(self, z: tf.Tensor, x: tf.Tensor) -> Rows:
         """The old model gets z itself, and not the sample's code."""
+        if self.config.replay.codes != "released":
+            return super().targets(z, x)
         layers = self.solver(x, generated=self.hypernetwork(z))
         return super().targets(z, x) | self.constrained(layers)
 
     def solver_codes(self, x: tf.Tensor, codes: tf.Tensor, old: Rows, step: Step) -> tf.Tensor:
         """The new model gets the old encoder's code, and not the present one."""
+        if self.config.replay.codes != "released":
+            return super().solver_codes(x, codes, old, step)
         real = super().solver_codes(x, codes, {}, step)[: x.shape[0]]
         return with_replayed(real, old, "codes")

@@ -65,7 +65,7 @@ def with_replayed(real: tf.Tensor, old: Rows, name: str) -> tf.Tensor:
     return tf.concat([real, old[name]], axis=0) if old else real
 
 
-def parted(rows: tf.Tensor, real: int) -> list[tf.Tensor]:
+def split_off_replayed(rows: tf.Tensor, real: int) -> list[tf.Tensor]:
     """Undoes `with_replayed`. Slices would do, but their gradients cost far more."""
     return tf.split(rows, [real, rows.shape[0] - real])
 
@@ -79,5 +79,11 @@ def wae_weights(config: Config, old: Rows) -> dict[str, float]:
 
 
 def weighted_sum(terms: Losses, weights: Mapping[str, float | tf.Tensor]) -> tf.Tensor:
-    """Returns the loss that is minimised. A term with no weight counts as it is."""
-    return tf.add_n([weights.get(name, 1.0) * term for name, term in terms.items()])
+    """Returns the loss that is minimised. Every term needs a weight, so no slip goes unseen."""
+    for name in terms:
+        if name not in weights:
+            raise UserError(
+                f"The loss term '{name}' has no weight; those that have are {', '.join(weights)}. "
+                "If it carries its own, list it in your class's `self_weighted`."
+            )
+    return tf.add_n([weights[name] * term for name, term in terms.items()])

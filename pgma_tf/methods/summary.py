@@ -4,6 +4,7 @@ A group is the examples of one class in one task. Each group has its count, its 
 few Gaussians of its codes. All groups share one covariance about their means, of bounded rank.
 """
 
+import dataclasses
 import warnings
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -27,133 +28,181 @@ _RANK = 128
 _FEWEST_DRAWS = 16  # Of a group, on average.
 
 
+@dataclasses.dataclass(frozen=True)
+class Mixture:
+    """The Gaussians of one group's codes."""
+
+    shares: np.ndarray
+    means: np.ndarray
+    covariances: np.ndarray
+
+
+@dataclasses.dataclass(frozen=True)
+class Draws:
+    """Codes drawn from the summary, in random order."""
+
+    codes: np.ndarray
+    groups: np.ndarray  # The group that each was drawn from.
+    weights: np.ndarray  # With these, each group counts by its examples. Their mean is 1.
+
+
 class Summary:
-    """Grows with the groups, and not with their examples."""
+    """The statistics of all groups so far. It grows with the groups, not with their examples."""
 
-    def __init__(self, width: int, size: int) -> None:
-        """Starts with no group, for inputs of `width` values and codes of `size`."""
+    def __init__(self, width: int, code_size: int) -> None:
+        """Starts with no group, for inputs of `width` values."""
+        # A row for each group.
+        self.labels = _growing()
+        self.counts = _growing()
+        self.centres = _growing(width)
+        # A row for each Gaussian.
+        self.groups = _growing()  # The group that it belongs to.
+        self.shares = _growing()  # Its share of that group.
+        self.means = _growing(code_size)
+        self.factors = _growing(code_size, code_size)  # The Cholesky factor of its covariance.
+        # The pooled covariance is directions.T @ directions + diag(rest).
+        self.directions = _growing(width)
+        self.rest = tf.Variable(tf.zeros(width))
+        self.examples = tf.Variable(0.0)  # Its degrees of freedom.
 
-        def growing(*row: int) -> tf.Variable:
-            return tf.Variable(tf.zeros((0, *row)), shape=(None, *row))
-
-        self.variables = {
-            **{"labels": growing(), "counts": growing(), "centres": growing(width)},
-            # For each Gaussian: its group, its share of that, and its covariance's Cholesky factor.
-            **{"groups": growing(), "shares": growing()},
-            **{"means": growing(size), "factors": growing(size, size)},
-            # The covariance is directions' directions + diag(rest), from so many examples.
-            **{"directions": growing(width), "rest": tf.Variable(tf.zeros(width))},
-            "examples": tf.Variable(0.0),
-        }
-
-    def __getitem__(self, name: str) -> np.ndarray:
-        """Returns a variable's value."""
-        return self.variables[name].numpy()
+    def variables(self) -> dict[str, tf.Variable]:
+        """Returns every field, by the name under which it is saved."""
+        return dict(vars(self))
 
     def add(
-        self, x: np.ndarray, y: np.ndarray, codes_of: Codes, most: int, rng: np.random.Generator
+        self,
+        x: np.ndarray,
+        y: np.ndarray,
+        codes_of: Codes,
+        most_gaussians: int,
+        rng: np.random.Generator,
     ) -> None:
-        """Adds a task's groups, each with up to `most` Gaussians."""
-
-        def fit(label: int, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
-            rows = np.flatnonzero(y == label)
-            return _fit(codes_of(rows[:: len(rows) // _MAX_ROWS + 1]), most, rng)
-
-        labels, groups, counts = np.unique(y, return_inverse=True, return_counts=True)
+        """Adds a task's groups."""
+        labels, group_of_row, counts = np.unique(y, return_inverse=True, return_counts=True)
         centres = np.stack([x[y == label].mean(axis=0, dtype=np.float64) for label in labels])
+
+        def fit(label: int, rng: np.random.Generator) -> Mixture:
+            rows = np.flatnonzero(y == label)
+            some_rows = rows[:: len(rows) // _MAX_ROWS + 1]
+            return _fit_mixture(codes_of(some_rows), most_gaussians, rng)
+
         # On matrices this small, BLAS's own threads only get in each other's way.
         with (
             threadpool_limits(1),
             warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
             ThreadPoolExecutor(runtime.own_cores()) as pool,
         ):
-            fits = pool.map(fit, labels, rng.spawn(len(labels)))
-            weights, means, covariances = zip(*fits, strict=True)
-        added = {
-            **{"labels": labels, "counts": counts, "centres": centres},
-            "groups": len(self["labels"]) + np.repeat(range(len(labels)), list(map(len, weights))),
-            "shares": np.concatenate([each / each.sum() for each in weights]),
-            "means": np.concatenate(means),
-            "factors": np.linalg.cholesky(np.concatenate(covariances)),
-        }
-        for name, values in added.items():
-            self.variables[name].assign(np.concatenate([self[name], values], dtype=np.float32))
-        some = rng.permutation(len(x))[:_MAX_ROWS]
-        self._pool(x[some] - centres.astype(np.float32)[groups[some]], len(x) - len(labels), rng)
+            mixtures = list(pool.map(fit, labels, rng.spawn(len(labels))))
+
+        first_group = len(self.labels.numpy())
+        sizes = [len(mixture.shares) for mixture in mixtures]
+        covariances = np.concatenate([mixture.covariances for mixture in mixtures])
+        _append(self.labels, labels)
+        _append(self.counts, counts)
+        _append(self.centres, centres)
+        _append(self.groups, first_group + np.repeat(range(len(labels)), sizes))
+        _append(self.shares, np.concatenate([mixture.shares for mixture in mixtures]))
+        _append(self.means, np.concatenate([mixture.means for mixture in mixtures]))
+        _append(self.factors, np.linalg.cholesky(covariances))
+
+        some_rows = rng.permutation(len(x))[:_MAX_ROWS]
+        deviations = x[some_rows] - centres.astype(np.float32)[group_of_row[some_rows]]
+        self._pool(deviations, len(x) - len(labels), rng)
 
     def _pool(self, deviations: np.ndarray, examples: int, rng: np.random.Generator) -> None:
         """Averages the kept covariance with a task's, and keeps the leading directions of that."""
         if not examples:
             return
-        total = self.variables["examples"].assign_add(examples).numpy()
-        share = float(examples / total)
-        old, new = (1 - share) ** 0.5 * self["directions"], (share / len(deviations)) ** 0.5
-        rows = np.vstack([old, new * deviations])
-        variances = (1 - share) * self["rest"] + np.square(rows).sum(axis=0)
+        task_share = float(examples / self.examples.assign_add(examples).numpy())
+        old = (1 - task_share) ** 0.5 * self.directions.numpy()
+        new = (task_share / len(deviations)) ** 0.5 * deviations
+        rows = np.vstack([old, new])  # rows.T @ rows is the average, without the old rest.
+        variances = (1 - task_share) * self.rest.numpy() + np.square(rows).sum(axis=0)
+
+        rank = min(len(old) + examples // _ROWS_PER_DIMENSION, _RANK, *rows.shape)
         directions = rows[:0]
-        if rank := min(len(old) + examples // _ROWS_PER_DIMENSION, _RANK, *rows.shape):
+        if rank:
             _, sizes, axes = randomized_svd(rows, rank, n_iter=2, random_state=rng.integers(2**31))
             directions = sizes[:, None] * axes
-        self.variables["directions"].assign(directions)
-        self.variables["rest"].assign((variances - np.square(directions).sum(axis=0)).clip(0))
+        self.directions.assign(directions)
+        self.rest.assign((variances - np.square(directions).sum(axis=0)).clip(0))
 
-    def draw(
-        self, count: int, spread: float, rng: np.random.Generator
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Returns at least `count` codes in random order, their groups and their weights.
+    def draw(self, at_least: int, temperature: float, rng: np.random.Generator) -> Draws:
+        """Draws codes. `temperature` multiplies the Gaussians' deviations.
 
-        Groups are drawn by the root of their counts, so that a small one is never missed. The
-        weights, whose mean is 1, make up for that. `spread` multiplies the Gaussians' deviations.
+        Groups are drawn by the root of their counts, so that a small one is never missed.
         """
-        counts, owners = self["counts"].clip(1).astype(np.float64), self["groups"].astype(int)
-        roots, shares = np.sqrt(counts), self["shares"].astype(np.float64)
-        sizes = np.ceil(max(count, _FEWEST_DRAWS * len(counts)) * roots / roots.sum()).astype(int)
-        parts = [shares[owners == group] for group in range(len(counts))]
-        draws = [rng.multinomial(n, p / p.sum()) for n, p in zip(sizes, parts, strict=True)]
-        gaussians = zip(self["means"], self["factors"], np.concatenate(draws), strict=True)
-        z = [
-            m + spread * rng.standard_normal((n, len(m)), np.float32) @ f.T for m, f, n in gaussians
-        ]
-        order = rng.permutation(sizes.sum())
-        groups = np.repeat(range(len(counts)), sizes)[order]
-        weights = (counts / sizes)[groups]
-        return np.concatenate(z)[order], groups, (weights / weights.mean()).astype(np.float32)
+        counts = self.counts.numpy().clip(1).astype(np.float64)
+        total = max(at_least, _FEWEST_DRAWS * len(counts))
+        roots = np.sqrt(counts)
+        draws_of_group = np.ceil(total * roots / roots.sum()).astype(int)
 
-    def corrected(
-        self, decoded: np.ndarray, groups: np.ndarray, weights: np.ndarray, rng: np.random.Generator
-    ) -> np.ndarray:
+        owners, shares = self.groups.numpy(), self.shares.numpy().astype(np.float64)
+        draws_of_gaussian: list[int] = []
+        for group, draws in enumerate(draws_of_group):
+            own_shares = shares[owners == group]
+            draws_of_gaussian.extend(rng.multinomial(draws, own_shares / own_shares.sum()))
+
+        means, factors = self.means.numpy(), self.factors.numpy()
+        codes = []
+        for mean, factor, draws in zip(means, factors, draws_of_gaussian, strict=True):
+            noise = temperature * rng.standard_normal((draws, len(mean)), np.float32)
+            codes.append(mean + noise @ factor.T)
+
+        order = rng.permutation(draws_of_group.sum())
+        groups = np.repeat(range(len(counts)), draws_of_group)[order]
+        weights = (counts / draws_of_group)[groups]
+        weights /= weights.mean()
+        return Draws(np.concatenate(codes)[order], groups, weights.astype(np.float32))
+
+    def corrected(self, decoded: np.ndarray, draws: Draws, rng: np.random.Generator) -> np.ndarray:
         """Gives samples their groups' exact means, and as noise the covariance that they lack."""
-        x, directions = decoded.copy(), self["directions"]
-        for group in range(len(self["labels"])):
-            x[groups == group] -= x[groups == group].mean(axis=0)
+        centres = self.centres.numpy()
+        x = decoded.copy()
+        for group in range(len(centres)):
+            x[draws.groups == group] -= x[draws.groups == group].mean(axis=0)
+        shares = draws.weights / len(x)
+
+        # Along the kept directions, what is lacking is a full covariance.
+        directions = self.directions.numpy()
         sizes = np.linalg.norm(directions, axis=1)
-        axes, shares = directions / sizes[:, None].clip(1e-20), weights / len(x)
+        axes = directions / sizes[:, None].clip(1e-20)
         along = x @ axes.T
-        values, turn = np.linalg.eigh(np.diag(sizes**2) - (shares * along.T) @ along)
-        lacking = (turn * np.sqrt(values.clip(0))).T @ axes
-        rest = np.sqrt((self["rest"] - shares @ np.square(x - along @ axes)).clip(0))
-        x += rng.standard_normal(along.shape, np.float32) @ lacking
-        x += rng.standard_normal(x.shape, np.float32) * rest
-        return x + self["centres"][groups]
+        present = (shares * along.T) @ along
+        variances, rotation = np.linalg.eigh(np.diag(sizes**2) - present)
+        lacking_along = (rotation * np.sqrt(variances.clip(0))).T @ axes
+
+        # Across them, it is a variance for each input.
+        present = shares @ np.square(x - along @ axes)
+        lacking_across = np.sqrt((self.rest.numpy() - present).clip(0))
+
+        x += rng.standard_normal(along.shape, np.float32) @ lacking_along
+        x += rng.standard_normal(x.shape, np.float32) * lacking_across
+        return x + centres[draws.groups]
 
 
-def _fit(
-    codes: np.ndarray, most: int, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Returns weights, means and covariances."""
+def _growing(*row_shape: int) -> tf.Variable:
+    return tf.Variable(tf.zeros((0, *row_shape)), shape=(None, *row_shape))
+
+
+def _append(variable: tf.Variable, rows: np.ndarray) -> None:
+    variable.assign(np.concatenate([variable.numpy(), rows], dtype=np.float32))
+
+
+def _fit_mixture(codes: np.ndarray, most_gaussians: int, rng: np.random.Generator) -> Mixture:
     codes = codes.astype(np.float64)
     rows, size = codes.shape
-    count = min(most, rows // (_ROWS_PER_DIMENSION * size))
+    count = min(most_gaussians, rows // (_ROWS_PER_DIMENSION * size))
     if count <= 1:
         mean = codes.mean(axis=0)
         covariance = (codes - mean).T @ (codes - mean) / rows + _JITTER * np.eye(size)
-        return np.ones(1), mean[None], covariance[None]
+        return Mixture(np.ones(1), mean[None], covariance[None])
 
     codes = rng.permutation(codes)
     seed = int(rng.integers(2**31))
     fit = GaussianMixture(count, reg_covar=_JITTER, max_iter=_EM_STEPS, random_state=seed)
     with threadpool_limits(1, "openmp"):  # That limit holds for one thread only.
         fit.fit(codes)
-    # A Gaussian on a handful of rows would all but store them.
-    large = fit.weights_ * len(codes) >= size
-    return fit.weights_[large], fit.means_[large], fit.covariances_[large]
+    is_large = fit.weights_ * rows >= size  # One on a handful of rows would all but store them.
+    weights = fit.weights_[is_large]
+    return Mixture(weights / weights.sum(), fit.means_[is_large], fit.covariances_[is_large])

@@ -5,7 +5,6 @@ import unicodedata
 from typing import Any
 
 import numpy as np
-import scipy.sparse
 from numpy.typing import ArrayLike
 
 from pgma_tf import console
@@ -15,19 +14,22 @@ from pgma_tf.own import limits
 
 MISSING = ("", "nan", "na", "n/a", "<na>", "null", "none", "?", "-", "\u2013", "\u2014", "#n/a")
 _FEW_EXAMPLES = 10
-_LISTED = 10
 _LARGEST = np.finfo(np.float32).max
 
 
 def plain(x: Any) -> Any:
     """Returns a sparse matrix as an array, and an array of objects with NaN for pandas' NA."""
-    if scipy.sparse.issparse(x):
+    if _is_sparse(x):
         limits.check_size("x, as a dense array,", x.shape, x.dtype.itemsize)
         return x.toarray()
     if isinstance(x, np.ndarray) and x.dtype == object:
         is_missing = np.vectorize(lambda value: type(value).__name__ == "NAType", otypes=[bool])
         return np.where(is_missing(x), np.nan, x)
     return x
+
+
+def _is_sparse(x: Any) -> bool:
+    return hasattr(x, "toarray")  # Importing SciPy would slow every command's start.
 
 
 def as_inputs(x: ArrayLike, first_row: int = 0) -> np.ndarray:
@@ -38,7 +40,7 @@ def as_inputs(x: ArrayLike, first_row: int = 0) -> np.ndarray:
     """
     if isinstance(x, str):
         raise UserError("x is one text. Give a list of texts: [text].")
-    if scipy.sparse.issparse(x):
+    if _is_sparse(x):
         x = plain(x)
     try:
         has_texts = isinstance(x, list | tuple) and any(isinstance(item, str) for item in x)
@@ -129,13 +131,14 @@ class MissingCells:
         ]
         console.say(
             f"{self._rows:,} row(s) have a missing cell or an unknown category, in "
-            f"{_first_few(places)}. A missing number counts as the first task's mean, and such a "
+            f"{first_few(places)}. A missing number counts as the first task's mean, and such a "
             "category as none."
         )
 
 
-def _first_few(words: list[str]) -> str:
-    return ", ".join(words[:_LISTED]) + (", ..." if len(words) > _LISTED else "")
+def first_few(words: list[str], count: int = 10) -> str:
+    """Returns the start of a list, for a message."""
+    return ", ".join(words[:count]) + (", ..." if len(words) > count else "")
 
 
 def note_task(x: np.ndarray, labels: list[Label], columns: Columns | None) -> None:
@@ -145,7 +148,7 @@ def note_task(x: np.ndarray, labels: list[Label], columns: Columns | None) -> No
     if rare := [label for label, count in counts.items() if count < _FEW_EXAMPLES]:
         console.say(
             f"Under {_FEW_EXAMPLES} examples teach a class poorly, and can be partly recovered "
-            f"from the model: {_first_few([repr(label) for label in rare])}."
+            f"from the model: {first_few([repr(label) for label in rare])}."
         )
     for label in counts:
         if str(label).lower() in MISSING:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pgma_tf import runtime
-from pgma_tf.config.building import portable
+from pgma_tf.config.stored import portable
 from pgma_tf.data.dataset import Dataset
 from pgma_tf.data.tasks import Task
 from pgma_tf.learner import Learner

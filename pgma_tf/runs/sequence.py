@@ -1,13 +1,15 @@
 """Takes a learner through an experiment's tasks, measuring and checkpointing on the way."""
 
 import time
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from pgma_tf import console, fingerprints, runtime, storage
 from pgma_tf.config import Config, flatten, plugins
-from pgma_tf.config.comparing import FREE_KEYS
+from pgma_tf.config.resolving import undecided
+from pgma_tf.config.stored import FREE_KEYS
 from pgma_tf.data.dataset import Dataset, Examples
 from pgma_tf.data.tasks import Task
 from pgma_tf.features.pipeline import Features
@@ -44,31 +46,52 @@ class TaskSequence:
         check_workers_agree(config, settings, dataset.origin, workdir.has_model)
         if not lean:
             console.say(runtime.device_notice())
-        if workdir.has_model:
-            named = plugins.modules_of(config[key] for key in plugins.CLASS_KEYS)
-            # `load_checkpoint` compares the code, with advice that suits a workdir.
-            self._learner = Learner.load(
-                workdir.model, cache, config.train.distribute, allow=named, accept_changed_code=True
-            )
-        else:
-            self._learner = Learner(config, self._labels.tolist(), cache, columns=dataset.columns)
-            self._learner.fit_features(tasks[0].train.x, tasks[0].train.y)
-        features = self._learner.features
-        assert features is not None
-        sources = fingerprints.of_sources(config)
-        data = dataset.origin | {"features": features.fingerprint, "sources": sources}
-        if features.extractor.is_stand_in:
-            data["same_as_paper"] = False
-        self._history, self._snapshot = workdir.load_checkpoint(
-            config, data, self._learner.tasks_learned
-        )
-        step = self._snapshot and self._snapshot.step
+        self._learner = self._open_learner(cache)
+        self._from_data = undecided(config)
+        if workdir.is_writer and not workdir.has_model:
+            workdir.save_config(self._learner.config, self._from_data)
+
+        data = self._describe_data()
+        tasks_learned = self._learner.tasks_learned
+        self._history, self._snapshot = workdir.load_checkpoint(config, data, tasks_learned)
+        step = self._snapshot.step if self._snapshot else None
         check_workers_agree(config, data, len(self._history.stages), step)
         self._started = started - self._history.seconds
-        self._extracted: tuple[Features | None, dict[str, list[Examples]]] = None, {}
-        done = self._steps_before() + (step or 0) or len(self._history.stages)
-        self._board = None if lean or not workdir.is_writer else Board(workdir.tensorboard, done)
+        self._extracted: dict[str, list[Examples]] = {}
+        self._extracted_by: Features | None = None
+        self._board = None
+        if workdir.is_writer and not lean:
+            steps_done = self._steps_before() + (step or 0)
+            # A method that takes no steps is logged by its tasks.
+            self._board = Board(workdir.tensorboard, steps_done or len(self._history.stages))
         self._method_class = plugins.class_for("method", config.method)
+
+    def _open_learner(self, cache: Path) -> Learner:
+        """Returns the workdir's model, or a new one whose features are fitted to the first task."""
+        config = self._config
+        if self._workdir.has_model:
+            return Learner.load(
+                self._workdir.model,
+                cache,
+                config.train.distribute,
+                allow=plugins.modules_of(config[key] for key in plugins.CLASS_KEYS),
+                accept_changed_code=True,  # The workdir compares it, with advice of its own.
+            )
+        learner = Learner(config, self._labels.tolist(), cache, columns=self._dataset.columns)
+        learner.fit_features(self._tasks[0].train.x, self._tasks[0].train.y)
+        return learner
+
+    def _describe_data(self) -> dict[str, Any]:
+        """Returns what identifies the data, the features and the outside code."""
+        features = self._learner.features
+        assert features is not None
+        data = self._dataset.origin | {
+            "features": features.fingerprint,
+            "sources": fingerprints.of_sources(self._config),
+        }
+        if features.extractor.is_stand_in:
+            data["same_as_paper"] = False
+        return data
 
     def run(self) -> dict[str, Any]:
         """Learns the stages that remain, and returns the results."""
@@ -90,6 +113,7 @@ class TaskSequence:
         results = assemble(
             self._learner, self._dataset, self._tasks, self._history, seconds, logits
         )
+        results["from_data"] = self._from_data
         if self._board:
             self._board.codes(self._learner.method, self._held_out["validation"], results)
             self._board.finish(results)
@@ -169,12 +193,15 @@ class TaskSequence:
     @property
     def _held_out(self) -> dict[str, list[Examples]]:
         """Each task's held-out features. They change only if a task fills an empty column."""
-        if (features := self._learner.features) and features is not self._extracted[0]:
-            parts = {split: [getattr(task, split) for task in self._tasks] for split in SPLITS}
-            for each in parts.values():
-                each[:] = [Examples(features(checks.as_inputs(part.x)), part.y) for part in each]
-            self._extracted = features, parts
-        return self._extracted[1]
+        features = self._learner.features
+        if features and features is not self._extracted_by:
+            for split in SPLITS:
+                parts = [getattr(task, split) for task in self._tasks]
+                self._extracted[split] = [
+                    Examples(features(checks.as_inputs(part.x)), part.y) for part in parts
+                ]
+            self._extracted_by = features
+        return self._extracted
 
     def _logits(self, split: str, count: int) -> list[np.ndarray]:
         return [self._learner.method.predict(part.x) for part in self._held_out[split][:count]]

@@ -7,9 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from pgma_tf import console, datasets, fingerprints, storage
-from pgma_tf.config import Config, flatten, freeze, plugins
-from pgma_tf.config.building import as_stored, portable
-from pgma_tf.config.comparing import changed_keys, differences
+from pgma_tf.config import AUTO, Config, flatten, plugins, resolve
+from pgma_tf.config.loading import run_file
+from pgma_tf.config.plugins import is_outside
+from pgma_tf.config.resolving import given_values, undecided
+from pgma_tf.config.schema import SCHEMA
+from pgma_tf.config.stored import as_stored, changed_keys, differences, portable
+from pgma_tf.config.values import nested
 from pgma_tf.errors import UserError
 from pgma_tf.manifest import MANIFEST
 from pgma_tf.reporting.results import read_results
@@ -27,6 +31,20 @@ class History:
     stages: list[dict[str, Any]] = dataclasses.field(default_factory=list)  # One a learned task.
     points: list[dict[str, Any]] = dataclasses.field(default_factory=list)  # Of the curves.
     seconds: float = 0.0
+
+
+@dataclasses.dataclass(frozen=True)
+class StoredRun:
+    """What a folder says of the run in it."""
+
+    config: dict[str, Any]
+    from_data: list[str]  # The keys that its first task decided.
+    data: dict[str, Any] | None = None  # That of its results, once it is finished.
+
+    def asked_for(self, keys: Collection[str] | None = None) -> dict[str, Any]:
+        """Returns its config with "auto" in what the data decided, or in such `keys` alone."""
+        decided = [key for key in self.from_data if keys is None or key in keys]
+        return nested(flatten(self.config) | dict.fromkeys(decided, AUTO))
 
 
 class Workdir:
@@ -53,49 +71,55 @@ class Workdir:
         """Whether a task has been learned and saved."""
         return (self.model / MANIFEST).exists()
 
-    def continued(self, config: Config, open_keys: Collection[str]) -> Config:
-        """Returns `config`, with the stored run's values for the keys that the user left open.
+    def continued(self, config: Config, given: Config) -> Config:
+        """Returns a resolved config, with the stored run's values where `given` left them open.
 
         So a run outlives a change of its preset. `check` refuses any other difference.
         """
-        stored, _ = self.stored()
-        if stored is None or not (keys := changed_keys(stored, config)):
+        run = self.stored()
+        if run is None:
+            return config
+        stored = run.asked_for(undecided(config))
+        keys = changed_keys(stored, config)
+        if not keys:
             return config
         old, new = flatten(as_stored(stored)), flatten(config)
         # A stored name of a module is never taken over, since that would import it.
-        named = [key for key in plugins.CLASS_KEYS if plugins.is_outside(old[key])]
-        if others := [key for key in keys if key not in open_keys or key in named]:
+        fixed = _fixed_keys(given) | {key for key in plugins.CLASS_KEYS if is_outside(old[key])}
+        if others := [key for key in keys if key in fixed]:
             raise self._other_config(others, stored, config)
         console.say(
             f"The run in {self.path} keeps the values that it began with. For the preset's "
             f"present ones, choose another --workdir.{differences(keys, old, new)}"
         )
-        kept = old | {key: new[key] for key in old.keys() & new.keys() if key not in keys}
-        return freeze({key: kept[key] for key in kept.keys() & plugins.schema_for(kept).keys()})
+        unchanged = {key: new[key] for key in old if key in new and key not in keys}
+        return resolve(nested(old | unchanged) | {"allow_unread": True})
 
     def check(self, config: Config, ignoring: Collection[str] = ()) -> None:
         """Refuses a folder that holds work done with another config, other data or other code."""
-        stored, data = self.stored()
-        if stored is None:
+        run = self.stored()
+        if run is None:
             return
+        stored = run.asked_for(undecided(config))
         if keys := [key for key in changed_keys(stored, config) if key not in ignoring]:
             raise self._other_config(keys, stored, config)
-        if data:
-            checksums = datasets.checksums(config.data) if "sha256" in data else None
-            self._require_same_data(data, checksums)
-            self._require_same_sources(data, config)
+        if run.data:
+            checksums = datasets.checksums(config.data) if "sha256" in run.data else None
+            self._require_same_data(run.data, checksums)
+            self._require_same_sources(run.data, config)
 
-    def stored(self) -> tuple[dict[str, Any] | None, dict[str, Any] | None]:
-        """Returns the config of the work in the folder and, once it is finished, its `data`."""
+    def stored(self) -> StoredRun | None:
+        """Returns the run in the folder, if it has any work to show."""
         self._require_ours()
         if self.results.exists():
             results = read_results(self.results)
-            return results["config"], results["data"]
+            return StoredRun(results["config"], results.get("from_data", []), results["data"])
         if self._config.exists() and (self.checkpoint.path.exists() or self.has_model):
-            stored = storage.read_json(self._config)
-            del stored["format_version"]
-            return stored, None
-        return None, None
+            config = storage.read_json(self._config)
+            del config["format_version"]
+            from_data = config.pop("from_data", [])
+            return StoredRun(config, from_data)
+        return None
 
     def _require_ours(self) -> None:
         """Refuses a folder that has files of the user's under the names that a run writes."""
@@ -136,8 +160,13 @@ class Workdir:
         """Holds the folder for this process and this config."""
         with storage.locked(self.path, "workdir"), storage.locked(self.model, "model"):
             self.check(config)
-            storage.write_json(self._config, portable(config))
+            if self.stored() is None:
+                self.save_config(config, undecided(config))
             yield
+
+    def save_config(self, config: Config, from_data: list[str]) -> None:
+        """Stores the config, and which of its keys the first task decides."""
+        storage.write_json(self._config, portable(config) | {"from_data": from_data})
 
     def save_checkpoint(self, history: History, snapshot: Snapshot | None = None) -> None:
         """Stores the measurements and, within a task, the state of training."""
@@ -173,3 +202,14 @@ class Workdir:
         if ownership.is_replaceable_json(self._config):
             self._config.unlink()
         ownership.remove_if_empty([self.model, self.checkpoint.path.parent])
+
+
+def _fixed_keys(given: Config) -> set[str]:
+    """Returns the keys that a stored run never supplies: the user's, and those that name a run."""
+    naming = {key for key in SCHEMA if "." not in key or key.startswith("data.")}
+    if not given.get("experiment"):  # With no preset, every value is the user's.
+        return naming | flatten(resolve(given)).keys()
+    fixed = (naming | given_values(given).keys()) - {"retired"}
+    if given.data.sort_rows == run_file(given.experiment)["COMMON"].get("data.sort_rows", False):
+        fixed.remove("data.sort_rows")  # Earlier releases sorted fewer data sets.
+    return fixed

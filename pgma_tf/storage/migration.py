@@ -18,7 +18,8 @@ _IMPLIED: dict[str, dict[str, Any]] = {
     "data": {
         **dict.fromkeys(("path", "tfds", "label_column", "sheet", "encoding", "decimal")),
         **dict.fromkeys(("columns", "ignore", "categories", "classes_per_task"), ()),
-        **{"order_seed": None, "sort_rows": False},
+        "order_seed": None,
+        "sort_rows": False,
     },
     "features": {
         **{"model": None, "max_side": None, "image_size": 224, "categorical": ()},
@@ -49,9 +50,15 @@ def upgrade(content: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
 
 
 def _from_format_2(content: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
-    config = content.get("config", content)
+    config = content.get("config", content)  # A workdir's config.json is a config itself.
     if "method" in config:
-        config["features"]["normalise"] = True
+        from_data = _config_from_format_2(config)
+        if config is content:  # It was written before the first task, so it has no values for them.
+            for key in from_data:
+                section, name = key.split(".")
+                config[section][name] = "auto"
+        if from_data:
+            content["from_data"] = from_data
     sources = content.get("data", {}).get("sources", {})
     for key in sources.keys() & {"method", "features.kind"}:
         sources[key] = format2_code.MARK + sources[key]
@@ -59,10 +66,32 @@ def _from_format_2(content: dict[str, Any], arrays: dict[str, np.ndarray]) -> No
         arrays["method/lda/origin"] = np.zeros(len(arrays["method/lda/means"]), np.float32)
 
 
+def _config_from_format_2(config: dict[str, Any]) -> list[str]:
+    """Returns the keys that the first task decided, which the config itself used to list."""
+    features = config["features"]
+    features["normalise"] = True
+    if features["kind"] == "auto":
+        features["kind"] = None
+    if features["precision"] == "auto":
+        features["precision"] = "fastest"
+
+    built_in = {"train.warp": 0.0, "ridge.balanced": False, "lwf.own_classes": True}
+    for key, value_now in built_in.items():
+        section, name = key.split(".")
+        value = config.get(section, {}).pop(name, value_now)
+        if value != value_now:
+            config["retired"].append(f"{key}={value}")
+
+    from_data = config.pop("follow_data")
+    if from_data and features["pixel_max"] == 255:
+        from_data.append("features.pixel_max")
+    return from_data
+
+
 def _from_format_1(content: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
-    config = content.get("config", content)  # A workdir's config.json is a config itself.
+    config = content.get("config", content)
     if "method" in config:
-        _upgrade_config(config)
+        _config_from_format_1(config)
     if "examples_kept" in content and (kept := content["examples_kept"]):
         content["keeps"] = f"{kept:,} examples"
     prefix = "method/" if "classes" in content else ""  # Else it is a checkpoint.
@@ -76,7 +105,7 @@ def _from_format_1(content: dict[str, Any], arrays: dict[str, np.ndarray]) -> No
 
 
 def _upgrade_method(arrays: dict[str, np.ndarray], prefix: str, has_learned: bool) -> None:
-    if f"{prefix}plus/squared_error" in arrays:  # `PGMAPlus.restore` finishes this.
+    if f"{prefix}plus/squared_error" in arrays:  # `methods/plus_format1.py` finishes this.
         names = ("means", "factors", "weights", "squared_error")
         old = {name: arrays.pop(f"{prefix}plus/{name}") for name in names}
         if has_learned and not len(old["weights"]):  # It replayed from N(0, I).
@@ -88,7 +117,7 @@ def _upgrade_method(arrays: dict[str, np.ndarray], prefix: str, has_learned: boo
         arrays[f"{prefix}ridge/unhashed"] = arrays[f"{prefix}ridge/counts"].sum()
 
 
-def _upgrade_config(config: dict[str, Any]) -> None:
+def _config_from_format_1(config: dict[str, Any]) -> None:
     for section, values in _IMPLIED.items():
         config[section] = values | config.get(section, {})
     features, hypernetwork, wae, plus = (

@@ -60,7 +60,10 @@ class CompiledSteps:
             names[:] = losses
             return i + 1, history.write(i, tf.stack(list(losses.values())))
 
-        body = (lambda *state: one(*one(*state))) if is_paired else one
+        def two(i: tf.Tensor, history: tf.TensorArray) -> tuple[tf.Tensor, tf.TensorArray]:
+            return one(*one(i, history))
+
+        body = two if is_paired else one
         count = tf.cast(stop - first, tf.int32)
         start = (0, tf.TensorArray(tf.float32, size=count))
         _, history = tf.while_loop(lambda i, _: i < count, body, start, parallel_iterations=1)

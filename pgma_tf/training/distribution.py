@@ -8,7 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from pgma_tf import console, storage
-from pgma_tf.config import Config
+from pgma_tf.config import AUTO, Config
 from pgma_tf.errors import UserError
 
 _LOST_WORKER = (
@@ -25,7 +25,7 @@ def strategy_for(config: Config) -> tf.distribute.Strategy:
     strategy = tf.distribute.get_strategy() if kind == "none" else _strategy(kind)
     replicas = strategy.num_replicas_in_sync
     for key in ("train.batch_size", "replay.batch_size"):
-        if config[key] % replicas:
+        if config[key] != AUTO and config[key] % replicas:
             raise UserError(
                 f"{replicas} replicas cannot share the {config[key]} rows of config.{key}. Make "
                 f"it a multiple of {replicas}."

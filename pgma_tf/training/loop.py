@@ -94,12 +94,12 @@ class TaskLoop:
             progress=tf.cast(number / steps, tf.float32),
             finished_tasks=tf.cast(finished_tasks, tf.float32),
         )
-        x, y = replicas.own(method.augmented(x, step.noise)), replicas.own(y)
+        x, y = replicas.own(x), replicas.own(y)
 
         def update() -> Losses:
             return method.step(x, y, bank, step)
 
-        if method.config.train.xla:  # Warping stays outside, since XLA lacks its operation.
+        if method.config.train.xla:
             update = tf.function(update, autograph=False, jit_compile=True)
         losses = update()
         return dict(zip(losses, replicas.mean(list(losses.values())), strict=True))

@@ -19,7 +19,6 @@ from pgma_tf.storage import Arrays, with_prefix
 from pgma_tf.training.adam import Adam
 from pgma_tf.training.chunks import in_chunks, traced
 from pgma_tf.training.randomness import Noise, stream
-from pgma_tf.training.warping import warp
 
 UNSEEN = -1e30  # The logit of a class with no example yet.
 
@@ -72,8 +71,6 @@ class Method(abc.ABC):
 
     def __init__(self, config: Config, inputs: InputSpec, outputs: int) -> None:
         """Builds the method's models for `outputs` classes."""
-        if config.train.warp and not inputs.is_image:
-            raise UserError("config.train.warp needs images as pixels. Set it to 0 for features.")
         self.config = config
         self.inputs = inputs
         self.outputs = outputs
@@ -126,11 +123,6 @@ class Method(abc.ABC):
     def begin_task(self, task: TaskData) -> Rows:
         """Prepares for a task, and returns the bank that each of its steps receives."""
         return {}
-
-    def augmented(self, x: tf.Tensor, noise: Noise) -> tf.Tensor:
-        """Returns rows as training sees them: warped, if the config says so."""
-        pixels = self.config.train.warp
-        return warp(x, self.inputs.shape, pixels, noise) if pixels else x
 
     def step(self, x: tf.Tensor, y: tf.Tensor, bank: Rows, step: Step) -> Losses:
         """Updates the models on one batch, and returns each loss term before its weight."""
@@ -207,9 +199,3 @@ def task_length(config: Config, task_index: int, examples: int) -> int:
     epochs = (is_last and train.last_task_epochs) or train.epochs
     steps = max(math.ceil(epochs * examples / train.batch_size), train.min_steps)
     return min(steps, train.max_steps or steps)
-
-
-def task_lengths(config: Config, examples: int) -> list[int]:
-    """Returns the steps of every task, if they share `examples` evenly."""
-    tasks = config.data.num_tasks
-    return [task_length(config, index, math.ceil(examples / tasks)) for index in range(tasks)]

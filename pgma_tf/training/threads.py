@@ -5,7 +5,8 @@ import os
 
 from pgma_tf import runtime
 from pgma_tf.config import Config, plugins
-from pgma_tf.config.building import identity
+from pgma_tf.config.resolving import undecided
+from pgma_tf.config.stored import settings_read
 
 
 def prefers_one_thread(config: Config) -> bool:
@@ -15,11 +16,11 @@ def prefers_one_thread(config: Config) -> bool:
     it is fastest to run two at a time and split none. Costly features need both cores for each.
     """
     features = config.features
-    if features.model or config.follow_data or runtime.usable_cores() != 2:
+    if features.model or undecided(config) or runtime.usable_cores() != 2:
         return False
-    if features.kind != "auto" and plugins.class_for("features.kind", features.kind).is_costly:
+    if features.kind and plugins.class_for("features.kind", features.kind).is_costly:
         return False
-    return identity(config).get("wae.kind") == "dense"
+    return settings_read(config).get("wae.kind") == "dense"
 
 
 def choose_threads(config: Config) -> None:

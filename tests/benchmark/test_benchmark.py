@@ -4,13 +4,12 @@ import json
 
 import pytest
 import tensorflow as tf
-from helpers import blobs, build_method, on_mnist, tiny
+from helpers import blobs, build_method, tiny
 
 from pgma_tf import Learner, UserError, cli, get_config
 from pgma_tf.benchmark import arithmetic
-from pgma_tf.config import apply_overrides, freeze
+from pgma_tf.config import apply_overrides, resolve
 from pgma_tf.data.dataset import InputSpec
-from pgma_tf.grid.estimate import training_operations
 from pgma_tf.methods.pgma import PGMA
 from pgma_tf.training.threads import prefers_one_thread
 
@@ -55,18 +54,8 @@ def test_the_compiled_part_of_pgmas_bank_is_counted():
     assert arithmetic.of_run(method, [0, 0]) == 2 * 300 * (wae + solver + 3 * 8 + 8 * 16)
 
 
-@pytest.mark.parametrize("preset", ["compact", "paper", "released"])
-def test_a_plan_counts_nearly_the_arithmetic_of_the_traced_run(preset):
-    narrow = {"hypernetwork.hidden": (200, 200), "hypernetwork.rows_per_tnet": 70}
-    method = on_mnist(preset, **narrow)
-    steps = {"compact": [1000, 1000], "paper": [2813, 938], "released": [5 * 300, 20 * 300]}[preset]
-    traced = arithmetic.of_run(method, steps)
-    assert training_operations(method.config) == pytest.approx(traced, rel=0.15)
-
-
-def test_a_plan_leaves_a_convolutional_wae_without_layers_for_the_run_to_refuse():
-    config, inputs = freeze(tiny(wae__kind="conv", wae__hidden=())), InputSpec((8, 8), True)
-    assert training_operations(config) > 0
+def test_a_convolutional_wae_without_layers_is_refused():
+    config, inputs = resolve(tiny(wae__kind="conv", wae__hidden=())), InputSpec((8, 8), True)
     with pytest.raises(UserError, match="at least one layer"):
         PGMA(config, inputs, 4)
 
@@ -143,5 +132,5 @@ def test_only_small_dense_steps_on_two_cores_get_one_thread(
     name, method, cores, expected, monkeypatch
 ):
     monkeypatch.setattr("pgma_tf.runtime.usable_cores", lambda: cores)
-    config = freeze(apply_overrides(get_config(name), {"method": method}))
+    config = resolve(apply_overrides(get_config(name), {"method": method}))
     assert prefers_one_thread(config) == expected

@@ -6,7 +6,7 @@ import sys
 import pytest
 from helpers import ROOT, launch
 
-from pgma_tf import cli
+from pgma_tf import __version__, cli
 
 
 @pytest.mark.parametrize(
@@ -15,7 +15,7 @@ from pgma_tf import cli
         ("--config=mnist --config.train.step_per_task=3", "Did you mean 'train.steps_per_task'"),
         ("--config=mnist --config.num_tasks=3", "Did you mean data.num_tasks"),
         ("--config=mnist:papr", "Unknown preset 'papr'. Did you mean 'paper'"),
-        ("--config=mnist --config.preset=paper", "--config=NAME:PRESET"),
+        ("--config=mnist --config.data.name=digits", "comes with the experiment"),
         ("--config=mnsit", "Did you mean 'mnist'"),
         ("--config=nowhere/mine.py", "There is no file nowhere/mine.py"),
         ("--config=mnist --config.method=ewk", "Did you mean 'ewc'"),
@@ -84,7 +84,8 @@ def test_overrides_work_inside_a_flagfile(tmp_path, capsys):
 def test_a_broken_config_file_is_named(tmp_path, capsys):
     file = tmp_path / "mine.py"
     file.write_text(
-        "import pgma_tf\ndef get_config():\n    pgma_tf.get_config('mnist').train.stepz = 1\n"
+        "import pgma_tf\ndef get_config():\n    config = pgma_tf.get_config('mnist')\n"
+        "    config.train.stepz = 1\n    return config"
     )
     assert cli.main([f"--config={file}"]) == 2
     assert "Unknown config key 'train.stepz'" in capsys.readouterr().err
@@ -101,3 +102,10 @@ def test_a_config_file_may_set_only_some_keys(tmp_path, capsys):
     assert cli.main(["config", f"--config={file}", "--config.solver.keep=0.5"]) == 0
     shown = capsys.readouterr().out
     assert "seed = 4 " in shown and "solver.keep = 0.5 " in shown
+
+
+def test_the_version_is_the_same_everywhere(capsys):
+    assert cli.main(["--version"]) == 0
+    assert capsys.readouterr().out == f"pgma_tf {__version__}\n"
+    assert f"\nversion: {__version__}\n" in (ROOT / "CITATION.cff").read_text()
+    assert f"\n## {__version__}" in (ROOT / "CHANGELOG.md").read_text()

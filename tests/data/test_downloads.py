@@ -14,7 +14,7 @@ import tensorflow as tf
 import tensorflow_datasets as tfds
 from helpers import ROOT, assert_same_arrays
 
-from pgma_tf import UserError, get_config
+from pgma_tf import UserError, get_config, resolve
 from pgma_tf.data import builders, files, vectors
 from pgma_tf.data.catalog import CATALOG, CIFAR10
 from pgma_tf.data.sources import locate
@@ -102,9 +102,9 @@ def test_each_glove_source_has_its_own_checksum(server, monkeypatch, good):
         with zipfile.ZipFile(server[0] / name, "w") as archive:
             archive.writestr("glove.6B.50d.txt", f"{name} 1 2\n")
     with pytest.raises(UserError, match=r"(?s)a\.zip arrived with a wrong.*b\.zip arrived with"):
-        vectors.locate_vectors(get_config("dbpedia"))
+        vectors.locate_vectors(resolve(get_config("dbpedia")))
     sources[f"{server[1]}/{good}"] = files.sha256(server[0] / good)
-    assert vectors.locate_vectors(get_config("dbpedia")).read_text() == f"{good} 1 2\n"
+    assert vectors.locate_vectors(resolve(get_config("dbpedia"))).read_text() == f"{good} 1 2\n"
 
 
 def test_every_form_and_row_order_of_cifar10_gives_the_same_splits(server, monkeypatch, tmp_path):
@@ -129,7 +129,12 @@ def test_every_form_and_row_order_of_cifar10_gives_the_same_splits(server, monke
     rows = {"train": rng.permutation(500), "test": 500 + rng.permutation(100)}
     write_parquet(server[0], {split: (x[order], y[order]) for split, order in rows.items()})
     serve(monkeypatch, server, "cifar10")
+    # The count of rows decides whether a copy is the paper's, so here the paper has as few.
+    assert PARQUET.paper_rows == 50000 and not unpacked.origin["same_as_paper"]
+    as_small = [dataclasses.replace(copy, paper_rows=500) for copy in CATALOG["cifar10"]]
+    monkeypatch.setitem(CATALOG, "cifar10", tuple(as_small))
     downloaded = load_dataset(get_config("cifar10").data)
+    assert downloaded.origin["same_as_paper"]
     assert tuple(downloaded.origin["sha256"]) == PARQUET.files
     assert downloaded.origin["copy"] == unpacked.origin["copy"] == "official"
     for split in ("train", "validation", "test"):
@@ -203,7 +208,7 @@ def test_full_dbpedia_and_glove_fit_in_4_gb(tmp_path):
 
 
 def test_cifar100_is_the_same_from_its_archive_and_from_folders(server, monkeypatch, tmp_path):
-    archive = CATALOG["cifar100"][0]
+    archive = CATALOG["cifar100"][1]
     x, y = (
         np.random.default_rng(0).integers(0, 256, (500, 32, 32, 3), np.uint8),
         np.arange(500) % 100,
@@ -232,4 +237,4 @@ def test_cifar100_is_the_same_from_its_archive_and_from_folders(server, monkeypa
     assert tuple(unpacked.origin["sha256"]) == ("train", "test")
     for split in ("train", "validation", "test"):
         assert_same_arrays(vars(getattr(downloaded, split)), vars(getattr(unpacked, split)))
-    assert task_classes(100, config.data)[0] == (68, 56, 78, 8, 23, 84, 90, 65, 74, 76)
+    assert task_classes(100, resolve(config).data)[0] == (68, 56, 78, 8, 23, 84, 90, 65, 74, 76)

@@ -5,15 +5,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pgma_tf import UserError, get_config
-from pgma_tf.config import apply_overrides, freeze
-from pgma_tf.config.building import from_settings
+from pgma_tf import UserError, experiment, get_config
+from pgma_tf.config import apply_overrides, resolve
 from pgma_tf.data.dataset import Dataset, Examples, hold_out
 from pgma_tf.data.tasks import make_tasks, task_classes
 
 
 def data(**settings):
-    return from_settings({f"data.{key}": value for key, value in settings.items()}).data
+    return resolve({"data": settings}).data
 
 
 def dataset(classes):
@@ -87,7 +86,7 @@ def test_a_seed_names_one_order_for_good():
 def test_the_sizes_bring_the_settings_of_their_task_count():
     config = get_config("mnist")
     config.data.classes_per_task = (6, 1, 1, 1, 1)
-    frozen = freeze(copy.deepcopy(config))
+    frozen = resolve(copy.deepcopy(config))
     assert (frozen.data.num_tasks, frozen.loss.eq8) == (5, 2.5)
 
 
@@ -103,4 +102,4 @@ def test_the_sizes_bring_the_settings_of_their_task_count():
 def test_a_protocol_that_contradicts_itself_is_refused(settings, message):
     config = apply_overrides(get_config("mnist"), {f"data.{k}": v for k, v in settings.items()})
     with pytest.raises(UserError, match=message):
-        task_classes(10, freeze(config).data)
+        experiment.check(config)

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from pgma_tf import Learner, UserError, get_config, runtime
-from pgma_tf.config import freeze
+from pgma_tf.config import resolve
 from pgma_tf.data.vectors import locate_vectors, read_vectors
 from pgma_tf.features.cnn import TrainedCNN
 from pgma_tf.features.cnn_network import FeatureCNN
@@ -47,7 +47,7 @@ def test_the_cache_key_covers_data_classes_settings_and_seed(tmp_path, monkeypat
 
     def work(x=IMAGES, y=LABELS, **changes):
         calls.clear()
-        rows = Features.fit(freeze(cnn_config(**changes)), x, y, tmp_path)(IMAGES)
+        rows = Features.fit(resolve(cnn_config(**changes)), x, y, tmp_path)(IMAGES)
         return set(calls), rows
 
     done, cold = work()
@@ -111,7 +111,7 @@ def test_a_bad_vector_file_is_named(tmp_path, text, message):
 def test_mean_word_vector(tmp_path, tokens, texts, means):
     (tmp_path / "v.txt").write_text("cat 3 0\ndog 0 6\n. . . 9 9\n猫 2 0\na 0 4\n", "utf-8")
     config = tiny(features__vectors=str(tmp_path / "v.txt"), features__tokens=tokens)
-    extractor, x = MeanWordVector(config, ()), np.array(texts, object)
+    extractor, x = MeanWordVector(resolve(config), ()), np.array(texts, object)
     extractor.restore(extractor.fit(x, None))
     assert_allclose(extractor.transform(x), means)
 
@@ -127,7 +127,7 @@ def test_the_papers_chinese_vectors_are_read_as_published(tmp_path):
     """A bzip2 file of words and characters, with spaces for words and a word cut short."""
     entries = ["猫 2 0", "\u3000 7 7", "猫狗 9 9", "狗 0 4", *(f"w{k} 1 1" for k in range(100000))]
     text = " \n".join([f"{len(entries) + 1} 2", *entries, ""]).encode() + b"\xe7\x8c 5 5 \n"
-    config = chinese_config(tmp_path)
+    config = resolve(chinese_config(tmp_path))
     (tmp_path / "vectors" / "sgns.sogou.char.bz2").write_bytes(bz2.compress(text))
     extractor, x = MeanWordVector(config, ()), np.array(["猫狗\u3000"], object)
     arrays = extractor.fit(x, None)
@@ -137,7 +137,7 @@ def test_the_papers_chinese_vectors_are_read_as_published(tmp_path):
 
 
 def test_chinese_vectors_are_asked_for_by_source_and_never_guessed(tmp_path):
-    config = chinese_config(tmp_path)
+    config = resolve(chinese_config(tmp_path))
     with pytest.raises(UserError, match=r"github\.com/Embedding/Chinese-Word-Vectors"):
         locate_vectors(config)
     for name in ("tencent.char.200d.txt", "sgns.wiki.word.bz2", "sgns.wiki.word"):
@@ -163,8 +163,8 @@ def test_a_text_model_needs_no_vector_file_once_saved(tmp_path):
 
 
 def test_a_killed_cnn_resumes_to_the_same_weights(tmp_path, monkeypatch, capsys):
-    changes = {"features__precision": "auto", "features__steps": 6}
-    config, update = freeze(cnn_config(train__checkpoint_seconds=0.0, **changes)), Checkpoint.save
+    changes = {"features__precision": "fastest", "features__steps": 6}
+    config, update = resolve(cnn_config(train__checkpoint_seconds=0.0, **changes)), Checkpoint.save
     unbroken = Features.fit(config, IMAGES, LABELS)
 
     def save_and_die(checkpoint, notes, snapshot):

@@ -53,6 +53,8 @@ def test_outputs_match_the_reference(pretrained, name):
     pretrained(name)
     x = TEXTS if name.startswith("sentence") else IMAGES
     transform = taught(name, x).features.extractor.transform
+    if name.startswith("sentence"):  # Their library stops at one window's length.
+        x = np.array([*x[:3], "word " * (254 if name == ENGLISH else 126)], object)
     rows = transform(x)
     assert_allclose(np.c_[rows[:, :3], np.linalg.norm(rows, axis=1)], REFERENCE[name], atol=3e-4)
     assert_allclose(transform(x[1:2]), rows[1:2], atol=1e-4)

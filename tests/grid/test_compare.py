@@ -30,7 +30,13 @@ def test_two_methods_get_a_paired_test_and_their_files(tmp_path, capsys):
     )
     *_, gap = csv.DictReader((tmp_path / "compare.csv").read_text().splitlines())
     assert (gap["row"], float(gap["mean"])) == ("GR", pytest.approx(np.mean(gr - pgma), abs=1e-4))
-    assert {path.suffix for path in tmp_path.iterdir()} == {".md", ".tex", ".csv", ".png", ".pdf"}
+    assert {path.suffix for path in tmp_path.glob("[!.]*")} == {
+        ".md",
+        ".tex",
+        ".csv",
+        ".png",
+        ".pdf",
+    }
     assert f"| PGMA | **{pgma.mean():.2f} ±" in said and f"| GR | {gr.mean():.2f} ±" in said
     assert rf"PGMA & \textbf{{{pgma.mean():.2f} $" in (tmp_path / "compare.tex").read_text()
     plot = (tmp_path / "compare.pdf").read_bytes()

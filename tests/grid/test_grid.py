@@ -15,6 +15,7 @@ from helpers import launch_command, short_digits
 from PIL import Image
 
 from pgma_tf import cli
+from pgma_tf.config import replaced, resolve
 from pgma_tf.errors import UserError
 from pgma_tf.grid import reproduction
 from pgma_tf.grid.jobs import Job, run_jobs, shard
@@ -53,7 +54,7 @@ def test_tables_end_to_end_on_a_tiny_budget(real_data, tmp_path, capsys, monkeyp
     command = ["tables", f"--workdir={tmp_path / 'a'}", f"--only={only}", "--seeds=1", *TINY_BUDGET]
     command.append("--jobs=1")  # The other tests have the other cores.
     assert cli.main([*command, "--config.ridge.width=20"]) == 0
-    assert "19 runs, 0 finished, 19 to go, roughly" in capsys.readouterr().out
+    assert "19 runs, 0 finished, 19 to go" in capsys.readouterr().out
     assert cli.main([*command, "--only=mnist-2/[aegl]*,mnist-2/pgma", "--plan"]) == 0
     assert "5 runs, 5 finished, 0 to go" in capsys.readouterr().out
     of_adam = TINY_BUDGET[:2] + TINY_BUDGET[-2:]
@@ -63,7 +64,7 @@ def test_tables_end_to_end_on_a_tiny_budget(real_data, tmp_path, capsys, monkeyp
     made = tmp_path / "a" / "tables"
     names = reproduction.TABLES.keys() - {"cifar100", "plus", "features"}
     expected = {f"{t}.{suffix}" for t in names for suffix in ("md", "tex", "csv")}
-    assert {path.name for path in made.iterdir()} == expected | {"figure3.png"}
+    assert {path.name for path in made.glob("[!.]*")} == expected | {"figure3.png"}
     assert Image.open(made / "figure3.png").height > 1400  # A row for each of six settings.
     table = cells(made / "table1.csv")
     adam = table["Adam", "MNIST, 2 tasks"]
@@ -110,11 +111,12 @@ def test_the_grid_goes_on_after_a_process_dies(tmp_path):
         children[0].kill()
 
     threading.Thread(target=kill_first_worker, daemon=True).start()
-    jobs = [Job(name, short_digits(method="lda"), tmp_path / name) for name in "ab"]
+    jobs = [Job(name, resolve(short_digits(method="lda")), tmp_path / name) for name in "ab"]
     assert list(run_jobs(jobs)) == ["a"]
     assert jobs[1].is_finished
-    assert Job("b", short_digits(method="lda", train__eval_every=5), tmp_path / "b").is_finished
-    assert not Job("b", short_digits(method="lda", seed=1), tmp_path / "b").is_finished
+    for changes, is_finished in (({"train.eval_every": 5}, True), ({"seed": 1}, False)):
+        job = Job("b", replaced(jobs[1].config, changes), tmp_path / "b")
+        assert job.is_finished == is_finished
 
 
 def test_the_plan_has_every_cell_once_and_shards_divide_it(tmp_path):
@@ -216,8 +218,8 @@ def test_search_picks_on_validation_not_on_test(tmp_path):
             "test": {"average_accuracy": 1 - score},
         }
         job.workdir.mkdir()
-        content = {"format_version": 2, "config": job.config.to_dict(), **EMPTY, **scores}
-        (job.workdir / "results.json").write_text(json.dumps(content))
+        content = {"config": job.config.to_dict(), **EMPTY, **scores}
+        write_json(job.workdir / "results.json", content)
     assert [entry["settings"]["loss.mmd"] for entry in search.ranking()] == [2.0, 1.0]
 
 

@@ -6,24 +6,26 @@ import pytest
 from helpers import ROOT
 
 from pgma_tf import get_config, storage
-from pgma_tf.config import apply_overrides, freeze
-from pgma_tf.config.comparing import changed_keys
+from pgma_tf.config import apply_overrides, resolve
+from pgma_tf.config.stored import changed_keys
 from pgma_tf.grid import paper, reproduction
 
 RUNS = ROOT / "results" / "runs"
 DIGITS = paper.Run(("digits", 2), "pgma")  # The README's first command, which is in no table.
 
 
-@pytest.mark.parametrize(
-    "path", sorted(RUNS.rglob("results.json")), ids=lambda p: p.parent.relative_to(RUNS).as_posix()
-)
-def test_a_stored_run_has_the_shipped_settings(path):
-    stored = storage.read_json(path)["config"]
-    key = path.parents[1].relative_to(RUNS).as_posix()
-    runs = [DIGITS] if key == DIGITS.key else reproduction.select([key])
-    job = reproduction.plan(runs, stored["seed"] + 1, {}, RUNS)[-1]
-    assert job.workdir == path.parent
-    assert set(changed_keys(stored, job.config)) <= {"train.eval_every"}
+def test_the_stored_runs_have_the_shipped_settings():
+    differing = {}
+    for folder in sorted({path.parents[1] for path in RUNS.rglob("results.json")}):
+        key = folder.relative_to(RUNS).as_posix()
+        runs = [DIGITS] if key == DIGITS.key else reproduction.select([key])
+        paths = sorted(folder.glob("*/results.json"))
+        jobs = reproduction.plan(runs, len(paths), {}, RUNS)
+        assert [job.workdir for job in jobs] == [path.parent for path in paths]
+        for job, path in zip(jobs, paths, strict=True):
+            keys = changed_keys(storage.read_json(path)["config"], job.config)
+            differing[job.name] = set(keys) - {"train.eval_every"}
+    assert differing and {name: keys for name, keys in differing.items() if keys} == {}
 
 
 @pytest.mark.parametrize(
@@ -35,7 +37,7 @@ def test_a_full_run_has_its_presets_width_and_length(path):
     name, tasks, preset = path.parts[-3].split("-")
     results = storage.read_json(path)
     given = {"data.num_tasks": int(tasks), "seed": int(path.parts[-2].removeprefix("seed"))}
-    shipped = freeze(apply_overrides(get_config(f"{name}:{preset}"), given))
+    shipped = resolve(apply_overrides(get_config(f"{name}:{preset}"), given))
     # The docs' table names a precision other than the preset's.
     assert set(changed_keys(results["config"], shipped)) <= {"train.eval_every", "train.precision"}
     assert results["data"]["same_as_paper"]

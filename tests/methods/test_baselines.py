@@ -141,7 +141,8 @@ def test_lda_task_by_task_equals_lda_on_all_data(monkeypatch):
     covariance = (x - means[y]).T @ (x - means[y]) / len(x)
     kernel = np.linalg.solve(covariance + 0.1 * np.trace(covariance) / 6 * np.eye(6), means.T)
     logits = method.predict(x)
-    assert_allclose(logits[:, :3], x @ kernel - np.diag(means @ kernel) / 2, rtol=1e-3, atol=1e-2)
+    expected = x @ kernel - np.diag(means @ kernel) / 2  # Up to a constant for each row.
+    assert_allclose(np.diff(logits[:, :3]), np.diff(expected), rtol=1e-3, atol=1e-2)
     assert (logits[:, 3] < -1e20).all()
 
 

@@ -1,21 +1,19 @@
-"""What `plus` keeps and replays, its losses against NumPy, and the warping of images."""
+"""What `plus` keeps and replays, and its losses against NumPy."""
 
 import numpy as np
 import pytest
 import tensorflow as tf
 from helpers import a_step, assert_same_arrays, blobs, build_method, tiny
 from numpy.testing import assert_allclose
-from scipy import ndimage
 
-from pgma_tf import Learner, UserError, experiment, get_config
-from pgma_tf.config import apply_overrides, freeze
-from pgma_tf.config.building import identity
+from pgma_tf import Learner, experiment, get_config
+from pgma_tf.config import apply_overrides, resolve
 from pgma_tf.config.loading import shipped_experiments
+from pgma_tf.config.stored import settings_read
 from pgma_tf.methods.pgma import PGMA
 from pgma_tf.methods.summary import Summary
 from pgma_tf.reporting.terminal import summary
 from pgma_tf.training.method import TaskData
-from pgma_tf.training.warping import warp
 
 X, Y = blobs([0, 1])
 
@@ -23,13 +21,13 @@ X, Y = blobs([0, 1])
 @pytest.mark.parametrize("name", shipped_experiments())
 def test_pgma_is_the_papers_method_with_its_own_settings_in_every_experiment(name):
     asked, compact = (get_config(f"{name}:{preset}") for preset in ("plus", "compact"))
-    assert (asked.method, compact.method) == ("plus", "pgma")
-    plus = identity(freeze(asked))
+    assert (resolve(asked).method, resolve(compact).method) == ("plus", "pgma")
+    plus = settings_read(resolve(asked))
     asked.method = "pgma"
     assert type(build_method(asked)) is PGMA
-    assert identity(freeze(asked)) == identity(freeze(compact)) | {"preset": "plus"}
+    assert settings_read(resolve(asked)) == settings_read(resolve(compact)) | {"preset": "plus"}
     compact.method = "plus"
-    assert identity(freeze(compact)) == plus | {"preset": "compact"}
+    assert settings_read(resolve(compact)) == plus | {"preset": "compact"}
 
 
 def test_a_plus_run_is_never_shown_as_the_papers(tmp_path):
@@ -60,38 +58,41 @@ def summarised(*tasks, size=2):
 
 
 def covariance_of(summary):
-    return summary["directions"].T @ summary["directions"] + np.diag(summary["rest"])
+    return summary.directions.numpy().T @ summary.directions.numpy() + np.diag(summary.rest.numpy())
 
 
 def test_the_summary_has_the_exact_means_and_the_pooled_covariance():
     tasks = correlated([0, 1], [300, 100], 5, 1), correlated([1, 2], [50, 700], 5, 2)
     summary = summarised(*tasks)
-    assert summary["labels"].tolist() == [0, 1, 1, 2]
-    assert summary["counts"].tolist() == [300, 100, 50, 700]
+    assert summary.labels.numpy().tolist() == [0, 1, 1, 2]
+    assert summary.counts.numpy().tolist() == [300, 100, 50, 700]
     means = [x[y == k].mean(axis=0) for x, y in tasks for k in np.unique(y)]
-    assert_allclose(summary["centres"], means, atol=1e-4)
+    assert_allclose(summary.centres.numpy(), means, atol=1e-4)
     assert_allclose(covariance_of(summary), pooled(*tasks), atol=0.01)
 
 
 def test_the_covariance_never_spans_the_examples_and_keeps_each_variance():
     x, y = correlated([0], [41], 60, 1)
     summary = summarised((x, y))
-    assert len(summary["directions"]) == 10
+    assert len(summary.directions.numpy()) == 10
     assert_allclose(np.diag(covariance_of(summary)), x.var(axis=0), rtol=1e-3)
     wide = [correlated([k], [400], 150, k) for k in range(3)]
-    assert summarised(*wide)["directions"].shape == (128, 150)
+    assert summarised(*wide).directions.numpy().shape == (128, 150)
 
 
 def test_corrected_samples_have_the_means_covariance_and_weight_of_the_examples():
     task, rng = correlated([0, 1], [900, 100], 5, 1), np.random.default_rng(0)
     summary = summarised(task)
-    z, groups, weights = summary.draw(80000, 1.0, rng)
+    draws = summary.draw(80000, 1.0, rng)
+    z, groups, weights = draws.codes, draws.groups, draws.weights
     assert np.mean(groups == 1) == pytest.approx(0.25, abs=0.001)  # By the roots of 900 and 100.
     assert weights[groups == 1].sum() / len(z) == pytest.approx(0.1, abs=1e-4)
     assert_allclose(np.cov(z[groups == 0].T), np.cov(task[0][:900, :2].T), rtol=0.05, atol=0.05)
     poor = np.pad(0.3 * z, ((0, 0), (0, 3))) + 7  # A decoder that loses most, and is biased.
-    x = summary.corrected(poor, groups, weights, rng)
-    assert_allclose([x[groups == k].mean(axis=0) for k in (0, 1)], summary["centres"], atol=0.06)
+    x = summary.corrected(poor, draws, rng)
+    assert_allclose(
+        [x[groups == k].mean(axis=0) for k in (0, 1)], summary.centres.numpy(), atol=0.06
+    )
     assert_allclose(pooled((x, groups)), pooled(task), atol=0.03 * pooled(task).max())
 
 
@@ -99,7 +100,7 @@ def test_several_gaussians_find_a_classes_modes_but_none_sits_on_one_example():
     rng, summary = np.random.default_rng(0), Summary(2, 2)
     codes = np.repeat([[-9, 0], [9, 0], [0, 99]], [300, 100, 1], axis=0) + rng.normal(size=(401, 2))
     summary.add(np.float32(codes), np.zeros(401), codes.__getitem__, 3, rng)
-    z, _, _ = summary.draw(9000, 1.0, rng)
+    z = summary.draw(9000, 1.0, rng).codes
     assert np.mean(z[:, 0] < 0) == pytest.approx(0.75, abs=0.02)
     assert abs(z[:, 0]).min() > 3 and z[:, 1].max() < 9
 
@@ -149,19 +150,6 @@ def test_a_class_of_one_or_two_examples_counts_as_kept():
     method = build_method(tiny(method="plus"))
     method.end_task(TaskData(0, X[:6], np.array([0, 1, 1, 2, 2, 2])))
     assert method.keeps() == "3 examples"
-
-
-def test_warping_is_an_affine_map_about_the_middle():
-    images = np.random.default_rng(0).random((3, 6, 8), np.float32)
-    warped = warp(tf.constant(images.reshape(3, -1)), (6, 8), 1.5, a_step().noise).numpy()
-    moves, middle = 1.5 * (2 * a_step().noise.uniform((6, 3)).numpy() - 1), np.array([2.5, 3.5])
-    for image, got, (a, b, c, d, right, down) in zip(images, warped, moves.T, strict=True):
-        matrix = np.eye(2) + np.array([[d, c], [b, a]]) / 4
-        offset = middle - matrix @ middle + (down, right)
-        expected = ndimage.affine_transform(image, matrix, offset, order=1, mode="nearest")
-        assert_allclose(got.reshape(6, 8), expected, atol=1e-5)
-    with pytest.raises(UserError, match="needs images"):
-        build_method(tiny(train__warp=1.0))
 
 
 def test_one_class_at_a_time_seldom_builds_the_networks_anew(tmp_path):

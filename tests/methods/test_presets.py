@@ -2,7 +2,7 @@
 
 import pytest
 
-from pgma_tf import Learner, get_config
+from pgma_tf import Learner, get_config, resolve
 from pgma_tf.config import apply_overrides
 from pgma_tf.data.tasks import make_tasks
 from pgma_tf.datasets import load_dataset
@@ -21,7 +21,7 @@ NARROW = {
 @pytest.mark.parametrize("preset", ["paper", "released"])
 def test_losses_fall_in_both_tasks(real_data, preset):
     real_data("mnist")
-    config = apply_overrides(get_config(f"mnist:{preset}"), NARROW)
+    config = resolve(apply_overrides(get_config(f"mnist:{preset}"), NARROW))
     learner, reports = Learner(config, range(10)), []
     for task in make_tasks(load_dataset(config.data), config.data):
         reports.clear()

@@ -7,7 +7,7 @@ from helpers import a_step, bank_of, blobs, build_method, on_mnist, tiny
 from numpy.testing import assert_allclose, assert_array_equal
 
 from pgma_tf import Learner, UserError, get_config
-from pgma_tf.config import freeze
+from pgma_tf.config import resolve
 from pgma_tf.methods import losses
 from pgma_tf.training.method import TaskData
 from pgma_tf.training.randomness import independent_batches
@@ -35,6 +35,7 @@ def test_appendix_cs_wae_is_that_of_paper_with_larger_kernels_and_batch_norm():
 def test_paper_keeps_what_the_paper_states(name, hidden, generated, keep, tasks):
     config = get_config(f"{name}:paper")
     config.data.num_tasks = tasks
+    config = resolve(config)
     solver, wae, loss = config.solver, config.wae, config.loss
     assert (solver.hidden, solver.generated, solver.keep) == (hidden, generated, keep)
     assert solver.learning_rate == wae.learning_rate == 0.001 and config.train.decay_floor == 1
@@ -84,7 +85,7 @@ def test_independent_batches_repeat_no_row_but_ignore_each_other():
     assert np.mean(shared) == pytest.approx(5, abs=0.4)  # Two batches of an epoch would share none.
     assert sorted(a_step().noise.distinct_integers(9, 9).numpy()) == list(range(9))
     with pytest.raises(UserError, match="Without replacement"):
-        freeze(tiny(replay__with_replacement=False, replay__bank_size=5))
+        Learner(tiny(replay__with_replacement=False, replay__bank_size=5))
 
 
 def test_pretraining_against_a_sample_is_unclipped():

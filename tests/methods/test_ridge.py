@@ -16,7 +16,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 from pgma_tf import ContinualClassifier, Learner, cli, get_config
-from pgma_tf.config import apply_overrides, freeze
+from pgma_tf.config import apply_overrides, resolve
+from pgma_tf.config.resolving import with_defaults
 from pgma_tf.features.patches import Patches
 from pgma_tf.manifest import Manifest
 from pgma_tf.methods.baselines import gram
@@ -29,12 +30,12 @@ def custom(**changes):
     return apply_overrides(get_config("custom"), {"method": "ridge"} | settings)
 
 
-@pytest.mark.parametrize(("balanced", "columns"), [(False, 64), (True, 33)])
-def test_any_order_and_grouping_give_numpys_solution_on_all_the_data(balanced, columns):
+@pytest.mark.parametrize("columns", [64, 33])
+def test_any_order_and_grouping_give_numpys_solution_on_all_the_data(columns):
     x, y = DIGITS.data[:700, :columns], DIGITS.target[:700]
     scores = []
     for tasks in ([[0, 1], range(2, 10)], [[0, 1], [9], [4, 2, 7], [8, 3], [6, 5]]):
-        learner = Learner(custom(ridge__width=200, ridge__balanced=balanced))
+        learner = Learner(custom(ridge__width=200))
         for classes in tasks:
             learner.learn(x[np.isin(y, classes)], y[np.isin(y, classes)])
         scores.append(learner.decision_function(x)[:, np.argsort(learner.classes_)])
@@ -45,14 +46,12 @@ def test_any_order_and_grouping_give_numpys_solution_on_all_the_data(balanced, c
     u /= np.sqrt(np.square(u[y < 2]).sum(axis=1).mean())
     angles = u @ method.frequencies.numpy()
     h = np.hstack([np.cos(angles) / 10, np.sin(angles) / 10, 0.3 * u, np.ones((len(u), 1))])
-    weighted = h.T * (100 / np.bincount(y)[y] if balanced else 1)
     penalty = float(method.penalty) * np.eye(h.shape[1])
-    weights = np.linalg.solve(weighted @ h + penalty, weighted @ np.eye(10)[y])
+    weights = np.linalg.solve(h.T @ h + penalty, h.T @ np.eye(10)[y])
     assert_allclose(scores[1], float(method.sharpness) * h @ weights, atol=2e-3)
-    if not balanced:
-        hat = np.trace(np.linalg.solve(weighted @ h + penalty, weighted @ h))
-        error = np.square(h @ weights - np.eye(10)[y]).sum() / 700 / (1 - 1.2 * hat / 700) ** 2
-        assert float(method.sharpness) == pytest.approx(1.65 * np.sqrt(10 * 0.9 / error), rel=0.02)
+    hat = np.trace(np.linalg.solve(h.T @ h + penalty, h.T @ h))
+    error = np.square(h @ weights - np.eye(10)[y]).sum() / 700 / (1 - 1.2 * hat / 700) ** 2
+    assert float(method.sharpness) == pytest.approx(1.65 * np.sqrt(10 * 0.9 / error), rel=0.02)
 
 
 def test_the_penalty_minimises_generalised_cross_validation():
@@ -104,7 +103,7 @@ def test_its_size_does_not_grow_with_the_data():
 def test_patch_features_against_numpy():
     images = np.random.default_rng(0).integers(0, 256, (20, 7, 6, 3), np.uint8)
     config = custom(features__kind="patches", patches__filters=5, patches__side=3, patches__grid=2)
-    extractor = Patches(freeze(config), images.shape[1:])
+    extractor = Patches(with_defaults(resolve(config)), images.shape[1:])
     arrays = extractor.fit(images, None)
     extractor.restore(arrays)
     patches = np.array(
@@ -127,7 +126,7 @@ def test_patch_features_against_numpy():
 def test_a_stride_takes_every_other_patch():
     images = np.random.default_rng(0).integers(0, 256, (3, 8, 9), np.uint8)
     config = custom(features__kind="patches", patches__side=3, patches__stride=2, patches__grid=1)
-    extractor = Patches(freeze(config), images.shape[1:])
+    extractor = Patches(with_defaults(resolve(config)), images.shape[1:])
     arrays = extractor.fit(images, None)
     extractor.restore(arrays)
     patches = np.array([images[0, i : i + 3, j : j + 3] for i in (0, 2, 4) for j in (0, 2, 4, 6)])

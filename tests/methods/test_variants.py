@@ -1,39 +1,33 @@
 """Subclasses of PGMA, and networks that a researcher swaps in."""
 
-import json
 import random
-import shutil
-import subprocess
-import time
 
 import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from helpers import ROOT, assert_same_arrays, blobs, build_method, launch_command, tiny
+from helpers import (
+    PRESETS,
+    assert_same_arrays,
+    blobs,
+    build_method,
+    stopped_in_the_second_task,
+    tiny,
+)
 
 from pgma_tf import Learner, UserError, cli, get_config
-from pgma_tf.config import apply_overrides, freeze
-from pgma_tf.config.building import identity
+from pgma_tf.config import apply_overrides, resolve
+from pgma_tf.config.stored import settings_read
 
-PRESETS = {
-    "mnist": "compact paper released plus fast patches",
-    "shuffled_mnist": "compact paper released plus fast patches",
-    "cifar10": "compact paper plus fast pretrained patches",
-    "dbpedia": "compact paper plus fast pretrained",
-    "thucnews": "compact paper plus fast pretrained",
-    "digits": "compact plus fast patches",
-    "custom": "compact plus",
-}
 PARENTS = {"pgma": "variants:SamePGMA", "plus": "variants:SamePlus"}
 QUIRKS = {"wae__updates": 2, "wae__pretrain_steps": 2, "replay__codes": "released"}
 
 
-@pytest.mark.parametrize("name", [f"{n}:{p}" for n, ps in PRESETS.items() for p in ps.split()])
+@pytest.mark.parametrize("name", PRESETS)
 def test_a_subclass_gets_its_parents_settings(name):
     def settings(method, tasks):
         given = {"method": method, "data.num_tasks": tasks}
-        return identity(freeze(apply_overrides(get_config(name), given))) | {"method": None}
+        return settings_read(resolve(apply_overrides(get_config(name), given))) | {"method": None}
 
     for parent, child in PARENTS.items():
         assert all(settings(child, tasks) == settings(parent, tasks) for tasks in (2, 5))
@@ -82,18 +76,15 @@ def test_unnamed_layers_get_the_same_names_and_seeds_whatever_came_before():
     assert not any((other[name] == first[name]).all() for name in first if "kernel" in name)
 
 
-@pytest.mark.process
-def test_all_three_from_another_folder_are_killed_and_resumed_exactly(tmp_path, capsys):
-    shutil.copy(ROOT / "tests" / "variants.py", tmp_path)
-    flags = ["--config=digits", "--config.method=variants:AllOther"]
-    flags += ["--config.train.steps_per_task=200", "--config.train.checkpoint_seconds=0"]
-    checkpoint = tmp_path / "a" / "checkpoints" / "checkpoint.json"
-    with subprocess.Popen(launch_command(*flags, "--workdir=a"), cwd=tmp_path) as process:
-        while process.poll() is None:
-            state = json.loads(checkpoint.read_text()) if checkpoint.exists() else {}
-            if state.get("stages") and "snapshot" in state:
-                process.kill()
-            time.sleep(0.005)
+def test_all_three_are_stopped_and_resumed_exactly(tmp_path, capsys):
+    flags = [
+        "--config=digits",
+        "--config.method=variants:AllOther",
+        "--config.replay.bank_size=500",
+    ]
+    flags += ["--config.train.steps_per_task=40", "--config.train.checkpoint_seconds=0"]
+    with stopped_in_the_second_task():
+        assert cli.main([*flags, f"--workdir={tmp_path / 'a'}"]) == 130
     for name in "ab":
         assert cli.main([*flags, f"--workdir={tmp_path / name}"]) == 0
     assert "of task 2." in capsys.readouterr().err

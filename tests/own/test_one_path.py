@@ -1,6 +1,5 @@
 """A raw value reaches a model by one path, from a file, from Python and in an export."""
 
-
 import numpy as np
 import openpyxl
 import pandas as pd
@@ -223,7 +222,7 @@ def test_hot_pixels_leave_16_bit_images_their_levels(tmp_path):
 def test_colour_is_not_dropped_in_silence(tmp_path, capsys):
     save(tmp_path / "grey/a/1.png", np.full((8, 8, 3), 20, np.uint8))
     save(tmp_path / "colour/b/1.png", np.full((8, 8, 3), (200, 0, 0), np.uint8))
-    assert cli.main(["learn", "--model=m", "--data=grey", LDA]) == 0
+    assert cli.main(["learn", "--model=m", "--data=grey", LDA, "--config.lda.frequencies=9"]) == 0
     for command, status in (("learn", 2), ("evaluate", 0)):
         assert cli.main([command, "--model=m", "--data=colour"]) == status
         assert "1.png is in colour" in capsys.readouterr().err

@@ -18,7 +18,7 @@ from helpers import assert_same_arrays, blobs, launch_command, tiny
 from sklearn.datasets import load_wine
 
 from pgma_tf import Learner, cli, storage
-from pgma_tf.own import scores
+from pgma_tf.reporting import scores
 
 NAMES = np.array(["007", "=cmd|x", "a_b & c"])
 SHORT = ("--config.train.steps_per_task=200", "--config.replay.bank_size=2000")
@@ -188,7 +188,7 @@ def test_a_full_disk_leaves_the_last_good_model(wine, model, monkeypatch, failin
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": 3}, "Upgrade"),
+        ({"format_version": 4}, "Upgrade"),
         ({"config": {"solver": {"depth": 3}}}, "needs a newer release of pgma_tf, or the ext"),
         ({"config": {"decay": {"strength": 3}}}, "Unknown config key 'decay.strength'"),
         ({"classes": []}, "model.json is missing or damaged"),
@@ -200,7 +200,7 @@ def test_a_corrupt_or_newer_model_is_named(wine, model, capsys, change, message)
     path = model / "model.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | change))
     before = contents(model)
-    assert pgma("learn", model=model, data=wine / "two.csv") == 2
+    assert pgma("learn", "--overwrite", model=model, data=wine / "two.csv") == 2
     assert message in capsys.readouterr().err
     assert contents(model) == before
 

@@ -7,7 +7,7 @@ from sklearn.datasets import load_diabetes
 from sklearn.linear_model import LogisticRegression
 
 from pgma_tf import ContinualClassifier, Learner, cli, experiment, get_config, storage
-from pgma_tf.config import apply_overrides, freeze
+from pgma_tf.config import apply_overrides, resolve
 from pgma_tf.data.dataset import InputSpec
 from pgma_tf.features import choose
 
@@ -121,6 +121,6 @@ def test_an_experiment_measures_with_a_column_that_comes_later(tmp_path):
 
 @pytest.mark.parametrize(("classes", "rows"), [(10, 200), (150, 13), (0, 20)])
 def test_the_papers_method_generates_fewer_rows_for_more_classes(classes, rows):
-    config = freeze(get_config("custom:compact"))
+    config = resolve(get_config("custom:compact"))
     solver = choose.with_networks_for(config, InputSpec((384,), False), classes).solver
     assert round(solver.generated[-1] * solver.hidden[-1]) == rows

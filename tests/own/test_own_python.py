@@ -11,7 +11,7 @@ from helpers import blobs, tiny
 from numpy.testing import assert_allclose, assert_array_equal
 
 from pgma_tf import Learner, UserError, cli, experiment, get_config
-from pgma_tf.config import apply_overrides, freeze, presets
+from pgma_tf.config import apply_overrides, presets, resolve
 from pgma_tf.datasets import load_dataset
 from pgma_tf.features import choose, hub
 from pgma_tf.own import frames
@@ -49,7 +49,7 @@ def test_a_frame_follows_the_rules_for_a_csv_file(capsys):
     with pytest.raises(UserError, match=r"'day' holds dates.*drop\(columns='day'\)"):
         Learner().learn(FRAME.assign(day=pd.Timestamp("2026-01-31")), "kind")
     frame = FRAME.reset_index().assign(ID=Y, size=pd.Categorical(Y * 5), wet=Y == 1)
-    x, _, columns = frames.task_of(frame, "kind", None, None)
+    x, _, columns = frames.task_of(frame, "kind", None, None, ())
     assert (
         columns.names == (*"abcdef", "size", "wet") and "'index', 'ID'" in capsys.readouterr().err
     )
@@ -71,9 +71,13 @@ def test_float_images_are_images_and_another_scale_is_named(capsys):
         learner.fit_features(x, np.arange(20) % 2)
     assert learners[0].config == learners[1].config
     assert_array_equal(learners[0].extract(images), learners[1].extract(images))
-    with pytest.raises(UserError, match=r"are uint8 and reach about 250, but .* float64"):
+    with pytest.raises(UserError, match="run from 0 to 255, but this model takes them from 0 to 1"):
         learners[2].extract(images)
-    learners[2].extract(images * 1.0)
+    numbers = Learner(custom(features__kind="table"))
+    numbers.fit_features(images / 255, np.arange(20) % 2)
+    with pytest.raises(UserError, match=r"are uint8 and reach about 250, but .* float64"):
+        numbers.extract(images)
+    numbers.extract(images * 1.0)
     assert "must have the same scaling" in capsys.readouterr().err
 
 
@@ -137,7 +141,7 @@ def test_columns_in_any_unit_give_the_same_features():
 )
 def test_features_follow_the_kind_of_data(monkeypatch, x, key, value):
     monkeypatch.setattr(hub, "has_extra", lambda: True)
-    assert choose.with_features_for(freeze(custom()), x).features[key] == value
+    assert choose.with_features_for(resolve(custom()), x).features[key] == value
 
 
 def test_large_images_shrink_without_the_extra(monkeypatch):
@@ -150,7 +154,7 @@ def test_large_images_shrink_without_the_extra(monkeypatch):
 
 def test_a_setting_of_the_users_does_not_follow_the_data():
     config = get_config("custom")
-    config.wae.latent_size = config.wae.latent_size
+    config.wae.latent_size = 32
     learners = Learner(config), Learner()
     for learner in learners:
         learner.fit_features(X, Y)
@@ -158,7 +162,7 @@ def test_a_setting_of_the_users_does_not_follow_the_data():
 
 
 def test_the_length_follows_the_rows():
-    config = freeze(custom(method="pgma"))
+    config = resolve(custom(method="pgma"))
     assert [task_length(config, 0, rows) for rows in (100, 64_000, 10**6)] == [500, 2500, 10000]
 
 

@@ -272,7 +272,7 @@ def test_a_csv_a_sheet_and_a_frame_give_the_same_task(tmp_path_factory, rows, cl
     frame.insert(0, "id", range(len(rows)))
     frame.to_csv(folder / "a.csv", index=False)
     frame.to_excel(folder / "a.xlsx", index=False)
-    x, y, columns = frames.task_of(frame, "label", None, None)
+    x, y, columns = frames.task_of(frame, "label", None, None, ())
     assert_array_equal(x[:, :3], frame[["number", "count", "flag"]].astype("float64"))
     for name in ("a.csv", "a.xlsx"):
         records = readers.read(folder / name, Request())

@@ -9,10 +9,11 @@ from helpers import ROOT, blobs
 from numpy.testing import assert_allclose
 
 from pgma_tf import Learner, UserError, cli, experiment, get_config, storage
-from pgma_tf.config import apply_overrides, build_config, flatten, freeze
-from pgma_tf.config.comparing import changed_keys
+from pgma_tf.config import apply_overrides, build_config, flatten, resolve
 from pgma_tf.config.schema import SCHEMA
+from pgma_tf.config.stored import changed_keys
 from pgma_tf.grid.search import Search
+from pgma_tf.methods import plus_format1
 from pgma_tf.storage import migration
 
 FORMAT_1 = ROOT / "tests" / "format1"
@@ -80,10 +81,11 @@ def test_a_workdir_outlives_a_change_of_its_preset(tmp_path, capsys):
     stored = storage.read_json(FORMAT_1 / "workdir" / "config.json")
     del stored["format_version"]
     changes = {"loss.mmd": 123.0, "solver.fresh_codes": True, "wae.latent_size": 5}
+    source = f"COMMON = {flatten(stored)}\nPRESETS = {{'plus': lambda method, tasks: {changes}}}"
+    (tmp_path / "retuned.py").write_text(source)
 
     def retuned(**flags):
-        recipe = {stored["preset"]: lambda method, num_tasks: changes}
-        return apply_overrides(build_config(stored["preset"], flatten(stored), recipe), flags)
+        return apply_overrides(build_config(tmp_path / "retuned.py", "plus"), flags)
 
     workdir = shutil.copytree(FORMAT_1 / "workdir", tmp_path / "workdir")
     for key, value in {"loss.mmd": 123.0, "seed": 9}.items():  # What the user sets must match.
@@ -95,7 +97,7 @@ def test_a_workdir_outlives_a_change_of_its_preset(tmp_path, capsys):
     said = capsys.readouterr().err
     assert "keeps the values that it began with" in said and "Resuming at step 40" in said
     assert all(f"\n  {key}: " in said for key in changes)
-    assert freeze(results["config"]) == freeze(stored)
+    assert resolve(results["config"]) == resolve(stored)
     assert experiment.run(retuned(), workdir) == results
 
 
@@ -130,7 +132,7 @@ def test_a_run_with_a_retired_setting_is_never_taken_for_a_present_one():
         "plus.reconstructed=0.3",
         "plus.feature_noise=0.7",
     ]
-    assert changed_keys(stored, freeze(stored | {"retired": ()})) == ["retired"]
+    assert changed_keys(stored, resolve(stored | {"retired": ()})) == ["retired"]
 
 
 def test_the_migration_fills_every_key_so_that_no_default_reaches_an_old_file():
@@ -148,5 +150,10 @@ def test_a_format_1_plus_with_no_gaussians_replays_only_what_it_has_learned(has_
         f"plus/{name}": arrays[f"plus/{name}"][:0] for name in ("means", "factors", "weights")
     }
     migration.upgrade({"format_version": 1, "stages": [{}] * has_learned}, arrays)
-    method.restore(arrays)
-    assert bool(len(method.summary["labels"])) == has_learned
+    plus_format1.restore(method, arrays)
+    assert bool(len(method.summary.labels.numpy())) == has_learned
+
+
+def test_a_tiny_task_does_not_make_a_format_1_models_classes_tiny():
+    learner = Learner.load(FORMAT_1 / "model").learn(table([3])[:4])
+    assert learner.method.summary.counts.numpy().tolist() == [300, 300, 300, 4]

@@ -49,7 +49,7 @@ class ExperienceReplay(SolverMethod):
         if not bank:
             return super().step(x, y, bank, step)
         rows = step.noise.integers((self.config.replay.batch_size,), tf.shape(bank["y"])[0])
-        old_x = replicas.own(self.augmented(tf.gather(bank["x"], rows), step.noise))
+        old_x = replicas.own(tf.gather(bank["x"], rows))
         old_y = replicas.own(tf.gather(bank["y"], rows))
         with tf.GradientTape() as tape:
             dropout = step.noise.dropout(self.config.solver.keep)

@@ -5,7 +5,7 @@ import tensorflow as tf
 
 from pgma_tf.config import Config
 from pgma_tf.methods import losses, replay
-from pgma_tf.methods.replay import parted, weighted_sum, with_replayed
+from pgma_tf.methods.replay import split_off_replayed, weighted_sum, with_replayed
 from pgma_tf.methods.solver_method import SolverMethod
 from pgma_tf.training import replicas
 from pgma_tf.training.method import InputSpec, Losses, Rows, Step, TaskData
@@ -56,12 +56,13 @@ class GenerativeReplay(SolverMethod):
         """Takes a step on L_wae, and returns its terms and the codes."""
         with tf.GradientTape() as tape:
             codes = self.encode(with_replayed(x, old, "x"), step, training=True)
-            real, replayed = parted(self.wae.decode(codes, training=True), x.shape[0])
+            real, replayed = split_off_replayed(self.wae.decode(codes, training=True), x.shape[0])
             error, share = losses.distance(real, x), _real_share(step)
             if old:
                 error = share * error + (1 - share) * losses.distance(replayed, old["x"])
             terms = {"reconstruction": error, **self.match_prior(x, codes, step)[1]}
-            total = weighted_sum(terms, replay.wae_weights(self.config, old))
+            weights = dict.fromkeys(terms, 1.0) | replay.wae_weights(self.config, old)
+            total = weighted_sum(terms, weights)
         self.optimizers["wae"].minimize(tape, total, step.progress)
         return terms, codes
 

@@ -1,7 +1,9 @@
 """Training on all tasks at once: the upper bound, and no continual method."""
 
+import math
+
 from pgma_tf.methods.solver_method import SolverMethod
-from pgma_tf.training.method import task_lengths
+from pgma_tf.training.method import task_length
 
 
 class Joint(SolverMethod):
@@ -11,4 +13,6 @@ class Joint(SolverMethod):
 
     def num_steps(self, task_index: int, examples: int) -> int:
         """Returns the steps that the other methods have for all tasks together."""
-        return sum(task_lengths(self.config, examples))
+        tasks = self.config.data.num_tasks
+        examples_a_task = math.ceil(examples / tasks)
+        return sum(task_length(self.config, index, examples_a_task) for index in range(tasks))

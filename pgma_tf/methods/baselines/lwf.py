@@ -19,9 +19,6 @@ class LearningWithoutForgetting(SolverMethod):
     settings = {
         "lwf.strength": Setting(1.0, "Weight of the distillation loss.", rules.WEIGHT),
         "lwf.temperature": Setting(2.0, "Divides both solvers' logits in it.", rules.POSITIVE),
-        "lwf.own_classes": Setting(
-            True, "A task of several classes has a softmax of its own, as with one head a task."
-        ),
     }
 
     def __init__(self, config: Config, inputs: InputSpec, outputs: int) -> None:
@@ -55,11 +52,11 @@ class LearningWithoutForgetting(SolverMethod):
         lwf = self.config.lwf
         with tf.GradientTape() as tape:
             logits = self.solver(x, dropout=step.noise.dropout(self.config.solver.keep))[-1]
-            # A softmax over one class teaches nothing, so such a task competes with all.
+            # A task has a softmax of its own, as it would with a head of its own. One over a single
+            # class teaches nothing, so such a task competes with all classes.
             rivals = self._in_task + tf.cast(tf.reduce_sum(self._in_task) < 2, tf.float32)
-            own = _among(rivals, logits) if lwf.own_classes else logits
             terms = {
-                "cross_entropy": losses.cross_entropy(own, y),
+                "cross_entropy": losses.cross_entropy(_among(rivals, logits), y),
                 "distillation": self.distillation(logits, self._old_solver(x)[-1]),
             }
             total = terms["cross_entropy"] + lwf.strength * terms["distillation"]

@@ -33,7 +33,6 @@ _COPIES = 3  # Of the sums that are in memory at a time.
 # that lie apart. For classes that overlap, the factor is c sqrt(classes / unexplained variance).
 _SHARPNESS = (7.5, 2.0, 1.65)
 _HASHES = 1024
-_BALANCED_ROWS = 100  # What each class weighs, if classes are balanced.
 
 
 class Ridge(ClosedForm):
@@ -47,7 +46,6 @@ class Ridge(ClosedForm):
         "ridge.penalty": Setting(
             None, "r; None: by generalised cross-validation.", rules.optional(rules.POSITIVE)
         ),
-        "ridge.balanced": Setting(False, "Give each class of each task the same total weight."),
     }
     takes_wide_features = True
 
@@ -118,16 +116,14 @@ class Ridge(ClosedForm):
         if task.index == 0:
             self._measure(task.x)
         counts = np.bincount(task.y, minlength=self.outputs)
-        balanced = _BALANCED_ROWS / np.maximum(counts, 1)
-        roots = np.sqrt(balanced if self.config.ridge.balanced else np.ones(self.outputs))
         sums, targets = self.gram.numpy(), self.targets.numpy()
         with console.progress_bar("Examples", len(task.x), delay=1) as bar:
             for start in range(0, len(task.x), BLOCK):
                 y = task.y[start : start + BLOCK]
-                h = in_chunks(self.units, task.x[start : start + BLOCK]) * roots[y, None]
+                h = in_chunks(self.units, task.x[start : start + BLOCK]).astype(np.float64)
                 sums = gram.added(sums, h)
                 for label in np.unique(y):
-                    targets[:, label] += roots[label] * h[y == label].sum(axis=0)
+                    targets[:, label] += h[y == label].sum(axis=0)
                 bar.update(len(y))
         self.gram.assign(sums)
         self.targets.assign(targets)
@@ -137,10 +133,8 @@ class Ridge(ClosedForm):
         fit = gram.solve(sums, targets, rows, distinct, self.config.ridge.penalty)
         self.kernel.assign(fit.weights.astype(np.float32))
         self.penalty.assign(fit.penalty)
-        classes, shares = (
-            max(int(np.count_nonzero(self.counts)), 2),
-            targets[-1] / targets[-1].sum(),
-        )
+        classes = max(int(np.count_nonzero(self.counts)), 2)
+        shares = targets[-1] / targets[-1].sum()
         unexplained = np.clip(fit.error(distinct) / max(1 - shares @ shares, 1e-9), 1e-9, 1)
         apart = _SHARPNESS[0] + _SHARPNESS[1] * math.log(classes - 1)
         self.sharpness.assign(min(apart, _SHARPNESS[2] * math.sqrt(classes / unexplained)))

@@ -84,15 +84,25 @@ class Twins:
 
     def check(self, header: Sequence[str], label: str, chosen: list[int], refuse: Fail) -> None:
         """Refuses a twin, and points out one that may be chance or that the user has `chosen`."""
-        for k, (to, back) in self._maps.items():
-            words, classes = set(re.findall(r"\w+", key(header[k]))), len(to)
-            is_copy = all(spelt(a).strip() == str(b) for a, b in to.items())
-            usual = {"label", "labels", "target", *("class", "y") * is_copy}
-            is_related = words & usual or set(key(label).split()) <= words
+        for k, (label_of, value_of) in self._maps.items():
+            classes = len(label_of)
+            is_copy = all(spelt(value).strip() == str(y) for value, y in label_of.items())
             # Any column can match one class by chance, and one of 0 and 1 can match two.
-            fewest = 3 if is_number(str(next(iter(back)))) or not is_copy else 2
-            is_sure = classes >= fewest and self._rows >= 5 * classes
-            if (is_related or is_sure) and (is_copy or k not in chosen) and self._rows > classes:
+            has_words = not is_number(str(next(iter(value_of))))
+            fewest_classes = 2 if is_copy and has_words else 3
+            is_beyond_chance = classes >= fewest_classes and self._rows >= 5 * classes
+            is_suspect = is_beyond_chance or _is_named_like(header[k], label, is_copy)
+            is_wanted = k in chosen and not is_copy
+            if is_suspect and not is_wanted and self._rows > classes:
                 raise refuse(header[k], "repeats the labels, so a model would learn nothing else")
             if 1 < classes <= self._rows / 5:
                 console.say(f"Column '{header[k]}' gives away the labels. Should it be an input?")
+
+
+def _is_named_like(name: str, label: str, is_copy: bool) -> bool:
+    """Tells whether a column's name suggests that it is the label in another form."""
+    words = set(re.findall(r"\w+", key(name)))
+    usual = {"label", "labels", "target"}
+    if is_copy:
+        usual |= {"class", "y"}
+    return bool(words & usual) or set(key(label).split()) <= words

@@ -10,13 +10,24 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pgma_tf import console, fingerprints, runtime, storage
-from pgma_tf.config import Config, Settings, apply_overrides, flatten, freeze, get_config, plugins
-from pgma_tf.config.building import from_settings, identity
-from pgma_tf.config.comparing import LENGTH_KEYS, changed_keys, differences
-from pgma_tf.data.dataset import Label
+from pgma_tf.config import (
+    AUTO,
+    Config,
+    Settings,
+    apply_overrides,
+    flatten,
+    get_config,
+    plugins,
+    replaced,
+    resolve,
+)
+from pgma_tf.config.resolving import require_no_rivals, rivals_set_aside, share_settings, undecided
+from pgma_tf.config.stored import changed_keys, differences, settings_read
+from pgma_tf.data.dataset import Columns, Label
 from pgma_tf.errors import UserError
 from pgma_tf.manifest import MANIFEST, Manifest, Trust, require_model_or_nothing
-from pgma_tf.own import readers
+from pgma_tf.model_files import ModelFiles
+from pgma_tf.own import checks, readers
 from pgma_tf.own.readers.labels import lookalikes, typed_labels
 from pgma_tf.storage import ownership
 from pgma_tf.training import cluster
@@ -29,6 +40,7 @@ if TYPE_CHECKING:
 # Holds a checkpoint and cached features, which derive from the examples, until the task ends.
 _UNFINISHED = ".unfinished"
 _CHECKPOINT = "checkpoint.json"
+_LENGTH_KEYS = ("train.steps_per_task", "train.epochs", "train.min_steps", "train.max_steps")
 _SCORED = 10000  # The most examples on which the new task's accuracy is taken.
 
 
@@ -55,14 +67,14 @@ def teach(
     given = (flatten(config) if config else {}) | changes
     named = plugins.modules_of(given.get(key) for key in plugins.CLASS_KEYS)
     trust = dataclasses.replace(trust, allow=(*trust.allow, *named))
-    with _claimed(model, overwrite):
+    with _claimed(model):
         manifest = Manifest.read(model) if (model / MANIFEST).exists() else None
         if manifest:
-            stored = manifest.full_config(trust, model)
-            config = freeze(config or apply_overrides(from_settings(flatten(stored)), changes))
-            _require_same(model, stored, config)
+            config = _continued_config(model, manifest.full_config(trust, model), config, changes)
         else:
-            config = freeze(config or _new_config(changes))
+            config = resolve(config or _new_config(changes))
+        if not overwrite:  # Saving would refuse it too, but only after the training.
+            require_model_or_nothing(model)
         cluster.refuse_workers(config, "Use mirrored for the devices of one machine.")
         records = readers.read(data, request.for_model(manifest) if manifest else request)
         known = manifest.classes if manifest else []
@@ -72,23 +84,10 @@ def teach(
         if manifest and _is_last_task(manifest, task, records.x, y):
             _clear(cache, manifest.last_task)  # A kill may have come right after the save.
             return f"{data} is the last task that {model} learned. Nothing was changed."
-        for a, b in lookalikes([*known, *y]):
-            console.say(f"Note that {a!r} and {b!r} are two classes.")
-        for _, values in records.columns.categories if records.columns else ():
-            for a, b in lookalikes(values):
-                console.say(f"Note that {a!r} and {b!r} are two categories.")
+        _note_lookalikes([*known, *y], records.columns)
 
         console.say(runtime.device_notice())
-        from pgma_tf.learner import Learner
-
-        if manifest:
-            learner = Learner.load(model, cache, config.train.distribute, **vars(trust))
-            learner.set_length(config)
-        else:
-            learner = Learner(config, cache=cache)
-        if known and isinstance(y[0], str) and not isinstance(known[0], str):
-            console.say("These labels are not all whole numbers, so all labels are now text.")
-            learner.use_text_labels()
+        learner = _open(model, config, y) if manifest else _new_learner(config, cache)
         with naming(data):
             _learn_resumably(learner, records, y, task, cache / _CHECKPOINT)
         learner.save(model, overwrite=overwrite)
@@ -98,24 +97,59 @@ def teach(
     return _report(model, learner, known, len(y), np.mean(predicted == y[::every]))
 
 
+def _new_learner(config: Config, cache: Path) -> "Learner":
+    from pgma_tf.learner import Learner
+
+    return Learner(config, cache=cache)
+
+
+def _open(model: Path, config: Config, labels: np.ndarray) -> "Learner":
+    """Opens a saved model. Its labels become text if the task's are."""
+    from pgma_tf.learner import Learner
+
+    saved = ModelFiles.read(model)
+    classes = saved.manifest.classes
+    if isinstance(labels[0], str) and not isinstance(classes[0], str):
+        console.say("These labels are not all whole numbers, so all labels are now text.")
+        manifest = dataclasses.replace(saved.manifest, classes=[str(label) for label in classes])
+        saved = dataclasses.replace(saved, manifest=manifest)
+    return Learner.from_saved(saved, config, model / _UNFINISHED)
+
+
+def _note_lookalikes(labels: list[Label], columns: Columns | None) -> None:
+    for a, b in lookalikes(labels):
+        console.say(f"Note that {a!r} and {b!r} are two classes.")
+    for _, categories in columns.categories if columns else ():
+        for a, b in lookalikes(categories):
+            console.say(f"Note that {a!r} and {b!r} are two categories.")
+
+
 def _is_last_task(manifest: Manifest, task: str, x: np.ndarray, y: np.ndarray) -> bool:
-    """Format 1 hashed a table as float32."""
-    return manifest.last_task in (task, x.dtype == np.float64 and storage.digest(np.float32(x), y))
+    if manifest.last_task == task:
+        return True
+    # Format 1 hashed a table as float32.
+    return x.dtype == np.float64 and manifest.last_task == storage.digest(np.float32(x), y)
 
 
 def _report(
     model: Path, learner: "Learner", known: list[Label], examples: int, right: float
 ) -> str:
-    classes, old = learner.classes_.tolist(), set(map(str, known))
+    classes = learner.classes_.tolist()
+    old = set(map(str, known))
     added = [repr(label) for label in classes if str(label) not in old]
-    new = ", ".join(added[:20]) + ", ..." * (len(added) > 20)
-    kept = learner.method.keeps()
-    return (
+    count = "1 class" if len(classes) == 1 else f"{len(classes)} classes"
+    new = f"{len(added)} of them new"
+    if added:
+        new += f": {checks.first_few(added, 20)}"
+    lines = [
         f"Learned task {learner.tasks_learned} from {examples:,} examples. {model} now knows "
-        f"{len(classes)} class{'es' * (len(classes) > 1)}, {len(added)} of them new"
-        f"{': ' * bool(new)}{new}.\nAccuracy on the examples that it was just taught: "
-        f"{right:.2%}. Use the evaluate command for held-out ones."
-    ) + f"\nThe model keeps {kept}." * bool(kept)
+        f"{count}, {new}.",
+        f"Accuracy on the examples that it was just taught: {right:.2%}. Use the evaluate command "
+        "for held-out ones.",
+    ]
+    if kept := learner.method.keeps():
+        lines.append(f"The model keeps {kept}.")
+    return "\n".join(lines)
 
 
 def _clear(cache: Path, only_of_task: str | None = None) -> None:
@@ -151,11 +185,11 @@ def naming(data: Path) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _claimed(model: Path, overwrite: bool) -> Iterator[None]:
+def _claimed(model: Path) -> Iterator[None]:
     """Locks a model's folder. A new one in which nothing was saved is removed again."""
     is_new = not model.exists()
-    if not overwrite:
-        require_model_or_nothing(model)
+    if (model / MANIFEST).exists() and not ownership.began_as_ours(model / MANIFEST):
+        raise ownership.not_ours(model / MANIFEST, "choose another --model")
     if model.is_dir() and not (model / MANIFEST).exists():
         # Signed arrays with no manifest are left by a kill, but only while a task is unfinished.
         is_unfinished = (model / _UNFINISHED).exists()
@@ -184,21 +218,35 @@ def _new_config(changes: Settings) -> Config:
     return apply_overrides(get_config("custom"), changes)
 
 
-def _require_same(model: Path, stored: Config, wanted: Config) -> None:
-    """Refuses a config that differs from a saved model's in more than the length of training."""
-    free = (*LENGTH_KEYS, *wanted.follow_data, "follow_data", "retired")
+def _continued_config(
+    model: Path, stored: Config, named: Config | None, changes: Settings
+) -> Config:
+    """Returns a saved model's config for its next task. Only the length of training may change."""
+    wanted = resolve(named) if named else _with_changes(stored, changes)
+    free = (*_LENGTH_KEYS, *undecided(wanted), "retired")
     if fixed := [key for key in changed_keys(stored.to_dict(), wanted) if key not in free]:
         lines = differences(fixed, flatten(stored), flatten(wanted))
         raise UserError(
             f"{model} was made with another config:{lines}\nLeave these settings out, or choose "
             "a new --model. Only the length of training can change between tasks."
         )
+    keys = (*_LENGTH_KEYS, "train.checkpoint_seconds", "train.distribute")
+    return replaced(stored, {key: wanted[key] for key in keys if wanted[key] != AUTO})
+
+
+def _with_changes(stored: Config, changes: Settings) -> Config:
+    config = apply_overrides(Config(stored.to_dict(), type_safe=False), changes)
+    given = {key: config[key] for key in changes}
+    require_no_rivals(given, flatten(stored))
+    apply_overrides(config, rivals_set_aside(given, flatten(stored)) | given)
+    share_settings([config], changes)
+    return resolve(config)
 
 
 def _learn_resumably(
     learner: "Learner", records: readers.Records, y: np.ndarray, task: str, path: Path
 ) -> None:
-    settings = identity(learner.config) | {"train.checkpoint_seconds": None}
+    settings = settings_read(learner.config) | {"train.checkpoint_seconds": None}
     key = storage.digest(
         task, learner.tasks_learned, settings, fingerprints.of_sources(learner.config)
     )

@@ -11,10 +11,10 @@ import numpy as np
 from pgma_tf import console, runtime, storage
 from pgma_tf.manifest import Manifest, Trust
 from pgma_tf.own import checks, readers
-from pgma_tf.own.learn import naming
 from pgma_tf.own.readers.labels import matcher
-from pgma_tf.own.scores import Confusion
 from pgma_tf.reporting.formats import csv_lines
+from pgma_tf.reporting.scores import Confusion
+from pgma_tf.runs.teaching import naming
 
 
 def write_predictions(
