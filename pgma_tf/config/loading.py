@@ -29,6 +29,8 @@ class _WithDeclaredSections(ConfigDict):
 def get_config(name: str) -> Config:
     """Returns a new config. What its preset tunes is "auto", until `resolve` fills that in.
 
+    It runs the file's own `get_config`, which in our experiments calls `build_config`.
+
     Args:
         name: A shipped experiment or the path of a Python file with a `get_config` function,
             and after a colon an optional preset: "mnist", "mnist:paper", "my/config.py".

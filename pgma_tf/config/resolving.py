@@ -9,7 +9,7 @@ from pgma_tf.config import plugins
 from pgma_tf.config.loading import run_file
 from pgma_tf.config.presets import METHOD_OF_PRESET
 from pgma_tf.config.schema import SCHEMA
-from pgma_tf.config.values import AUTO, Config, Settings, checked, flatten, nested, plain
+from pgma_tf.config.values import AUTO, Config, Schema, Settings, checked, flatten, nested, plain
 from pgma_tf.errors import UserError, unknown
 
 
@@ -29,13 +29,9 @@ def resolve(config: Config | Mapping[str, Any]) -> Config:
     settings = {key: setting.default for key, setting in schema.items()}
     settings |= tuned | rivals_set_aside(given, tuned) | given
 
-    # The keys of a class that does not run go, if they are the preset's or may be for another run.
-    sections = nested(schema)
-    for key in settings.keys() - schema.keys():
-        is_idle = "." in key and key.partition(".")[0] not in sections
-        if is_idle and (key not in given or config.get("allow_unread")):
-            del settings[key]
-
+    # A preset may hold keys of a class that does not run. So may a config that serves several runs.
+    droppable = settings.keys() - (() if config.get("allow_unread") else given.keys())
+    settings = _without_idle_keys(settings, droppable, schema)
     settings = {key: checked(key, value, schema) for key, value in settings.items()}
     if experiment and not config.get("allow_unread"):
         plugins.require_read(given, settings)
@@ -74,12 +70,20 @@ def given_values(config: Config | Mapping[str, Any]) -> Settings:
     return values
 
 
+def _without_idle_keys(settings: Settings, droppable: set[str], schema: Schema) -> Settings:
+    """Leaves out the droppable keys whose whole section is not in the schema."""
+    sections = nested(schema)
+    idle = {key for key in droppable if "." in key and key.partition(".")[0] not in sections}
+    return {key: value for key, value in settings.items() if key not in idle}
+
+
 def _preset(experiment: dict[str, Any], given: Settings) -> Settings:
     """Returns an experiment's settings for the preset, the method and the number of tasks."""
-    common, presets, preset = experiment["COMMON"], experiment["PRESETS"], given["preset"]
+    common, presets = experiment["COMMON"], experiment["PRESETS"]
+    preset = given.get("preset", AUTO)
     if preset not in presets:
         raise unknown("preset", preset, presets)
-    if common["data.name"] not in ("custom", given["data.name"]):
+    if common["data.name"] not in ("custom", given.get("data.name")):
         raise UserError("config.data.name comes with the experiment: use --config=custom.")
     method = given.get("method") or METHOD_OF_PRESET.get(preset, "pgma")
     settings = common | rivals_set_aside(given, common) | given

@@ -14,6 +14,7 @@ from pgma_tf.reporting.results import DATA_NAMES, Results, method_name, read_res
 from pgma_tf.reporting.tables import Entry, Style, Table
 
 Groups = dict[str, list[Results]]  # By a name that says what sets each group apart.
+Name = tuple[str, ...]  # A method, and then the details that tell a group from others.
 
 _IGNORED = {"seed", "train.eval_every", *FREE_KEYS}
 _WORDING = {"name": "{}", "data.num_tasks": "{} tasks", "preset": "{}"}
@@ -34,9 +35,13 @@ def find_runs(folders: Sequence[Path]) -> list[Results]:
         paths = [folder] if folder.is_file() else sorted(folder.rglob("results.json"))
         if not paths:
             raise UserError(f"{folder} holds no finished run.")
-        found = [(path.resolve(), read_results(path)) for path in paths]
-        runs |= sorted(found, key=lambda f: {"pgma": 0, "plus": 1}.get(f[1]["config"]["method"], 2))
+        found = {path.resolve(): read_results(path) for path in paths}
+        runs.update(sorted(found.items(), key=lambda item: _rank(item[1])))
     return list(runs.values())
+
+
+def _rank(run: Results) -> int:
+    return {"pgma": 0, "plus": 1}.get(run["config"]["method"], 2)
 
 
 def group(runs: Sequence[Results]) -> Groups:
@@ -45,19 +50,32 @@ def group(runs: Sequence[Results]) -> Groups:
     A run that repeats a config and seed with another result, as on another machine, opens a further
     group. A mere copy is left out.
     """
-    groups: list[tuple[Settings, dict[int, Results]]] = []
+    groups: list[tuple[Settings, list[Results]]] = []
     for run in runs:
-        settings, seed = _settings(run), run["config"]["seed"]
-        for theirs, seeds in groups:
-            is_alike = theirs == settings and all(
-                fingerprints.same_inputs(run["data"], other["data"]) for other in seeds.values()
-            )
-            if is_alike and seeds.setdefault(seed, run)["test"] == run["test"]:
-                break
-        else:
-            groups.append((settings, {seed: run}))
-    ordered = [[seeds[seed] for seed in sorted(seeds)] for _, seeds in groups]
-    return dict(zip(_names([each[0] for each in ordered]), ordered, strict=True))
+        settings = _settings(run)
+        homes = [
+            members for theirs, members in groups if theirs == settings and _fits(run, members)
+        ]
+        if not homes:
+            groups.append((settings, [run]))
+        elif _seed(run) not in map(_seed, homes[0]):
+            homes[0].append(run)
+    ordered = [sorted(members, key=_seed) for _, members in groups]
+    return dict(zip(_names([members[0] for members in ordered]), ordered, strict=True))
+
+
+def _fits(run: Results, members: Sequence[Results]) -> bool:
+    """Tells whether a run has a group's data and code, and contradicts none of its results."""
+    for other in members:
+        if not fingerprints.same_inputs(run["data"], other["data"]):
+            return False
+        if _seed(other) == _seed(run) and other["test"] != run["test"]:
+            return False
+    return True
+
+
+def _seed(run: Results) -> int:
+    return run["config"]["seed"]
 
 
 def labelled(groups: Groups, labels: Sequence[str]) -> Groups:
@@ -73,17 +91,26 @@ def _names(runs: Sequence[Results]) -> list[str]:
     """Names each run by its method, and then by as little as tells it from the others."""
     settings = list(map(_settings, runs))
     tasks = [key for key in _varying(settings) if key in ("name", "data.num_tasks")]
-    names = [[method_name(r), *_worded(own, tasks)] for r, own in zip(runs, settings, strict=True)]
-    for keys in ({"preset"}, set(_varying(settings))):  # Each round parts those still named alike.
-        before = list(zip(map(tuple, names), settings, strict=True))
-        for name, own in zip(names, settings, strict=True):
-            alike = [theirs for other, theirs in before if other == tuple(name)]
-            name += _worded(own, [key for key in _varying(alike) if key in keys])
-    numbered = [
-        [*name, f"group {names[: k + 1].count(name)}"] if names.count(name) > 1 else name
-        for k, name in enumerate(names)
-    ]
-    return [f"{method} ({', '.join(rest)})" if rest else method for method, *rest in numbered]
+    names = [(method_name(r), *_worded(own, tasks)) for r, own in zip(runs, settings, strict=True)]
+    names = _told_apart(names, settings, {"preset"})
+    names = _told_apart(names, settings, set(_varying(settings)))
+    texts = []
+    for place, name in enumerate(names):
+        method, *details = name
+        if names.count(name) > 1:
+            details.append(f"group {names[:place].count(name) + 1}")
+        texts.append(f"{method} ({', '.join(details)})" if details else method)
+    return texts
+
+
+def _told_apart(names: list[Name], settings: Sequence[Settings], keys: set[str]) -> list[Name]:
+    """Adds to each name those of some keys in which the runs of that name differ."""
+    longer = []
+    for name, own in zip(names, settings, strict=True):
+        namesakes = [theirs for other, theirs in zip(names, settings, strict=True) if other == name]
+        telling = [key for key in _varying(namesakes) if key in keys]
+        longer.append((*name, *_worded(own, telling)))
+    return longer
 
 
 def _worded(settings: Settings, keys: Sequence[str]) -> list[str]:
@@ -97,8 +124,9 @@ def warnings(groups: Groups) -> list[str]:
 
     def facts(run: Results) -> dict[str, object]:
         data, config = run["data"], run["config"]
+        has_the_firsts_files = fingerprints.same_inputs(data | {"sources": {}}, first["data"])
         return {
-            "data": (data["name"], fingerprints.same_inputs(data | {"sources": {}}, first["data"])),
+            "data": (data["name"], has_the_firsts_files),
             "features": (data.get("features"), config["features"]["kind"]),
             "tasks": (run["tasks"], config["data"]["scenario"]),
             "processor or threads, so their times do not compare": run.get("hardware"),
@@ -123,8 +151,9 @@ def table(groups: Groups) -> Table:
             *(_entry(runs, [run["test"].get(f) for run in runs]) for f in _MEASURES.values()),
             _entry(runs, [run["seconds"]["train"] for run in runs], 1),
             _entry(runs, [max(run["bytes_kept_between_tasks"] for run in runs)], 2**-20),
-            *[_entry(paired or runs, gaps)] * (len(groups) > 1),
         ]
+        if len(groups) > 1:
+            rows[name].append(_entry(paired or runs, gaps))
     notes = ["Size is what a method keeps between tasks.", *warnings(groups)]
     if tests:
         notes.insert(0, f"Two-sided t-tests of the difference, paired by seed: {'; '.join(tests)}.")

@@ -49,12 +49,21 @@ def combinations(grid: Mapping[str, Sequence[Any]], limit: int | None = None) ->
     count = int(np.prod(sizes, dtype=object))
     if min(count, limit or count) > _MAX_TRIALS:
         raise UserError(f"The grid has {count:,} combinations. Sample some with --trials=N.")
-    picks: Any = itertools.product(*map(range, sizes))
     if limit and limit < count:
-        rng, picks = np.random.default_rng(0), {}
-        while len(picks) < limit:
-            picks[tuple(rng.integers(sizes))] = None
+        picks = _random_picks(sizes, limit)
+    else:
+        picks = list(itertools.product(*map(range, sizes)))
     return [{key: grid[key][i] for key, i in zip(grid, pick, strict=True)} for pick in picks]
+
+
+def _random_picks(sizes: Sequence[int], count: int) -> list[tuple[int, ...]]:
+    rng = np.random.default_rng(0)
+    picks: list[tuple[int, ...]] = []
+    while len(picks) < count:
+        pick = tuple(rng.integers(sizes).tolist())
+        if pick not in picks:
+            picks.append(pick)
+    return picks
 
 
 class Search:
@@ -103,6 +112,10 @@ class Search:
         return Job(name, config, self._folder_for(settings_read(config)))
 
     def _folder_for(self, settings: Settings) -> Path:
+        """Returns the folder of a begun run with these settings, or a new one.
+
+        Methods read different keys, so the begun runs are indexed once for each set of keys.
+        """
         keys = tuple(settings)
         if keys not in self._folders_by_keys:
             self._folders_by_keys[keys] = {

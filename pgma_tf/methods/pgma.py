@@ -2,7 +2,11 @@
 
 This is the paper's Algorithm 1, from top to bottom. S is the solver, f the hypernetwork and DG the
 generator, a Wasserstein auto-encoder (WAE). For each task, the training loop calls `begin_task`
-once and then `step` on each batch. `losses.py` has the norms and the MMD.
+once and then `step` on each batch. `losses.py` has the norms and the MMD. The preset
+`released` wraps some of these methods, to do as the authors' code does; see `quirks.py`.
+
+Throughout, `x` and `y` are a batch of the present task, and `old` is a batch of replayed samples
+with the columns that `targets` lists. In the first task, `old` is empty.
 """
 
 from collections.abc import Sequence
@@ -83,13 +87,20 @@ class PGMA(Method):
         return self._compiled_targets(z, self.wae.decode(z))
 
     def targets(self, z: tf.Tensor, x: tf.Tensor) -> Rows:
-        """Returns samples `x` of the codes `z`, with the old model's side of each constraint."""
+        """Returns samples `x` of the codes `z`, with the old model's side of each constraint.
+
+        The columns are:
+            z: The draw from the prior.
+            x: The sample that the old decoder made of `z`.
+            codes: The old encoder's code of that sample, which is only near `z`.
+            hidden_0, hidden_1, ..., logits: The old solver's outputs for it.
+        """
         codes = self.wae.encode(x)
         layers = self.solver(x, generated=self.hypernetwork(codes))
         return {"z": z, "x": x, "codes": codes, **self.constrained(layers)}
 
     def step(self, x: tf.Tensor, y: tf.Tensor, bank: Rows, step: Step) -> Losses:
-        """Updates DG, encodes the batch, and updates f and S. The first task has no `old` batch."""
+        """Updates DG, encodes the batch, and updates f and S."""
         old = replay.draw_batch(self.config, bank, step)
         wae_terms, codes = self.update_generator(x, old, step)
         codes = self.solver_codes(x, codes, old, step)
@@ -115,9 +126,11 @@ class PGMA(Method):
         z, prior_terms = self.match_prior(x, real_codes, step)
         decoded = self.wae.decode(with_replayed(z, old, "z"), training=True)
         reconstructed, decoded_z = split_off_replayed(decoded, x.shape[0])
-        own_terms = prior_terms | losses.of_layers(wae=self.wae)
-        terms = {"reconstruction": losses.distance(reconstructed, x), **own_terms}
-        weights = dict.fromkeys(own_terms, 1.0) | replay.wae_weights(self.config, old)
+        terms = {"reconstruction": losses.distance(reconstructed, x)}
+        terms |= prior_terms
+        terms |= losses.of_layers(wae=self.wae)
+        # The config weights L_wae's two terms. Any other, such as a regularizer, brings its own.
+        weights = dict.fromkeys(terms, 1.0) | replay.wae_weights(self.config, old)
         total = replay.weighted_sum(terms, weights)
         if old:
             constraints = self.wae_constraints(replayed_codes, decoded_z, old)
@@ -126,7 +139,7 @@ class PGMA(Method):
         return total, terms, codes
 
     def encode(self, x: tf.Tensor, step: Step, training: bool = False) -> tf.Tensor:
-        """Eq. 6, within a step."""
+        """Eq. 6, within a step. An override can take noise from `step`."""
         return self.wae.encode(x, training=training)
 
     def match_prior(self, x: tf.Tensor, codes: tf.Tensor, step: Step) -> tuple[tf.Tensor, Losses]:
@@ -138,7 +151,10 @@ class PGMA(Method):
         return codes, {"mmd": losses.mmd(batch, step.noise.normal(batch.shape))}
 
     def wae_constraints(self, encoded: tf.Tensor, decoded: tf.Tensor, old: Rows) -> Losses:
-        """Eq. 8, |z - DG_E(x')|; Eq. 9, |DG_D(z) - x'|; and, in `compact`, the change of codes."""
+        """Eq. 8, |z - DG_E(x')|; Eq. 9, |DG_D(z) - x'|; and the drift of the codes.
+
+        The paper lacks that third term, "encoder", so the preset `paper` gives it no weight.
+        """
         squared = self.config.loss.squared_wae
         return {
             "eq8": losses.distance(old["z"], encoded, squared),
@@ -169,6 +185,7 @@ class PGMA(Method):
         dropout = step.noise.dropout(config.solver.keep, dropped_rows)
         layers = self.solver(both, generated=generated, dropout=dropout, training=True)
 
+        # Both losses take their outputs from `constrained`, so an override of that reaches both.
         *hidden, logits = self.constrained(layers).values()
         replayed_hidden = [split_off_replayed(layer, real_rows)[1] for layer in hidden]
         real_logits, replayed_logits = split_off_replayed(logits, real_rows)
@@ -182,7 +199,10 @@ class PGMA(Method):
         return total, terms
 
     def constrained(self, layers: list[tf.Tensor]) -> Rows:
-        """Returns R of Eq. 4: the outputs that must stay. Footnote 3 leaves the hidden ones out."""
+        """Returns R of Eq. 4: the outputs that must stay, by name and with the logits last.
+
+        With `loss.hidden=0` it is the logits alone, as in footnote 3.
+        """
         *hidden, logits = layers
         if not self.config.loss.hidden:
             hidden = []

@@ -82,6 +82,7 @@ class PGMAPlus(PGMA):
         corrected = self.summary.corrected(decoded, draws, rng)
         labels = self.summary.labels.numpy().astype(np.int32)[draws.groups]
 
+        # The correction needs enough samples of every group, so there may be more than `count`.
         def targets_from(start: int) -> Rows:
             rows = slice(start, min(start + CHUNK, count))
             return self._compiled_targets(draws.codes[rows], corrected[rows])
@@ -109,7 +110,8 @@ class PGMAPlus(PGMA):
     def solver_constraints(self, outputs: Sequence[tf.Tensor], old: Rows) -> Losses:
         """The cross entropy of the samples' true classes, and Eq. 5 on the old classes alone."""
         *hidden, logits = outputs
-        of_old = tf.where(old["logits"] > UNSEEN, logits, UNSEEN)
+        is_old_class = old["logits"] > UNSEEN  # The targets were made before this task's came.
+        of_old = tf.where(is_old_class, logits, UNSEEN)
         labels = losses.cross_entropy(logits, self._smoothed(old["y"]), old["weights"])
         return super().solver_constraints([*hidden, of_old], old) | {"labels": labels}
 

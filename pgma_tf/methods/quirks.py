@@ -122,5 +122,6 @@ class _OtherCodes(_Wrapped):
         """The new model gets the old encoder's code, and not the present one."""
         if self.config.replay.codes != "released":
             return super().solver_codes(x, codes, old, step)
-        real = super().solver_codes(x, codes, {}, step)[: x.shape[0]]
-        return with_replayed(real, old, "codes")
+        nothing_replayed: Rows = {}
+        present = super().solver_codes(x, codes, nothing_replayed, step)
+        return with_replayed(present[: x.shape[0]], old, "codes")

@@ -21,7 +21,7 @@ from pgma_tf import runtime
 Codes = Callable[[np.ndarray], np.ndarray]  # From the numbers of some examples to their codes.
 
 _JITTER = 1e-3  # Added to the diagonal of each Gaussian's covariance.
-_ROWS_PER_DIMENSION = 4  # A Gaussian or a direction needs this many, so that it never spans them.
+_ROWS_PER_DIMENSION = 4  # Rows for each kept direction, and for each dimension of a Gaussian.
 _MAX_ROWS = 20000  # For fitting a group's Gaussians, or a task's covariance.
 _EM_STEPS = 10
 _RANK = 128
@@ -130,7 +130,7 @@ class Summary:
     def draw(self, at_least: int, temperature: float, rng: np.random.Generator) -> Draws:
         """Draws codes. `temperature` multiplies the Gaussians' deviations.
 
-        Groups are drawn by the root of their counts, so that a small one is never missed.
+        Groups are drawn by the root of their counts, so that a small one gets its share.
         """
         counts = self.counts.numpy().clip(1).astype(np.float64)
         total = max(at_least, _FEWEST_DRAWS * len(counts))
@@ -167,14 +167,14 @@ class Summary:
         directions = self.directions.numpy()
         sizes = np.linalg.norm(directions, axis=1)
         axes = directions / sizes[:, None].clip(1e-20)
-        along = x @ axes.T
-        present = (shares * along.T) @ along
-        variances, rotation = np.linalg.eigh(np.diag(sizes**2) - present)
+        along = x @ axes.T  # (samples, directions)
+        covariance_along = (shares * along.T) @ along
+        variances, rotation = np.linalg.eigh(np.diag(sizes**2) - covariance_along)
         lacking_along = (rotation * np.sqrt(variances.clip(0))).T @ axes
 
         # Across them, it is a variance for each input.
-        present = shares @ np.square(x - along @ axes)
-        lacking_across = np.sqrt((self.rest.numpy() - present).clip(0))
+        variances_across = shares @ np.square(x - along @ axes)
+        lacking_across = np.sqrt((self.rest.numpy() - variances_across).clip(0))
 
         x += rng.standard_normal(along.shape, np.float32) @ lacking_along
         x += rng.standard_normal(x.shape, np.float32) * lacking_across

@@ -56,8 +56,9 @@ class CompiledSteps:
             arguments = x[i], y[i], bank, key, finished_tasks, number, steps
             # TensorFlow orders a sum's terms by name, so every copy of the step needs the same.
             with tf.name_scope("step"), precision.as_configured(self._method):
-                losses = strategy.experimental_local_results(strategy.run(self._step, arguments))[0]
-            names[:] = losses
+                by_replica = strategy.run(self._step, arguments)
+            losses = strategy.experimental_local_results(by_replica)[0]  # All have the same means.
+            names[:] = losses  # The loop can return only their values.
             return i + 1, history.write(i, tf.stack(list(losses.values())))
 
         def two(i: tf.Tensor, history: tf.TensorArray) -> tuple[tf.Tensor, tf.TensorArray]:

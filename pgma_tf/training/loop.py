@@ -65,17 +65,20 @@ class TaskLoop:
 
     def _steps(self, task: TaskData, bank: Rows, step: int) -> Iterator[Progress]:
         """Takes the task's steps from `step` on, and yields after every few."""
-        config, steps = self.method.config, self.method.num_steps(task.index, len(task.x))
+        config = self.method.config
+        steps = self.method.num_steps(task.index, len(task.x))
         train = config.train
         eval_every = train.eval_every or max(steps // _CURVE_POINTS, 1)
         rng = stream(config.seed, "steps", task.index)
         key = rng.integers(2**62)
         batches = BATCHES[train.batches](rng, len(task.x), steps, train.batch_size)
         while step < steps:
-            stop = min(step + train.steps_per_call, (step // eval_every + 1) * eval_every, steps)
+            next_curve_point = (step // eval_every + 1) * eval_every
+            stop = min(step + train.steps_per_call, next_curve_point, steps)
             history = self._compiled_steps(task, bank, key, batches, step, stop)
-            losses, step = _checked_means(history, task.index, step), stop
-            yield Progress(step, steps, losses, 0.0, step % eval_every == 0 and step < steps)
+            losses = _checked_means(history, task.index, step)
+            step = stop
+            yield Progress(step, steps, losses, 0.0, step == next_curve_point and step < steps)
 
     def step(
         self,

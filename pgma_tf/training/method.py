@@ -158,7 +158,8 @@ class Method(abc.ABC):
                 # A last axis holds several rows of classes if a layer's output is reshaped.
                 *others, last = arrays[name].shape
                 rows = last // old.outputs
-                if (*others, rows * self.outputs) != variable.shape or last % old.outputs:
+                has_whole_rows = last % old.outputs == 0
+                if not has_whole_rows or variable.shape != (*others, rows * self.outputs):
                     raise _cannot_grow(f"the weight '{name}'")
                 weights = arrays[name].reshape(*others, rows, old.outputs)
                 new = weights[..., -1:] if has_spare else self.new_output(weights)

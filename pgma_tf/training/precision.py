@@ -11,9 +11,12 @@ from pgma_tf.training.method import Method
 @contextlib.contextmanager
 def as_configured(method: Method) -> Iterator[None]:
     """Makes the method's networks compute in `train.precision` while a step is traced."""
-    models = [value for value in vars(method).values() if isinstance(value, keras.Model)]
-    is_mixed = method.config.train.precision == "bfloat16"
-    layers = [layer for model in models if is_mixed for layer in model._flatten_layers()]
+    layers = []
+    if method.config.train.precision == "bfloat16":
+        # A method may hold a network that it does not save, such as a copy of the old solver.
+        for value in (*method.networks.values(), *vars(method).values()):
+            if isinstance(value, keras.Model):
+                layers += value._flatten_layers()
     before = [layer.dtype_policy for layer in layers]
     for layer in layers:
         layer.dtype_policy = "mixed_bfloat16"

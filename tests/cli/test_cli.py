@@ -16,6 +16,7 @@ from pgma_tf import __version__, cli
         ("--config=mnist --config.num_tasks=3", "Did you mean data.num_tasks"),
         ("--config=mnist:papr", "Unknown preset 'papr'. Did you mean 'paper'"),
         ("--config=mnist --config.data.name=digits", "comes with the experiment"),
+        ("--config=mnist --config.preset=auto", "Unknown preset 'auto'"),
         ("--config=mnsit", "Did you mean 'mnist'"),
         ("--config=nowhere/mine.py", "There is no file nowhere/mine.py"),
         ("--config=mnist --config.method=ewk", "Did you mean 'ewc'"),

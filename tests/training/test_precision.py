@@ -85,3 +85,11 @@ def test_pools_follow_the_cores_that_a_process_has(share, expected, monkeypatch)
     monkeypatch.setattr(runtime, "usable_cores", lambda: 16)
     monkeypatch.setenv("TF_NUM_INTRAOP_THREADS", share)
     assert runtime.own_cores() == expected
+
+
+def test_a_network_that_is_only_in_networks_computes_in_bfloat16_too():
+    method = build_method(tiny(method="adam", train__precision="bfloat16"))
+    solver = vars(method).pop("solver")
+    with precision.as_configured(method):
+        assert solver.compute_dtype == "bfloat16"
+    assert solver.compute_dtype == "float32"
