@@ -23,6 +23,8 @@ COMMON: Settings = {
     "train.min_steps": 500,
     "train.max_steps": 10000,
     "gr.soft_labels": True,
+    "plus.hide_rows": True,
+    "plus.held_out": 0.1,
 }
 
 

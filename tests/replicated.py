@@ -21,6 +21,7 @@ CASES = {
         "method": "plus",
         "plus__gaussians": 1,
         "plus__smoothing": 0.1,
+        "plus__hide_rows": True,
     },
     "pgma": {
         "solver__generated": (0.5, 0, 0.5),

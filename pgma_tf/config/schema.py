@@ -121,6 +121,8 @@ _TABLE: dict[str, tuple[Any, Rule, str]] = {
     "plus.gaussians": (5, COUNT, "The most Gaussians that are kept of a class's codes in a task."),
     "plus.temperature": (1.0, WEIGHT, "Multiplies those Gaussians' spread."),
     "plus.labels": (1.0, WEIGHT, "Weight of the cross entropy of replayed samples."),
+    "plus.hide_rows": (False, SWITCH, "Keep nothing that gives a training row back."),
+    "plus.held_out": (0.0, BELOW_ONE, "Share of a task on which the confidence is calibrated."),
     "plus.smoothing": (0.0, BELOW_ONE, "Label smoothing."),
 
     "train.steps_per_task": (500, optional(COUNT), "Steps a task; None: `train.epochs`."),

@@ -82,9 +82,8 @@ class Features:
         if not (changed := self.extractor.extend(self._in_shape(x, watches=False), categorical)):
             return self
         arrays = self.arrays | storage.with_prefix("extractor", changed)
-        return Features(
-            self.extractor.config, self.description | {"inputs": scale.describe(x)}, arrays
-        )
+        description = self.description | {"inputs": scale.describe(x)}
+        return Features(self.extractor.config, description, arrays)
 
     @property
     def spec(self) -> InputSpec:

@@ -1,26 +1,32 @@
 """PGMA with our changes to replay. It is not the paper's method; docs/plus.md explains it."""
 
+import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
 import tensorflow as tf
 
 from pgma_tf.config import Config
-from pgma_tf.methods import losses, replay
+from pgma_tf.data.dataset import Examples
+from pgma_tf.methods import hiding, losses, replay
+from pgma_tf.methods.calibration import Calibration, held_out_rows
 from pgma_tf.methods.pgma import PGMA
 from pgma_tf.methods.summary import Summary
-from pgma_tf.storage import with_prefix
+from pgma_tf.storage import Arrays, with_prefix
+from pgma_tf.training import replicas
 from pgma_tf.training.chunks import CHUNK, in_chunks, in_parallel
 from pgma_tf.training.method import UNSEEN, InputSpec, Losses, Method, Rows, Step, TaskData
 from pgma_tf.training.randomness import stream
 
 _AS_GOOD_AS_STORED = 2  # So few examples can be worked out from their mean and covariance.
+_BANK_VALUES = 2**25  # A bank has no more, unless it stands for very many examples.
 
 
 class PGMAPlus(PGMA):
     """Replays labelled samples that have the old classes' means and covariance.
 
-    Each class counts by its examples, as it would in training on everything at once.
+    Each class counts by its examples, as it would in training on everything at once. For users' own
+    data, `hiding.py` keeps the rows out of the model, and `calibration.py` sets its confidence.
     """
 
     # Of `loss`, it does not read `labels` and `growth`: `plus.labels` and the counts replace them.
@@ -52,28 +58,60 @@ class PGMAPlus(PGMA):
         self.summary = Summary(inputs.width, config.wae.latent_size)
         self.seen = tf.Variable(tf.zeros(outputs))  # 1 for each class that has come.
         self._old_per_new = tf.Variable(0.0)  # The old examples, as a multiple of this task's.
+        self.calibration = Calibration(inputs.width, outputs) if config.plus.held_out else None
+        # These last for one task.
+        self._secret = b""
+        self._is_held_out = np.zeros(0, bool)
+        self._blurred = tf.Variable(tf.zeros((0, inputs.width)), shape=(None, inputs.width))
 
     def variables(self) -> dict[str, tf.Variable]:
         """Adds the summary."""
         kept = self.summary.variables() | {"seen": self.seen}
+        if self.calibration:
+            kept |= with_prefix("calibration", vars(self.calibration))
         return super().variables() | with_prefix("plus", kept)
 
     def examples_kept(self) -> int:
         """Counts the examples of classes that came with only one or two."""
+        if self.config.plus.hide_rows:
+            return 0
         counts = self.summary.counts.numpy()
         return int(counts[counts <= _AS_GOOD_AS_STORED].sum())
 
     def begin_task(self, task: TaskData) -> Rows:
         """Draws the bank, and lets the task's classes take part."""
+        rng = stream(self.config.seed, "held out", task.index)
+        self._is_held_out = held_out_rows(task.y, self.config.plus.held_out, rng)
+        if self.config.plus.hide_rows:
+            self._hide(task)
+
         old_classes = self.summary.labels.numpy()
-        self._old_per_new.assign(self.summary.counts.numpy().sum() / len(task.y))
+        old_examples = self.summary.counts.numpy().sum()
+        self._old_per_new.assign(old_examples / len(task.y))
         bank = {}
         if len(old_classes):
             self._mark_as_seen(old_classes)  # The bank's targets are among the old classes alone.
             rng = stream(self.config.seed, "bank", task.index)
-            bank = self.draw_samples(self.config.replay.bank_size, rng)
+            affordable = max(_BANK_VALUES // self.inputs.width, 2 * int(old_examples))
+            bank = self.draw_samples(min(self.config.replay.bank_size, affordable), rng)
         self._mark_as_seen(np.union1d(old_classes, task.y))
         return bank
+
+    def _hide(self, task: TaskData) -> None:
+        """Makes the blurred copy of a task, which is all that the WAE and the summary see."""
+        self._secret = hiding.secret_of(task.x, task.y, self.config.seed)
+        if task.index == 0:
+            hiding.require_enough_rows(task.x)
+            weights = (*self.solver.trainable_weights, *self.hypernetwork.trainable_weights)
+            hiding.shuffle_initial_weights(weights, hiding.draws_from(self._secret, "weights"))
+        rng = hiding.draws_from(self._secret, "blur")
+        self._blurred.assign(hiding.blurred(task.x, task.y, self.summary.covariance, rng))
+
+    def training_part(self, task: TaskData) -> TaskData:
+        """The solver never learns from the rows that calibrate it."""
+        if not self._is_held_out.any():
+            return task
+        return dataclasses.replace(task, x=task.x[~self._is_held_out], y=task.y[~self._is_held_out])
 
     def draw_samples(self, count: int, rng: np.random.Generator) -> Rows:
         """Eq. 7 on draws from the kept Gaussians, and corrected for what the decoder loses."""
@@ -92,6 +130,17 @@ class PGMAPlus(PGMA):
         samples["y"] = tf.constant(labels[:count])
         samples["weights"] = tf.constant(draws.weights[:count])
         return samples
+
+    def update_generator(self, x: tf.Tensor, old: Rows, step: Step) -> tuple[Losses, tf.Tensor]:
+        """With `plus.hide_rows`, the WAE learns from the blurred copy in place of `x`."""
+        if not self.config.plus.hide_rows:
+            return super().update_generator(x, old, step)
+        rows = step.noise.integers((self.config.train.batch_size,), tf.shape(self._blurred)[0])
+        terms, codes = super().update_generator(
+            tf.gather(self._blurred, replicas.own(rows)), old, step
+        )
+        _, replayed_codes = replay.split_off_replayed(codes, x.shape[0])
+        return terms, tf.concat([self.encode(x, step), replayed_codes], axis=0)
 
     def wae_constraints(self, encoded: tf.Tensor, decoded: tf.Tensor, old: Rows) -> Losses:
         """Eq. 9's target is the sample before its correction."""
@@ -122,17 +171,36 @@ class PGMAPlus(PGMA):
         return self._old_per_new * replay.weighted_sum(constraints, weights)
 
     def end_task(self, task: TaskData) -> None:
-        """Adds the task's classes to the summary."""
+        """Adds the task's classes to the summary, and calibrates."""
+        x = self._blurred.numpy() if self.config.plus.hide_rows else task.x
+        self._blurred.assign(x[:0])
 
         def codes_of(rows: np.ndarray) -> np.ndarray:
-            return in_chunks(self.wae.encode, task.x[rows])
+            return in_chunks(self.wae.encode, x[rows])
 
         rng = stream(self.config.seed, "summary", task.index)
-        self.summary.add(task.x, task.y, codes_of, self.config.plus.gaussians, rng)
+        unpooled = self._is_held_out if self.calibration else None
+        self.summary.add(x, task.y, codes_of, self.config.plus.gaussians, rng, unpooled)
+        if self.calibration:
+            held_out = Examples(task.x[self._is_held_out], task.y[self._is_held_out])
+            logits = in_chunks(super().logits, held_out.x)
+            self.calibration.update(self.summary, len(np.unique(task.y)), held_out, logits)
 
     def logits(self, x: tf.Tensor) -> tf.Tensor:
         """Never predicts a class that has not come."""
-        return tf.where(self.seen > 0, super().logits(x), UNSEEN)
+        logits = super().logits(x)
+        if self.calibration:
+            logits = self.calibration(x, logits)
+        return tf.where(self.seen > 0, logits, UNSEEN)
+
+    def state(self, mid_task: bool = False) -> Arrays:
+        """A checkpoint can be read only with the data of its task."""
+        arrays = super().state(mid_task)
+        return hiding.sealed(arrays, self._secret) if mid_task and self._secret else arrays
+
+    def restore(self, arrays: Arrays) -> None:
+        """Takes what `state` returned."""
+        super().restore(hiding.unsealed(arrays, self._secret))
 
     def _mark_as_seen(self, classes: np.ndarray) -> None:
         self.seen.assign(np.isin(range(self.outputs), classes))

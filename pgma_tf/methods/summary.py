@@ -13,18 +13,17 @@ import numpy as np
 import tensorflow as tf
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
-from sklearn.utils.extmath import randomized_svd
 from threadpoolctl import threadpool_limits
 
 from pgma_tf import runtime
+from pgma_tf.methods.covariance import MOST_ROWS, ROWS_PER_DIMENSION, PooledCovariance
+from pgma_tf.training.chunks import CHUNK
 
 Codes = Callable[[np.ndarray], np.ndarray]  # From the numbers of some examples to their codes.
 
 _JITTER = 1e-3  # Added to the diagonal of each Gaussian's covariance.
-_ROWS_PER_DIMENSION = 4  # Rows for each kept direction, and for each dimension of a Gaussian.
-_MAX_ROWS = 20000  # For fitting a group's Gaussians, or a task's covariance.
+_RELATIVE_JITTER = 1e-9  # Of the largest variance, where that is more.
 _EM_STEPS = 10
-_RANK = 128
 _FEWEST_DRAWS = 16  # Of a group, on average.
 
 
@@ -60,14 +59,12 @@ class Summary:
         self.shares = _growing()  # Its share of that group.
         self.means = _growing(code_size)
         self.factors = _growing(code_size, code_size)  # The Cholesky factor of its covariance.
-        # The pooled covariance is directions.T @ directions + diag(rest).
-        self.directions = _growing(width)
-        self.rest = tf.Variable(tf.zeros(width))
-        self.examples = tf.Variable(0.0)  # Its degrees of freedom.
+        self.covariance = PooledCovariance(width)
 
     def variables(self) -> dict[str, tf.Variable]:
         """Returns every field, by the name under which it is saved."""
-        return dict(vars(self))
+        own = {name: field for name, field in vars(self).items() if name != "covariance"}
+        return own | vars(self.covariance)
 
     def add(
         self,
@@ -76,14 +73,15 @@ class Summary:
         codes_of: Codes,
         most_gaussians: int,
         rng: np.random.Generator,
+        unpooled: np.ndarray | None = None,
     ) -> None:
-        """Adds a task's groups."""
+        """Adds a task's groups. The rows in the mask `unpooled` stay out of the covariance."""
         labels, group_of_row, counts = np.unique(y, return_inverse=True, return_counts=True)
         centres = np.stack([x[y == label].mean(axis=0, dtype=np.float64) for label in labels])
 
         def fit(label: int, rng: np.random.Generator) -> Mixture:
             rows = np.flatnonzero(y == label)
-            some_rows = rows[:: len(rows) // _MAX_ROWS + 1]
+            some_rows = rows[:: len(rows) // MOST_ROWS + 1]
             return _fit_mixture(codes_of(some_rows), most_gaussians, rng)
 
         # On matrices this small, BLAS's own threads only get in each other's way.
@@ -105,27 +103,10 @@ class Summary:
         _append(self.means, np.concatenate([mixture.means for mixture in mixtures]))
         _append(self.factors, np.linalg.cholesky(covariances))
 
-        some_rows = rng.permutation(len(x))[:_MAX_ROWS]
+        pooled_rows = np.arange(len(x)) if unpooled is None else np.flatnonzero(~unpooled)
+        some_rows = rng.permutation(pooled_rows)[:MOST_ROWS]
         deviations = x[some_rows] - centres.astype(np.float32)[group_of_row[some_rows]]
-        self._pool(deviations, len(x) - len(labels), rng)
-
-    def _pool(self, deviations: np.ndarray, examples: int, rng: np.random.Generator) -> None:
-        """Averages the kept covariance with a task's, and keeps the leading directions of that."""
-        if not examples:
-            return
-        task_share = float(examples / self.examples.assign_add(examples).numpy())
-        old = (1 - task_share) ** 0.5 * self.directions.numpy()
-        new = (task_share / len(deviations)) ** 0.5 * deviations
-        rows = np.vstack([old, new])  # rows.T @ rows is the average, without the old rest.
-        variances = (1 - task_share) * self.rest.numpy() + np.square(rows).sum(axis=0)
-
-        rank = min(len(old) + examples // _ROWS_PER_DIMENSION, _RANK, *rows.shape)
-        directions = rows[:0]
-        if rank:
-            _, sizes, axes = randomized_svd(rows, rank, n_iter=2, random_state=rng.integers(2**31))
-            directions = sizes[:, None] * axes
-        self.directions.assign(directions)
-        self.rest.assign((variances - np.square(directions).sum(axis=0)).clip(0))
+        self.covariance.add(deviations, len(pooled_rows) - len(labels), rng)
 
     def draw(self, at_least: int, temperature: float, rng: np.random.Generator) -> Draws:
         """Draws codes. `temperature` multiplies the Gaussians' deviations.
@@ -164,7 +145,7 @@ class Summary:
         shares = draws.weights / len(x)
 
         # Along the kept directions, what is lacking is a full covariance.
-        directions = self.directions.numpy()
+        directions = self.covariance.directions.numpy()
         sizes = np.linalg.norm(directions, axis=1)
         axes = directions / sizes[:, None].clip(1e-20)
         along = x @ axes.T  # (samples, directions)
@@ -173,12 +154,18 @@ class Summary:
         lacking_along = (rotation * np.sqrt(variances.clip(0))).T @ axes
 
         # Across them, it is a variance for each input.
-        variances_across = shares @ np.square(x - along @ axes)
-        lacking_across = np.sqrt((self.rest.numpy() - variances_across).clip(0))
+        across = along @ axes
+        across -= x
+        variances_across = shares @ np.square(across, out=across)
+        del across
+        lacking_across = np.sqrt((self.covariance.rest.numpy() - variances_across).clip(0))
 
         x += rng.standard_normal(along.shape, np.float32) @ lacking_along
-        x += rng.standard_normal(x.shape, np.float32) * lacking_across
-        return x + centres[draws.groups]
+        for start in range(0, len(x), CHUNK):  # A wide bank is too large to hold several times.
+            rows = slice(start, start + CHUNK)
+            x[rows] += rng.standard_normal(x[rows].shape, np.float32) * lacking_across
+            x[rows] += centres[draws.groups[rows]]
+        return x
 
 
 def _growing(*row_shape: int) -> tf.Variable:
@@ -192,15 +179,16 @@ def _append(variable: tf.Variable, rows: np.ndarray) -> None:
 def _fit_mixture(codes: np.ndarray, most_gaussians: int, rng: np.random.Generator) -> Mixture:
     codes = codes.astype(np.float64)
     rows, size = codes.shape
-    count = min(most_gaussians, rows // (_ROWS_PER_DIMENSION * size))
+    count = min(most_gaussians, rows // (ROWS_PER_DIMENSION * size))
+    jitter = max(_JITTER, _RELATIVE_JITTER * codes.var(axis=0).max())
     if count <= 1:
         mean = codes.mean(axis=0)
-        covariance = (codes - mean).T @ (codes - mean) / rows + _JITTER * np.eye(size)
+        covariance = (codes - mean).T @ (codes - mean) / rows + jitter * np.eye(size)
         return Mixture(np.ones(1), mean[None], covariance[None])
 
     codes = rng.permutation(codes)
     seed = int(rng.integers(2**31))
-    fit = GaussianMixture(count, reg_covar=_JITTER, max_iter=_EM_STEPS, random_state=seed)
+    fit = GaussianMixture(count, reg_covar=jitter, max_iter=_EM_STEPS, random_state=seed)
     with threadpool_limits(1, "openmp"):  # That limit holds for one thread only.
         fit.fit(codes)
     is_large = fit.weights_ * rows >= size  # One on a handful of rows would all but store them.

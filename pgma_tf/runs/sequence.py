@@ -180,7 +180,10 @@ class TaskSequence:
 
     def _add_point(self, step_in_stage: int, rows: dict[str, list[float]]) -> None:
         step = self._steps_before() + step_in_stage
-        self._history.points.append({"stage": len(self._history.stages), "step": step} | rows)
+        stage = len(self._history.stages)
+        # A task that has started again replaces its points.
+        earlier = [p for p in self._history.points if (p["stage"], p["step"]) < (stage, step)]
+        self._history.points = [*earlier, {"stage": stage, "step": step} | rows]
         if self._board:
             self._board.accuracies(step or self._stage.stop, rows)  # Some methods take no steps.
 

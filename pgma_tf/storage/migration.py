@@ -62,16 +62,33 @@ def _from_format_2(content: dict[str, Any], arrays: dict[str, np.ndarray]) -> No
     sources = content.get("data", {}).get("sources", {})
     for key in sources.keys() & {"method", "features.kind"}:
         sources[key] = format2_code.MARK + sources[key]
+    if "features/extractor/is_constant" in arrays:
+        _keep_table_scaling(arrays)
     if "method/lda/means" in arrays:
         arrays["method/lda/origin"] = np.zeros(len(arrays["method/lda/means"]), np.float32)
+
+
+def _keep_table_scaling(arrays: dict[str, np.ndarray]) -> None:
+    """Gives a table's columns no logarithm and no ramp, now or in a later task."""
+    mean = arrays["features/extractor/mean"]
+    added = {
+        "missing": mean,
+        "gain": np.ones(len(mean)),
+        "settled": np.outer([-np.inf, np.inf], np.ones(len(mean))),
+        "ramps": np.zeros((0, 4)),
+    }
+    arrays.update({f"features/extractor/{name}": array for name, array in added.items()})
 
 
 def _config_from_format_2(config: dict[str, Any]) -> list[str]:
     """Returns the keys that the first task decided, which the config itself used to list."""
     features = config["features"]
     features["normalise"] = True
+    config["plus"] |= {"hide_rows": False, "held_out": 0.0}
     if features["kind"] == "auto":
         features["kind"] = None
+    if features["kind"] == "table":
+        config["retired"].append("features.scaling=standard")
     if features["precision"] == "auto":
         features["precision"] = "fastest"
 

@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import tensorflow as tf
 
-from pgma_tf.errors import DivergedError
+from pgma_tf import console
+from pgma_tf.errors import DivergedError, UnusableCheckpoint
 from pgma_tf.training import replicas
 from pgma_tf.training.checkpoint import Snapshot
 from pgma_tf.training.compiled import CompiledSteps
@@ -49,11 +50,17 @@ class TaskLoop:
                 optimizer.reset()
 
         bank = method.begin_task(task)
+        first_step = 0
         if resume:
-            method.restore(resume.arrays)
-            started = time.perf_counter() - resume.seconds
+            try:
+                method.restore(resume.arrays)
+            except UnusableCheckpoint as error:
+                console.say(f"{error} It starts again.")
+            else:
+                first_step = resume.step
+                started = time.perf_counter() - resume.seconds
 
-        for progress in self._steps(task, bank, resume.step if resume else 0):
+        for progress in self._steps(task, bank, first_step):
             if on_progress:
                 seconds = time.perf_counter() - started
                 on_progress(dataclasses.replace(progress, seconds=seconds))
@@ -71,6 +78,7 @@ class TaskLoop:
         eval_every = train.eval_every or max(steps // _CURVE_POINTS, 1)
         rng = stream(config.seed, "steps", task.index)
         key = rng.integers(2**62)
+        task = self.method.training_part(task)
         batches = BATCHES[train.batches](rng, len(task.x), steps, train.batch_size)
         while step < steps:
             next_curve_point = (step // eval_every + 1) * eval_every

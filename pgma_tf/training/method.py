@@ -124,6 +124,10 @@ class Method(abc.ABC):
         """Prepares for a task, and returns the bank that each of its steps receives."""
         return {}
 
+    def training_part(self, task: TaskData) -> TaskData:
+        """Returns the examples that the steps draw their batches from, after `begin_task`."""
+        return task
+
     def step(self, x: tf.Tensor, y: tf.Tensor, bank: Rows, step: Step) -> Losses:
         """Updates the models on one batch, and returns each loss term before its weight."""
         raise NotImplementedError

@@ -58,7 +58,10 @@ def summarised(*tasks, size=2):
 
 
 def covariance_of(summary):
-    return summary.directions.numpy().T @ summary.directions.numpy() + np.diag(summary.rest.numpy())
+    return (
+        summary.covariance.directions.numpy().T @ summary.covariance.directions.numpy()
+        + np.diag(summary.covariance.rest.numpy())
+    )
 
 
 def test_the_summary_has_the_exact_means_and_the_pooled_covariance():
@@ -74,10 +77,10 @@ def test_the_summary_has_the_exact_means_and_the_pooled_covariance():
 def test_the_covariance_never_spans_the_examples_and_keeps_each_variance():
     x, y = correlated([0], [41], 60, 1)
     summary = summarised((x, y))
-    assert len(summary.directions.numpy()) == 10
+    assert len(summary.covariance.directions.numpy()) == 10
     assert_allclose(np.diag(covariance_of(summary)), x.var(axis=0), rtol=1e-3)
     wide = [correlated([k], [400], 150, k) for k in range(3)]
-    assert summarised(*wide).directions.numpy().shape == (128, 150)
+    assert summarised(*wide).covariance.directions.numpy().shape == (128, 150)
 
 
 def test_corrected_samples_have_the_means_covariance_and_weight_of_the_examples():

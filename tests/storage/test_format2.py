@@ -9,7 +9,8 @@ from helpers import ROOT, blobs
 from numpy.testing import assert_allclose
 from test_stored_formats import images, mixed, table
 
-from pgma_tf import Learner, cli, storage
+from pgma_tf import Learner, cli, experiment, get_config, storage
+from pgma_tf.grid.search import Search
 
 FORMAT_2 = ROOT / "tests" / "format2"
 LOGITS = {
@@ -80,14 +81,22 @@ def test_a_workdir_still_checks_its_outside_code(stored):
     assert cli.main(command) == 2
 
 
-@pytest.mark.parametrize(
-    "flags",
-    [
-        "--workdir=search --config=digits --config.method=ridge --grid=ridge.width=16,32",
-        "--workdir=custom_search --config=custom --config.data.path=blobs.npz "
-        "--config.train.steps_per_task=20 --grid=loss.mmd=1,2",
-    ],
-)
-def test_a_search_runs_no_finished_trial_again(stored, capsys, flags):
-    assert cli.main(["search", *flags.split()]) == 0
+def test_a_search_runs_no_finished_trial_again(stored, capsys):
+    flags = ["--config=digits", "--config.method=ridge", "--grid=ridge.width=16,32"]
+    assert cli.main(["search", "--workdir=search", *flags]) == 0
     assert "2 finished, 0 to go" in capsys.readouterr().out
+
+
+def test_a_run_whose_settings_followed_the_data_opens_but_is_no_present_trial(stored, capsys):
+    config = get_config("custom")
+    config.data.path = "blobs.npz"
+    config.train.steps_per_task = 20
+    config.train.eval_every = 10**9
+    for folder in stored.glob("custom_search/*/"):
+        results = storage.read_json(folder / "results.json")
+        config.loss.mmd = results["config"]["loss"]["mmd"]
+        assert "wae.latent_size" in results["from_data"]
+        assert experiment.run(config, folder) == results
+        assert "plus.hide_rows: False there, True now" in capsys.readouterr().err
+    search = Search(config, [{"loss.mmd": 1.0}], 1, stored / "custom_search")
+    assert not search.jobs[0].workdir.exists()

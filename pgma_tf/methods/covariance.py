@@ -1,0 +1,70 @@
+"""The covariance of the inputs about their classes' means, pooled over all classes so far."""
+
+import numpy as np
+import tensorflow as tf
+from sklearn.utils.extmath import randomized_svd
+
+ROWS_PER_DIMENSION = 4  # Rows for each kept direction, so that the directions never span the rows.
+MOST_ROWS = 20000  # That are used of one task.
+_RANK = 128
+
+
+class PooledCovariance:
+    """Keeps the leading directions, and each input's remaining variance.
+
+    The covariance is directions.T @ directions + diag(rest).
+    """
+
+    def __init__(self, width: int) -> None:
+        """Starts at zero, for inputs of `width` values."""
+        self.directions = tf.Variable(tf.zeros((0, width)), shape=(None, width))
+        self.rest = tf.Variable(tf.zeros(width))
+        self.examples = tf.Variable(0.0)  # Those behind it, less one for each mean.
+
+    def variances(self) -> np.ndarray:
+        """Returns its diagonal."""
+        return np.square(self.directions.numpy()).sum(axis=0) + self.rest.numpy()
+
+    def add(self, deviations: np.ndarray, examples: int, rng: np.random.Generator) -> None:
+        """Averages it with that of a task's `examples`, of which `deviations` may be a sample."""
+        if not examples:
+            return
+        task_share = float(examples / self.examples.assign_add(examples).numpy())
+        old = (1 - task_share) ** 0.5 * self.directions.numpy()
+        new = (task_share / len(deviations)) ** 0.5 * deviations
+        rows = np.vstack([old, new])  # rows.T @ rows is the average, without the old rest.
+        variances = (1 - task_share) * self.rest.numpy() + np.square(rows).sum(axis=0)
+
+        rank = min(len(old) + examples // ROWS_PER_DIMENSION, _RANK, *rows.shape)
+        directions = rows[:0]
+        if rank:
+            _, sizes, axes = randomized_svd(rows, rank, n_iter=2, random_state=rng.integers(2**31))
+            directions = sizes[:, None] * axes
+        self.directions.assign(directions)
+        self.rest.assign((variances - np.square(directions).sum(axis=0)).clip(0))
+
+    def correlated_noise(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Returns noise with its correlations, and with a variance of 1 in every input."""
+        directions, variances = self.directions.numpy(), self.variances()
+        is_known = variances > 0
+        deviations = np.sqrt(np.where(is_known, variances, 1))
+        own_share = np.where(is_known, np.sqrt(self.rest.numpy()) / deviations, 1)
+        noise = rng.standard_normal((count, len(variances)), np.float32)
+        noise *= own_share
+        noise += rng.standard_normal((count, len(directions)), np.float32) @ (
+            directions / deviations
+        )
+        return noise
+
+    def solve(self, vectors: np.ndarray) -> np.ndarray:
+        """Returns rows times its inverse. The fewer its examples, the more it is shrunk first."""
+        variances = self.variances().astype(np.float64)
+        width = len(variances)
+        shrinkage = width / (width + float(self.examples.numpy()))
+        directions = (1 - shrinkage) ** 0.5 * self.directions.numpy().astype(np.float64)
+        floor = 1e-3 * (variances.mean() or 1)
+        diagonal = (1 - shrinkage) * self.rest.numpy() + shrinkage * variances.mean() + floor
+        # Woodbury's identity needs a solve only among the directions.
+        scaled = directions / diagonal
+        among = np.eye(len(directions)) + scaled @ directions.T
+        return vectors / diagonal - np.linalg.solve(among, scaled @ vectors.T).T @ scaled
