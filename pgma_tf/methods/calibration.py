@@ -7,14 +7,21 @@ import tensorflow as tf
 from pgma_tf.data.dataset import Examples
 from pgma_tf.methods.summary import Summary
 
+_PLENTY = 100  # Examples for each input.
 _MOST_HELD_OUT = 2000
 _FEWEST_OF_A_CLASS = 5  # A class with fewer rows needs them all.
 # The weights that are tried. That of the solver is one over its temperature.
 _SOLVER_WEIGHTS = 2.0 ** np.arange(-4, 0.5, 1 / 3)
 _DISCRIMINANT_WEIGHTS = np.array([0, *2.0 ** np.arange(-6, 0.1, 0.5)])
+_SOLVER_ALONE = (1.0, 0.0)
 # Rows of the newest task are easier than those of older ones, so the weights that suit them are too
 # sure. This factor was chosen on validation data.
 _FOR_OLD_CLASSES = 0.85
+
+
+def is_needed(examples: float, width: int) -> bool:
+    """With very many examples for each input, the solver's own confidence is the better one."""
+    return examples < _PLENTY * width
 
 
 def held_out_rows(y: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
@@ -63,7 +70,7 @@ class Calibration:
         """Starts with the solver's logits as they are."""
         self.kernel = tf.Variable(tf.zeros((width, outputs)))
         self.bias = tf.Variable(tf.zeros(outputs))
-        self.weights = tf.Variable([1.0, 0.0])
+        self.weights = tf.Variable(_SOLVER_ALONE)
         # The cross entropy of the held-out rows so far, for each pair of weights.
         self.evidence = tf.Variable(tf.zeros((len(_SOLVER_WEIGHTS), len(_DISCRIMINANT_WEIGHTS))))
 
@@ -75,7 +82,10 @@ class Calibration:
         self, summary: Summary, new_groups: int, held_out: Examples, logits: np.ndarray
     ) -> None:
         """Follows a task that has added `new_groups`. `logits` are the solver's for `held_out`."""
-        outputs = self.bias.shape[0]
+        width, outputs = self.kernel.shape
+        if not is_needed(summary.counts.numpy().sum(), width):
+            self.weights.assign(_SOLVER_ALONE)
+            return
         kernel, bias = _discriminant(summary, summary.centres.numpy(), outputs)
         self.kernel.assign(kernel)
         self.bias.assign(bias)

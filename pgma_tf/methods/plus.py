@@ -8,8 +8,8 @@ import tensorflow as tf
 
 from pgma_tf.config import Config
 from pgma_tf.data.dataset import Examples
-from pgma_tf.methods import hiding, losses, replay
-from pgma_tf.methods.calibration import Calibration, held_out_rows
+from pgma_tf.methods import calibration, hiding, losses, replay
+from pgma_tf.methods.calibration import Calibration
 from pgma_tf.methods.pgma import PGMA
 from pgma_tf.methods.summary import Summary
 from pgma_tf.storage import Arrays, with_prefix
@@ -80,13 +80,15 @@ class PGMAPlus(PGMA):
 
     def begin_task(self, task: TaskData) -> Rows:
         """Draws the bank, and lets the task's classes take part."""
+        old_classes = self.summary.labels.numpy()
+        old_examples = self.summary.counts.numpy().sum()
+        calibrates = calibration.is_needed(old_examples + len(task.y), self.inputs.width)
+        share = self.config.plus.held_out if calibrates else 0.0
         rng = stream(self.config.seed, "held out", task.index)
-        self._is_held_out = held_out_rows(task.y, self.config.plus.held_out, rng)
+        self._is_held_out = calibration.held_out_rows(task.y, share, rng)
         if self.config.plus.hide_rows:
             self._hide(task)
 
-        old_classes = self.summary.labels.numpy()
-        old_examples = self.summary.counts.numpy().sum()
         self._old_per_new.assign(old_examples / len(task.y))
         bank = {}
         if len(old_classes):

@@ -104,3 +104,11 @@ def test_the_covariance_solves_as_numpy_does():
     shrunk = 0.9 * full + (0.1 + 1e-3) * np.trace(full) / 5 * np.eye(5)
     vectors = rng.normal(size=(2, 5))
     assert_allclose(covariance.solve(vectors), np.linalg.solve(shrunk, vectors.T).T, atol=1e-4)
+
+
+def test_with_many_rows_for_each_input_nothing_is_held_out():
+    method = build_method(tiny(method="plus", plus__held_out=0.1))
+    for rows, trained_on in ((100, 180), (300, 600)):
+        task = TaskData(0, *blobs([0, 1], rows))
+        method.begin_task(task)
+        assert len(method.training_part(task).y) == trained_on
