@@ -1,6 +1,6 @@
 """Finds a scale for each column of numbers that wild cells and heavy tails do not spoil.
 
-A column's feature is gain * asinh((x - mean) / unit), plus a ramp for each far-off cluster.
+A column's feature is gain * asinh((x - mean) / unit), plus ramps for each far-off cluster.
 """
 
 import warnings
@@ -10,6 +10,7 @@ import numpy as np
 from pgma_tf.storage import Arrays
 
 _LINEAR_RANGE = 3.0  # In standard deviations. Beyond it, a value grows only logarithmically.
+_SETTLED = 4.0  # Within so many deviations of the first task's mean, the map never changes.
 _FENCE = 3.0  # A cell is wild beyond so many times the range of the middle 80%, outside that.
 _SKEW = 4.0  # A heavy tail reaches so many times further above the median than the rest does below.
 _ROUNDING = 1e-14
@@ -18,6 +19,8 @@ _MOST_CELLS = 2**23  # The statistics are those of a sample of rows.
 _FEWEST_ROWS = 1000
 _CLUSTER = 10  # So many different values can show a heavy tail, or a cluster of their own.
 _SQUASHED = 4.0  # A cluster gets a ramp if its differences would shrink by more than this.
+_STEEPER = 4.0  # A network is slow to learn differences far from zero, so they are made larger.
+_CLOSED = 0.9  # The share of the gap before such a cluster.
 
 
 def sample_of(rows: np.ndarray) -> np.ndarray:
@@ -49,7 +52,7 @@ def fit(columns: np.ndarray) -> Arrays:
                 scale[name][k] = value
 
     # The range in which the map is settled, since examples have been learned there.
-    reach = np.where(is_constant, np.inf, 2 * _LINEAR_RANGE * deviation)
+    reach = np.where(is_constant, np.inf, _SETTLED * deviation)
     scale["settled"] = np.stack([mean - reach, mean + reach]) if len(unit) else np.zeros((2, 0))
     scale["mean"][scale["gain"] != 1] = 0
     unit[is_empty] = np.inf
@@ -92,11 +95,18 @@ def _share_a_unit(ranges: np.ndarray) -> bool:
     return len(ranges) >= _MANY_COLUMNS and ranges.max() <= 10 * np.quantile(ranges, 0.1)
 
 
+def _squashed(values: np.ndarray, scale: Arrays, column: int) -> np.ndarray:
+    """Returns one column's feature before its ramps."""
+    scaled = (values - scale["mean"][column]) / scale["unit"][column]
+    return scale["gain"][column] * np.arcsinh(scaled)
+
+
 def ramps_for(columns: np.ndarray, scale: Arrays) -> Arrays:
     """Returns the arrays that change if a task has clusters far beyond the settled ranges.
 
-    The logarithm would squash the differences within such a cluster. So a ramp is added across it,
-    which is zero wherever an earlier task lay. A row of "ramps" is: column, start, end and slope.
+    The logarithm would squash the differences within such a cluster. So one ramp closes most of the
+    gap before it, and another stretches it. Both are zero wherever an earlier task lay. A row of
+    "ramps" is a column, the squashed values at which a ramp starts and ends, and its slope.
     """
     settled = scale["settled"].copy()
     ramps = []
@@ -104,14 +114,15 @@ def ramps_for(columns: np.ndarray, scale: Arrays) -> Arrays:
         is_beyond = sign * columns > sign * settled[side]
         for k in np.flatnonzero(is_beyond.sum(axis=0) >= _CLUSTER):
             cluster = _without_wild_cells(columns[is_beyond[:, k], k, None])
-            centre, reach = cluster.mean(), _LINEAR_RANGE * cluster.std()
-            start = sign * max(sign * centre - 1.5 * reach, sign * settled[side, k])
-            end = centre + sign * 1.5 * reach
-            slope = 1 / max(reach, scale["unit"][k] / scale["gain"][k])
-            present = scale["gain"][k] / np.hypot(scale["unit"][k], centre - scale["mean"][k])
-            if reach and slope > _SQUASHED * present:
-                ramps.append((k, start, end, slope))
-            settled[side, k] = end
+            near, far = np.quantile(cluster, [0.01, 0.99])[::sign]
+            edge, start, end = _squashed(np.array([settled[side, k], near, far]), scale, k)
+            settled[side, k] = far
+            if start == end:
+                continue
+            unit = max(_LINEAR_RANGE * cluster.std(), scale["unit"][k] / scale["gain"][k])
+            stretch = (far - near) / unit / (end - start)
+            if stretch > _SQUASHED:
+                ramps += [(k, edge, start, -_CLOSED), (k, start, end, _STEEPER * stretch)]
     if np.array_equal(settled, scale["settled"]):
         return {}
     return {"settled": settled, "ramps": np.vstack([scale["ramps"], *ramps])}

@@ -73,7 +73,7 @@ class TableFeatures(Numbers):
             squashed = tf.where(scale["is_constant"], tf.asinh(tf.asinh(scaled)), tf.asinh(scaled))
             features = scale["gain"] * squashed
             if len(scale["ramps"]):
-                features += _ramps(numbers, scale["ramps"])
+                features += _ramps(features, scale["ramps"])
             bands = _bands(tf.gather(scaled, self._banded, axis=1))
             parts = [tf.cast(part, tf.float32) for part in (features, *bands)]
             for k, table in self._categories.items():
@@ -85,14 +85,14 @@ class TableFeatures(Numbers):
         return self.on_rows(function)
 
 
-def _ramps(numbers: tf.Tensor, ramps: np.ndarray) -> tf.Tensor:
+def _ramps(features: tf.Tensor, ramps: np.ndarray) -> tf.Tensor:
     """Returns each column's sum of ramps. One is zero up to its start, and level past its end."""
     columns, starts, ends, slopes = ramps.T
     places = columns.astype(np.int32)
-    within = tf.gather(numbers, places, axis=1)
+    within = tf.gather(features, places, axis=1)
     within = tf.clip_by_value(within, np.minimum(starts, ends), np.maximum(starts, ends))
     heights = tf.transpose(slopes * (within - starts))
-    return tf.transpose(tf.math.unsorted_segment_sum(heights, places, numbers.shape[1]))
+    return tf.transpose(tf.math.unsorted_segment_sum(heights, places, features.shape[1]))
 
 
 def _bands(scaled: tf.Tensor) -> list[tf.Tensor]:

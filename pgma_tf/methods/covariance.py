@@ -57,10 +57,9 @@ class PooledCovariance:
         return noise
 
     def solve(self, vectors: np.ndarray) -> np.ndarray:
-        """Returns rows times its inverse. The fewer its examples, the more it is shrunk first."""
+        """Returns rows times its inverse. It is shrunk towards a sphere first."""
         variances = self.variances().astype(np.float64)
-        width = len(variances)
-        shrinkage = width / (width + float(self.examples.numpy()))
+        shrinkage = self._shrinkage()
         directions = (1 - shrinkage) ** 0.5 * self.directions.numpy().astype(np.float64)
         floor = 1e-3 * (variances.mean() or 1)
         diagonal = (1 - shrinkage) * self.rest.numpy() + shrinkage * variances.mean() + floor
@@ -68,3 +67,15 @@ class PooledCovariance:
         scaled = directions / diagonal
         among = np.eye(len(directions)) + scaled @ directions.T
         return vectors / diagonal - np.linalg.solve(among, scaled @ vectors.T).T @ scaled
+
+    def _shrinkage(self) -> float:
+        """Returns about how much of its shape is chance: the OAS estimate of Chen et al. (2010)."""
+        directions = self.directions.numpy().astype(np.float64)
+        variances = self.variances().astype(np.float64)
+        along = np.square(directions).sum(axis=0)
+        off_diagonal = np.square(directions @ directions.T).sum() - np.square(along).sum()
+        trace_of_square = off_diagonal + np.square(variances).sum()
+        squared_trace = variances.sum() ** 2
+        shape = trace_of_square - squared_trace / len(variances)
+        chance = (trace_of_square + squared_trace) / (float(self.examples.numpy()) + 1)
+        return chance / shape if chance < shape else 1.0

@@ -19,7 +19,9 @@ from pgma_tf.training.method import UNSEEN, InputSpec, Losses, Method, Rows, Ste
 from pgma_tf.training.randomness import stream
 
 _AS_GOOD_AS_STORED = 2  # So few examples can be worked out from their mean and covariance.
-_BANK_VALUES = 2**25  # A bank has no more, unless it stands for very many examples.
+# A bank has at most so many values or, if that is more, so many samples for each old example.
+_BANK_VALUES = 2**23
+_SAMPLES_AN_EXAMPLE = 10
 
 
 class PGMAPlus(PGMA):
@@ -94,7 +96,9 @@ class PGMAPlus(PGMA):
         if len(old_classes):
             self._mark_as_seen(old_classes)  # The bank's targets are among the old classes alone.
             rng = stream(self.config.seed, "bank", task.index)
-            affordable = max(_BANK_VALUES // self.inputs.width, 2 * int(old_examples))
+            affordable = max(
+                _BANK_VALUES // self.inputs.width, _SAMPLES_AN_EXAMPLE * int(old_examples)
+            )
             bank = self.draw_samples(min(self.config.replay.bank_size, affordable), rng)
         self._mark_as_seen(np.union1d(old_classes, task.y))
         return bank

@@ -83,7 +83,7 @@ def test_a_wide_banks_size_follows_the_old_examples(monkeypatch):
     monkeypatch.setattr(plus, "_BANK_VALUES", 6 * 50)
     method = build_method(tiny(method="plus"))
     sizes = []
-    for index, rows in enumerate((10, 90, 900)):
+    for index, rows in enumerate((3, 17, 900)):
         method.end_task(TaskData(index, *blobs([index], rows)))
         sizes.append(len(method.begin_task(TaskData(index + 1, *blobs([3])))["x"]))
     assert sizes == [50, 200, 300]
@@ -101,7 +101,9 @@ def test_the_covariance_solves_as_numpy_does():
     deviations = np.float32(rng.normal(size=(45, 5)) @ rng.normal(size=(5, 5)))
     covariance.add(deviations, 45, rng)
     full = deviations.T @ deviations / 45
-    shrunk = 0.9 * full + (0.1 + 1e-3) * np.trace(full) / 5 * np.eye(5)
+    trace, of_square = np.trace(full), np.trace(full @ full)
+    share = (of_square + trace**2) / (46 * (of_square - trace**2 / 5))
+    shrunk = (1 - share) * full + (share + 1e-3) * trace / 5 * np.eye(5)
     vectors = rng.normal(size=(2, 5))
     assert_allclose(covariance.solve(vectors), np.linalg.solve(shrunk, vectors.T).T, atol=1e-4)
 
