@@ -55,7 +55,7 @@ class PGMAPlus(PGMA):
     grows_ahead = 0.5
 
     def __init__(self, config: Config, inputs: InputSpec, outputs: int) -> None:
-        """Adds the summary of the old classes."""
+        """Adds the summary of the old classes, and the calibration if the config asks for it."""
         super().__init__(config, inputs, outputs)
         self.summary = Summary(inputs.width, config.wae.latent_size)
         self.seen = tf.Variable(tf.zeros(outputs))  # 1 for each class that has come.
@@ -81,7 +81,7 @@ class PGMAPlus(PGMA):
         return int(counts[counts <= _AS_GOOD_AS_STORED].sum())
 
     def begin_task(self, task: TaskData) -> Rows:
-        """Draws the bank, and lets the task's classes take part."""
+        """Sets aside the held-out rows, draws the bank, and lets the task's classes take part."""
         old_classes = self.summary.labels.numpy()
         old_examples = self.summary.counts.numpy().sum()
         calibrates = calibration.is_needed(old_examples + len(task.y), self.inputs.width)
@@ -96,12 +96,13 @@ class PGMAPlus(PGMA):
         if len(old_classes):
             self._mark_as_seen(old_classes)  # The bank's targets are among the old classes alone.
             rng = stream(self.config.seed, "bank", task.index)
-            affordable = max(
-                _BANK_VALUES // self.inputs.width, _SAMPLES_AN_EXAMPLE * int(old_examples)
-            )
-            bank = self.draw_samples(min(self.config.replay.bank_size, affordable), rng)
+            bank = self.draw_samples(self._bank_size(int(old_examples)), rng)
         self._mark_as_seen(np.union1d(old_classes, task.y))
         return bank
+
+    def _bank_size(self, old_examples: int) -> int:
+        affordable = max(_BANK_VALUES // self.inputs.width, _SAMPLES_AN_EXAMPLE * old_examples)
+        return min(self.config.replay.bank_size, affordable)
 
     def _hide(self, task: TaskData) -> None:
         """Makes the blurred copy of a task, which is all that the WAE and the summary see."""
