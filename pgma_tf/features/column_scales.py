@@ -112,7 +112,7 @@ def ramps_for(columns: np.ndarray, scale: Arrays) -> Arrays:
     ramps = []
     for side, sign in enumerate((-1, 1)):
         is_beyond = sign * columns > sign * settled[side]
-        for k in np.flatnonzero(is_beyond.sum(axis=0) >= _CLUSTER):
+        for k in np.flatnonzero(is_beyond.sum(axis=0) >= _CLUSTER).tolist():
             cluster = _without_wild_cells(columns[is_beyond[:, k], k, None])
             near, far = np.quantile(cluster, [0.01, 0.99])[::sign]
             edge, start, end = _squashed(np.array([settled[side, k], near, far]), scale, k)
@@ -125,4 +125,4 @@ def ramps_for(columns: np.ndarray, scale: Arrays) -> Arrays:
                 ramps += [(k, edge, start, -_CLOSED), (k, start, end, _STEEPER * stretch)]
     if np.array_equal(settled, scale["settled"]):
         return {}
-    return {"settled": settled, "ramps": np.vstack([scale["ramps"], *ramps])}
+    return {"settled": settled, "ramps": np.vstack([scale["ramps"], np.reshape(ramps, (-1, 4))])}
