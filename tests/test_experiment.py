@@ -190,6 +190,8 @@ def test_a_finished_run_is_not_repeated_and_another_config_is_refused(run):
     assert experiment.run(config(), run[0]) == run[1]
     with pytest.raises(UserError, match="seed: 0 there, 3 now"):
         experiment.run(config(seed=3), run[0])
+    with pytest.raises(UserError, match="seed: 0 there, 3 now"):
+        experiment.run(config(seed=3).to_dict(), run[0])
 
 
 def test_a_second_writer_is_refused(tmp_path):

@@ -210,6 +210,7 @@ def _fixed_keys(given: Config) -> set[str]:
     if not given.get("experiment"):  # With no preset, every value is the user's.
         return naming | flatten(resolve(given)).keys()
     fixed = (naming | given_values(given).keys()) - {"retired"}
-    if given.data.sort_rows == run_file(given.experiment)["COMMON"].get("data.sort_rows", False):
+    common = run_file(given["experiment"])["COMMON"]
+    if given["data"]["sort_rows"] == common.get("data.sort_rows", False):
         fixed.remove("data.sort_rows")  # Earlier releases sorted fewer data sets.
     return fixed
