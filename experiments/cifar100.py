@@ -51,6 +51,7 @@ VIT: Settings = {
     "features.model": "timm/vit_base_patch16_224.augreg_in21k",
     "features.image_size": 224,
     "features.normalise": False,
+    "features.precision": "fastest",
 }
 
 

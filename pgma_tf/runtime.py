@@ -182,6 +182,13 @@ def has_fast_bfloat16() -> bool:
     return uses_onednn and has_instructions and not tf.config.list_logical_devices("GPU")
 
 
+def precision_for(setting: str) -> str:
+    """Returns the type that a value of `features.precision` means on this machine."""
+    if setting == "fastest":
+        return "bfloat16" if has_fast_bfloat16() else "float32"
+    return setting
+
+
 def _cpu_info(field: str) -> str:
     with contextlib.suppress(OSError):
         for line in Path("/proc/cpuinfo").read_text().splitlines():

@@ -61,7 +61,7 @@ _TABLE: dict[str, tuple[Any, Rule, str]] = {
     "features.filters": ((64, 128, 256), each(COUNT), "`cnn`: filters of each block."),
     "features.steps": (2000, COUNT, "`cnn`: training steps on the first task."),
     "features.precision": ("float32", one_of("float32", "bfloat16", "fastest"),
-                           "`cnn`: the type that it trains in."),
+                           "The type that `cnn` trains in, and that a ViT computes in."),
     "features.vectors": ("glove.6B.50d.txt", TEXT,
                          "Texts: a path, a name under `vectors/`, or `chinese`."),
     "features.tokens": ("words", one_of("words", "characters"), "Texts: what has a vector."),

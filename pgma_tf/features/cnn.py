@@ -49,9 +49,7 @@ class TrainedCNN(Extractor):
     def fit_resumably(self, x: np.ndarray, y: np.ndarray, checkpoint: Path | None) -> Arrays:
         """Trains the CNN, from where an earlier process left `checkpoint`."""
         features = self.config.features
-        precision = features.precision
-        if precision == "fastest":
-            precision = "bfloat16" if runtime.has_fast_bfloat16() else "float32"
+        precision = runtime.precision_for(features.precision)
         cnn = self._new_cnn(precision)
         classes, labels = np.unique(y, return_inverse=True)
         if len(classes) < 2:

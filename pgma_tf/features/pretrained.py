@@ -1,5 +1,6 @@
 """Frozen pretrained extractors, as appendix B suggests. A saved model holds their weights."""
 
+import dataclasses
 import functools
 import json
 import re
@@ -11,12 +12,17 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from pgma_tf import storage
+from pgma_tf import runtime, storage
 from pgma_tf.errors import UserError
 from pgma_tf.features import hub
 from pgma_tf.features.base import Extractor, Graph, scaled_pixels
 from pgma_tf.features.pretrained_networks import ResNet
-from pgma_tf.features.vision_transformer import VisionTransformer, from_timm, is_plain_timm_vit
+from pgma_tf.features.vision_transformer import (
+    VisionTransformer,
+    from_timm,
+    in_bfloat16,
+    is_plain_timm_vit,
+)
 from pgma_tf.storage import Arrays
 from pgma_tf.training.chunks import in_chunks, traced
 
@@ -62,6 +68,8 @@ class ImageModel(Pretrained):
             raise UserError(
                 f"config.features.image_size must be at least {settings['patch_size']}."
             )
+        if not is_resnet and self.config.features.precision != "float32":
+            settings["precision"] = self.config.features.precision
         arrays = packed_model(settings, weights)
         normalisation = _normalisation(folder) if self.config.features.normalise else _UNNORMALISED
         if not np.array_equal(normalisation, _IMAGENET):
@@ -72,13 +80,17 @@ class ImageModel(Pretrained):
         """Builds the network."""
         settings, weights = unpacked_model(arrays)
         architecture = VisionTransformer if "patch_size" in settings else ResNet
+        self._in_float32 = functools.partial(architecture, settings, weights)
+        self.precision = runtime.precision_for(settings.get("precision", "float32"))
+        if self.precision == "bfloat16":
+            weights = in_bfloat16(weights)
         self.network = architecture(settings, weights)
         self._mean, self._deviation = arrays.get("normalisation", _IMAGENET)
         self._resizes_as_pillow = settings.get("resizes_as_pillow", False)
         side = self.config.features.image_size
         self._resizers = [_resizer(size, side) for size in (*self.example_shape, 1)[:2]]
         signature = [tf.TensorSpec((None, *self.example_shape))]
-        self._compiled = traced(self._from_pixels, *signature)
+        self._compiled = traced(lambda x: self.network(self._prepared(x)), *signature)
 
     def transform(self, x: np.ndarray) -> np.ndarray:
         """Runs the network."""
@@ -86,13 +98,16 @@ class ImageModel(Pretrained):
         return in_chunks(self._compiled, pixels, _IMAGES_AT_ONCE)
 
     def graph(self) -> Graph:
-        """Scales, resizes and runs the network."""
-        return self.on_numbers(lambda x: self._from_pixels(x / self.config.features.pixel_max))
+        """Scales, resizes and runs the network in float32, which is fast on any machine."""
+        network = self.network if self.precision == "float32" else self._in_float32()
+        white = self.config.features.pixel_max
+        graph = self.on_numbers(lambda x: network(self._prepared(x / white)))
+        return dataclasses.replace(graph, resources=[network])
 
-    def _from_pixels(self, pixels: tf.Tensor) -> tf.Tensor:
+    def _prepared(self, pixels: tf.Tensor) -> tf.Tensor:
         images = tf.reshape(pixels, (-1, *(*self.example_shape, 1)[:3]))
         # Broadcasting gives a grey image its three channels.
-        return self.network((self._resized(images) - self._mean) / self._deviation)
+        return (self._resized(images) - self._mean) / self._deviation
 
     def _resized(self, images: tf.Tensor) -> tf.Tensor:
         """Pillow rounds to 8 bits after each axis. Without that, a ViT's features move by 6%."""

@@ -24,7 +24,9 @@ class Frozen(tf.Module):
         raise NotImplementedError
 
     def _dense(self, name: str, x: tf.Tensor) -> tf.Tensor:
-        product = tf.matmul(x, self._w[f"{name}.weight"], transpose_b=True)
+        """Computes in the type of the layer's weights."""
+        kernel = self._w[f"{name}.weight"]
+        product = tf.matmul(tf.cast(x, kernel.dtype), kernel, transpose_b=True)
         return tf.nn.bias_add(product, self._w[f"{name}.bias"])
 
     def _layer_norm(self, name: str, x: tf.Tensor) -> tf.Tensor:
@@ -50,8 +52,10 @@ class Frozen(tf.Module):
         query = by_head("query", x[::length], 1) if only_first else by_head("query", x, length)
         key = by_head("key", x, length)
         value = by_head("value", x, length)
-        scores = tf.matmul(query, key, transpose_b=True) * (width // heads) ** -0.5
-        mixed = tf.matmul(tf.nn.softmax(scores), value)
+        # A softmax magnifies the rounding of its inputs, so the scores are always in float32.
+        scores = tf.matmul(tf.cast(query, tf.float32), tf.cast(key, tf.float32), transpose_b=True)
+        shares = tf.nn.softmax(scores * (width // heads) ** -0.5)
+        mixed = tf.matmul(tf.cast(shares, value.dtype), value)
         return tf.reshape(tf.transpose(mixed, (0, 2, 1, 3)), (-1, width))
 
 

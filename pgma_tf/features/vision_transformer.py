@@ -69,9 +69,19 @@ class VisionTransformer(Frozen):
         return x + self._scaled(f"{name}.layer_scale2", y)
 
     def _scaled(self, name: str, x: tf.Tensor) -> tf.Tensor:
-        """Applies a layer scale, which DINOv2 has and a plain ViT lacks."""
+        """Returns a branch's output in float32, with the layer scale that only DINOv2 has."""
+        x = tf.cast(x, tf.float32)
         scale = self._w.get(f"{name}.lambda1")
         return x if scale is None else scale * x
+
+
+def in_bfloat16(weights: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Rounds the blocks' dense layers. The norms and the sum of the blocks stay in float32."""
+    rounded = dict(weights)
+    for name, weight in weights.items():
+        if ".attention." in name or ".mlp." in name:
+            rounded[name] = weight.astype(tf.bfloat16.as_numpy_dtype)
+    return rounded
 
 
 def is_plain_timm_vit(settings: Mapping[str, Any]) -> bool:
