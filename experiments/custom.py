@@ -1,7 +1,8 @@
 """python launch.py --config=experiments/custom.py --config.data.path=my.npz
 
 The benchmark on your own .npz file, CSV, TSV or folder of images; or, with
---config.data.tfds=fashion_mnist, on a TFDS set. The classes are split into disjoint tasks.
+--config.data.tfds=fashion_mnist, on a TFDS set. Unless the file gives the tasks, its classes
+are split into disjoint ones.
 `Learner()` and the learn command use this config too.
 """
 
@@ -23,8 +24,7 @@ COMMON: Settings = {
     "train.min_steps": 500,
     "train.max_steps": 10000,
     "gr.soft_labels": True,
-    "plus.hide_rows": True,
-    "plus.held_out": 0.1,
+    **presets.HIDDEN_AND_CALIBRATED,
 }
 
 

@@ -70,6 +70,8 @@ PLUS: Settings = {
     "train.batch_size": 32,
     "train.decay_floor": 0.02,
 }
+# The two further steps of `plus`. Only the paper's settings, with their many rows, go without them.
+HIDDEN_AND_CALIBRATED: Settings = {"plus.hide_rows": True, "plus.held_out": 0.1}
 # A linear decoder gives poor images, so pixels get a hidden layer in the WAE, and Eq. 5.
 PLUS_PIXELS: Settings = PLUS | {
     "plus.gaussians": 10,
@@ -170,7 +172,8 @@ def grey_patches(method: str) -> Settings:
 
 def patches(method: str, num_tasks: int) -> Settings:
     """Label-free features of an image's patches, for `plus` or `ridge`."""
-    return {"features.kind": "patches"} | (PLUS_WIDE if method == "plus" else {})
+    for_plus = PLUS_WIDE | HIDDEN_AND_CALIBRATED if method == "plus" else {}
+    return {"features.kind": "patches"} | for_plus
 
 
 def fast(tuned: Preset) -> Preset:

@@ -1,27 +1,31 @@
-"""Weighs the solver's logits and the summary's discriminant, by rows that each task holds out."""
+"""Weighs the solver's logits and the summary's discriminants, by rows that each task holds out."""
 
 import numpy as np
 import scipy.special
 import tensorflow as tf
 
-from pgma_tf.data.dataset import Examples
-from pgma_tf.methods.summary import Summary
+from pgma_tf.methods.discriminants import Discriminants
 
-_PLENTY = 100  # Examples for each input.
 _MOST_HELD_OUT = 2000
 _FEWEST_OF_A_CLASS = 5  # A class with fewer rows needs them all.
-# The weights that are tried. That of the solver is one over its temperature.
-_SOLVER_WEIGHTS = 2.0 ** np.arange(-4, 0.5, 1 / 3)
-_DISCRIMINANT_WEIGHTS = np.array([0, *2.0 ** np.arange(-6, 0.1, 0.5)])
-_SOLVER_ALONE = (1.0, 0.0)
-# Rows of the newest task are easier than those of older ones, so the weights that suit them are too
-# sure. This factor was chosen on validation data.
-_FOR_OLD_CLASSES = 0.85
-
-
-def is_needed(examples: float, width: int) -> bool:
-    """With very many examples for each input, the solver's own confidence is the better one."""
-    return examples < _PLENTY * width
+_SOLVER_ALONE = (1.0, 0.0, 0.0)
+# The weights are a blend times a scale, which is one over the temperature. A blend is the solver
+# alone, or the solver and one discriminant, which then weighs so many times as much.
+_RATIOS = 2.0 ** np.arange(-4, 5)
+_WITH_LINEAR = [(1, ratio, 0) for ratio in _RATIOS]
+_WITH_QUADRATIC = [(1, 0, ratio / 2) for ratio in _RATIOS]
+_BLENDS = np.array([_SOLVER_ALONE, *_WITH_LINEAR, *_WITH_QUADRATIC], np.float32)
+_BLENDS /= _BLENDS.sum(axis=1, keepdims=True)
+_LOG_SCALES = np.linspace(-3, 1, 13, dtype=np.float32)  # To the base 2.
+# These were chosen on validation data. The solver knows the newest task best, so that task's rows
+# overrate it. Once there are old classes, the ratio is doubled so many times.
+_DOUBLINGS = 2
+# A few held-out rows say little, so the scale has a prior. From so many examples for each input on,
+# a model is about as sure as it should be. With fewer it is too sure, above all of old classes.
+_PLENTY = 100
+_PRIOR_WITH_PLENTY = 12 * np.square(_LOG_SCALES)
+_PRIOR_WITH_FEW = 3 * np.square(_LOG_SCALES - np.log2(0.65))
+_FOR_OLD_CLASSES = 0.9
 
 
 def held_out_rows(y: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
@@ -36,80 +40,71 @@ def held_out_rows(y: np.ndarray, share: float, rng: np.random.Generator) -> np.n
     return is_held
 
 
-def _discriminant(
-    summary: Summary, centres: np.ndarray, outputs: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Returns the kernel and the bias of the linear discriminant, with the groups at `centres`."""
-    counts = summary.counts.numpy().astype(np.float64)
-    rows_by_class_and_group = np.equal.outer(np.arange(outputs), summary.labels.numpy()) * counts
-    totals = rows_by_class_and_group.sum(axis=1).clip(1)
-    origin = np.average(centres, axis=0, weights=counts)
-    means = rows_by_class_and_group @ (centres - origin) / totals[:, None]
-    kernel = summary.covariance.solve(means)
-    bias = np.log(totals) - (kernel * (means / 2 + origin)).sum(axis=1)
-    return kernel.T.astype(np.float32), bias.astype(np.float32)
-
-
-def _centres_without(held_out: Examples, summary: Summary, new_groups: int) -> np.ndarray:
-    """Returns the groups' means as they would be if the last task had lacked some rows."""
-    labels, counts, centres = (
-        summary.labels.numpy(),
-        summary.counts.numpy(),
-        summary.centres.numpy(),
-    )
-    for group in range(len(labels) - new_groups, len(labels)):
-        rows = held_out.x[held_out.y == labels[group]]
-        centres[group] -= (rows - centres[group]).sum(axis=0) / (counts[group] - len(rows))
-    return centres
-
-
 class Calibration:
-    """The last stage of a prediction."""
+    """The last stage of a prediction: a weighted sum of the solver's and the summary's scores."""
 
-    def __init__(self, width: int, outputs: int) -> None:
+    def __init__(self, width: int, code_size: int, outputs: int) -> None:
         """Starts with the solver's logits as they are."""
-        self.kernel = tf.Variable(tf.zeros((width, outputs)))
-        self.bias = tf.Variable(tf.zeros(outputs))
+        self.discriminants = Discriminants(width, code_size, outputs)
         self.weights = tf.Variable(_SOLVER_ALONE)
-        # The cross entropy of the held-out rows so far, for each pair of weights.
-        self.evidence = tf.Variable(tf.zeros((len(_SOLVER_WEIGHTS), len(_DISCRIMINANT_WEIGHTS))))
+        # For each blend and scale, the cross entropy of all held-out rows so far.
+        self.evidence = tf.Variable(tf.zeros((len(_BLENDS), len(_LOG_SCALES))))
 
-    def __call__(self, x: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
-        """Returns calibrated logits, from the solver's."""
-        return self.weights[0] * logits + self.weights[1] * (tf.matmul(x, self.kernel) + self.bias)
+    def variables(self) -> dict[str, tf.Variable]:
+        """Returns what is saved. The discriminants follow from the summary."""
+        return {"weights": self.weights, "evidence": self.evidence}
 
-    def update(
-        self, summary: Summary, new_groups: int, held_out: Examples, logits: np.ndarray
-    ) -> None:
-        """Follows a task that has added `new_groups`. `logits` are the solver's for `held_out`."""
-        width, outputs = self.kernel.shape
-        if not is_needed(summary.counts.numpy().sum(), width):
-            self.weights.assign(_SOLVER_ALONE)
+    def scores(self, x: tf.Tensor, codes: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
+        """Returns (examples, classes, 3): the solver's `logits`, and the two discriminants'."""
+        linear, quadratic = self.discriminants.linear(x), self.discriminants.quadratic(codes)
+        return tf.stack([logits, linear, quadratic], axis=2)
+
+    def weighted(self, scores: tf.Tensor) -> tf.Tensor:
+        """Returns calibrated logits."""
+        return tf.reduce_sum(scores * self.weights, axis=2)
+
+    def add_evidence(self, scores: np.ndarray, y: np.ndarray, known: np.ndarray) -> None:
+        """Adds held-out rows to the evidence.
+
+        The rows are all of the newest task, so against old classes they would reward any bias
+        towards that task. So they choose only among its own classes, unless it has just one.
+
+        Args:
+            scores: What `scores` gives for the rows.
+            y: Their labels.
+            known: All classes so far.
+        """
+        own = np.unique(y)
+        rivals = own if len(own) > 1 else known
+        scores, y = scores[:, rivals], np.searchsorted(rivals, y)
+        losses = np.zeros(self.evidence.shape, np.float32)
+        for blend, scale in np.ndindex(losses.shape):
+            logits = 2 ** _LOG_SCALES[scale] * scores @ _BLENDS[blend]
+            log_probabilities = scipy.special.log_softmax(logits, axis=1)
+            losses[blend, scale] = -log_probabilities[np.arange(len(y)), y].sum()
+        if len(own) == 1:  # Codes drift, which gives the quadratic discriminant that very bias.
+            losses[_BLENDS[:, 2] > 0] = losses[0]
+        self.evidence.assign_add(losses)
+
+    def choose(self, examples_per_input: float, has_old_classes: bool) -> None:
+        """Takes the weights that the evidence favours, if there is any."""
+        losses = self.evidence.numpy()
+        if not losses.any():
             return
-        kernel, bias = _discriminant(summary, summary.centres.numpy(), outputs)
-        self.kernel.assign(kernel)
-        self.bias.assign(bias)
-        if not len(held_out.y):
-            return
+        share_of_discriminant = 1 - _BLENDS[:, 0]  # It breaks near ties in the solver's favour.
+        blend = int(np.argmin(losses.min(axis=1) + share_of_discriminant))
+        if has_old_classes and blend > 0:
+            highest_of_its_kind = len(_RATIOS) if blend <= len(_RATIOS) else 2 * len(_RATIOS)
+            blend = min(blend + _DOUBLINGS, highest_of_its_kind)
 
-        centres = _centres_without(held_out, summary, new_groups)
-        kernel, bias = _discriminant(summary, centres, outputs)
-        scores = held_out.x @ kernel + bias
-        classes = np.unique(summary.labels.numpy()).astype(int)
-        y = np.searchsorted(classes, held_out.y)
-        self._weigh(logits[:, classes], scores[:, classes], y, len(classes) > new_groups)
+        has_plenty = examples_per_input >= _PLENTY
+        prior = _PRIOR_WITH_PLENTY if has_plenty else _PRIOR_WITH_FEW
+        posterior = scipy.special.softmax(-losses[blend] - prior)
+        scale = 2 ** float(posterior @ _LOG_SCALES)
+        if has_old_classes and not has_plenty:
+            scale *= _FOR_OLD_CLASSES
+        self.weights.assign(scale * _BLENDS[blend])
 
-    def _weigh(
-        self, logits: np.ndarray, scores: np.ndarray, y: np.ndarray, has_old_classes: bool
-    ) -> None:
-        """Adds held-out rows to the evidence, and takes the weights that it favours."""
-        evidence = self.evidence.numpy()
-        for i, j in np.ndindex(evidence.shape):
-            mixed = _SOLVER_WEIGHTS[i] * logits + _DISCRIMINANT_WEIGHTS[j] * scores
-            evidence[i, j] -= scipy.special.log_softmax(mixed, axis=1)[np.arange(len(y)), y].sum()
-        self.evidence.assign(evidence)
-        # With little evidence, the temperature stays near 2 and the discriminant has little say.
-        prior = np.square(np.log2(2 * _SOLVER_WEIGHTS))[:, None] / 4 + _DISCRIMINANT_WEIGHTS
-        i, j = np.unravel_index((evidence + prior).argmin(), evidence.shape)
-        factor = _FOR_OLD_CLASSES if has_old_classes else 1
-        self.weights.assign([factor * _SOLVER_WEIGHTS[i], factor * _DISCRIMINANT_WEIGHTS[j]])
+    def trust_solver(self) -> None:
+        """Leaves the solver's logits as they are, while the summary lacks a task's classes."""
+        self.weights.assign(_SOLVER_ALONE)

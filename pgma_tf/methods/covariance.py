@@ -6,7 +6,9 @@ from sklearn.utils.extmath import randomized_svd
 
 ROWS_PER_DIMENSION = 4  # Rows for each kept direction, so that the directions never span the rows.
 MOST_ROWS = 20000  # That are used of one task.
-_RANK = 128
+_USUAL_RANK, _HIGHEST_RANK = 128, 512
+_INPUTS_PER_DIRECTION = 16  # Between those two.
+_DROPPED_SHARE = 0.3  # Of the last kept direction's variance; see `solve`.
 
 
 class PooledCovariance:
@@ -35,10 +37,15 @@ class PooledCovariance:
         rows = np.vstack([old, new])  # rows.T @ rows is the average, without the old rest.
         variances = (1 - task_share) * self.rest.numpy() + np.square(rows).sum(axis=0)
 
-        rank = min(len(old) + examples // ROWS_PER_DIMENSION, _RANK, *rows.shape)
+        allowed = np.clip(rows.shape[1] // _INPUTS_PER_DIRECTION, _USUAL_RANK, _HIGHEST_RANK)
+        rank = min(len(old) + examples // ROWS_PER_DIMENSION, allowed, *rows.shape)
         directions = rows[:0]
         if rank:
-            _, sizes, axes = randomized_svd(rows, rank, n_iter=2, random_state=rng.integers(2**31))
+            seed = rng.integers(2**31)
+            # Without a normaliser, float32 loses the small directions.
+            _, sizes, axes = randomized_svd(
+                rows, rank, n_iter=2, power_iteration_normalizer="LU", random_state=seed
+            )
             directions = sizes[:, None] * axes
         self.directions.assign(directions)
         self.rest.assign((variances - np.square(directions).sum(axis=0)).clip(0))
@@ -62,6 +69,9 @@ class PooledCovariance:
         shrinkage = self._shrinkage()
         directions = (1 - shrinkage) ** 0.5 * self.directions.numpy().astype(np.float64)
         floor = 1e-3 * (variances.mean() or 1)
+        if 0 < len(directions) < len(variances):
+            # The next directions vary nearly as much as the last one kept, which `rest` hides.
+            floor += _DROPPED_SHARE * np.square(directions[-1]).sum()
         diagonal = (1 - shrinkage) * self.rest.numpy() + shrinkage * variances.mean() + floor
         # Woodbury's identity needs a solve only among the directions.
         scaled = directions / diagonal

@@ -7,9 +7,8 @@ import numpy as np
 import tensorflow as tf
 
 from pgma_tf.config import Config
-from pgma_tf.data.dataset import Examples
-from pgma_tf.methods import calibration, hiding, losses, replay
-from pgma_tf.methods.calibration import Calibration
+from pgma_tf.methods import hiding, losses, replay
+from pgma_tf.methods.calibration import Calibration, held_out_rows
 from pgma_tf.methods.pgma import PGMA
 from pgma_tf.methods.summary import Summary
 from pgma_tf.storage import Arrays, with_prefix
@@ -27,8 +26,9 @@ _SAMPLES_AN_EXAMPLE = 10
 class PGMAPlus(PGMA):
     """Replays labelled samples that have the old classes' means and covariance.
 
-    Each class counts by its examples, as it would in training on everything at once. For users' own
-    data, `hiding.py` keeps the rows out of the model, and `calibration.py` sets its confidence.
+    Each class counts by its examples, as it would in training on everything at once. Where the
+    config asks for them, `hiding.py` keeps the rows out of the model, and `calibration.py` adds the
+    summary's own classifiers to the solver and sets the confidence.
     """
 
     # Of `loss`, it does not read `labels` and `growth`: `plus.labels` and the counts replace them.
@@ -60,7 +60,9 @@ class PGMAPlus(PGMA):
         self.summary = Summary(inputs.width, config.wae.latent_size)
         self.seen = tf.Variable(tf.zeros(outputs))  # 1 for each class that has come.
         self._old_per_new = tf.Variable(0.0)  # The old examples, as a multiple of this task's.
-        self.calibration = Calibration(inputs.width, outputs) if config.plus.held_out else None
+        self.calibration = None
+        if config.plus.held_out:
+            self.calibration = Calibration(inputs.width, config.wae.latent_size, outputs)
         # These last for one task.
         self._secret = b""
         self._is_held_out = np.zeros(0, bool)
@@ -70,7 +72,7 @@ class PGMAPlus(PGMA):
         """Adds the summary."""
         kept = self.summary.variables() | {"seen": self.seen}
         if self.calibration:
-            kept |= with_prefix("calibration", vars(self.calibration))
+            kept |= with_prefix("calibration", self.calibration.variables())
         return super().variables() | with_prefix("plus", kept)
 
     def examples_kept(self) -> int:
@@ -84,10 +86,10 @@ class PGMAPlus(PGMA):
         """Sets aside the held-out rows, draws the bank, and lets the task's classes take part."""
         old_classes = self.summary.labels.numpy()
         old_examples = self.summary.counts.numpy().sum()
-        calibrates = calibration.is_needed(old_examples + len(task.y), self.inputs.width)
-        share = self.config.plus.held_out if calibrates else 0.0
         rng = stream(self.config.seed, "held out", task.index)
-        self._is_held_out = calibration.held_out_rows(task.y, share, rng)
+        self._is_held_out = held_out_rows(task.y, self.config.plus.held_out, rng)
+        if self.calibration:
+            self.calibration.trust_solver()
         if self.config.plus.hide_rows:
             self._hide(task)
 
@@ -181,23 +183,45 @@ class PGMAPlus(PGMA):
         """Adds the task's classes to the summary, and calibrates."""
         x = self._blurred.numpy() if self.config.plus.hide_rows else task.x
         self._blurred.assign(x[:0])
+        if self.calibration:
+            self._calibrate(self.calibration, task, x)
+        self._summarise(self.summary, x, task.y, task.index)
+        self._follow_summary()
 
+    def _summarise(self, summary: Summary, x: np.ndarray, y: np.ndarray, task_index: int) -> None:
         def codes_of(rows: np.ndarray) -> np.ndarray:
             return in_chunks(self.wae.encode, x[rows])
 
-        rng = stream(self.config.seed, "summary", task.index)
-        unpooled = self._is_held_out if self.calibration else None
-        self.summary.add(x, task.y, codes_of, self.config.plus.gaussians, rng, unpooled)
-        if self.calibration:
-            held_out = Examples(task.x[self._is_held_out], task.y[self._is_held_out])
-            logits = in_chunks(super().logits, held_out.x)
-            self.calibration.update(self.summary, len(np.unique(task.y)), held_out, logits)
+        rng = stream(self.config.seed, "summary", task_index)
+        summary.add(x, y, codes_of, self.config.plus.gaussians, rng)
+
+    def _calibrate(self, calibration: Calibration, task: TaskData, x: np.ndarray) -> None:
+        """Tries the solver, and a summary that lacks the held-out rows too, on those rows."""
+        is_held, known = self._is_held_out, np.flatnonzero(self.seen)
+        if is_held.any():
+            without = self.summary.copy()
+            self._summarise(without, x[~is_held], task.y[~is_held], task.index)
+            calibration.discriminants.follow(without)
+            scores = in_chunks(self._scores, task.x[is_held])
+            calibration.add_evidence(scores, task.y[is_held], known)
+        examples = self.summary.counts.numpy().sum() + len(task.y)
+        has_old_classes = len(known) > len(np.unique(task.y))
+        calibration.choose(examples / self.inputs.width, has_old_classes)
+
+    def _follow_summary(self) -> None:
+        if self.calibration and self.summary.counts.numpy().any():
+            self.calibration.discriminants.follow(self.summary)
+
+    def _scores(self, x: tf.Tensor) -> tf.Tensor:
+        assert self.calibration is not None
+        return self.calibration.scores(x, self.wae.encode(x), super().logits(x))
 
     def logits(self, x: tf.Tensor) -> tf.Tensor:
         """Never predicts a class that has not come."""
-        logits = super().logits(x)
         if self.calibration:
-            logits = self.calibration(x, logits)
+            logits = self.calibration.weighted(self._scores(x))
+        else:
+            logits = super().logits(x)
         return tf.where(self.seen > 0, logits, UNSEEN)
 
     def state(self, mid_task: bool = False) -> Arrays:
@@ -208,6 +232,7 @@ class PGMAPlus(PGMA):
     def restore(self, arrays: Arrays) -> None:
         """Takes what `state` returned."""
         super().restore(hiding.unsealed(arrays, self._secret))
+        self._follow_summary()
 
     def _mark_as_seen(self, classes: np.ndarray) -> None:
         self.seen.assign(np.isin(range(self.outputs), classes))

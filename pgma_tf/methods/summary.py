@@ -73,9 +73,8 @@ class Summary:
         codes_of: Codes,
         most_gaussians: int,
         rng: np.random.Generator,
-        unpooled: np.ndarray | None = None,
     ) -> None:
-        """Adds a task's groups. The rows in the mask `unpooled` stay out of the covariance."""
+        """Adds a task's groups."""
         labels, group_of_row, counts = np.unique(y, return_inverse=True, return_counts=True)
         centres = np.stack([x[y == label].mean(axis=0, dtype=np.float64) for label in labels])
 
@@ -103,10 +102,16 @@ class Summary:
         _append(self.means, np.concatenate([mixture.means for mixture in mixtures]))
         _append(self.factors, np.linalg.cholesky(covariances))
 
-        pooled_rows = np.arange(len(x)) if unpooled is None else np.flatnonzero(~unpooled)
-        some_rows = rng.permutation(pooled_rows)[:MOST_ROWS]
+        some_rows = rng.permutation(len(x))[:MOST_ROWS]
         deviations = x[some_rows] - centres.astype(np.float32)[group_of_row[some_rows]]
-        self.covariance.add(deviations, len(pooled_rows) - len(labels), rng)
+        self.covariance.add(deviations, len(x) - len(labels), rng)
+
+    def copy(self) -> "Summary":
+        """Returns a summary to which groups can be added without changing this one."""
+        twin = Summary(self.centres.shape[1], self.means.shape[1])
+        for name, variable in twin.variables().items():
+            variable.assign(self.variables()[name])
+        return twin
 
     def draw(self, at_least: int, temperature: float, rng: np.random.Generator) -> Draws:
         """Draws codes. `temperature` multiplies the Gaussians' deviations.

@@ -108,9 +108,9 @@ def test_the_covariance_solves_as_numpy_does():
     assert_allclose(covariance.solve(vectors), np.linalg.solve(shrunk, vectors.T).T, atol=1e-4)
 
 
-def test_with_many_rows_for_each_input_nothing_is_held_out():
+def test_the_solver_does_not_learn_from_the_rows_that_are_held_out():
     method = build_method(tiny(method="plus", plus__held_out=0.1))
-    for rows, trained_on in ((100, 180), (300, 600)):
+    for rows, trained_on in ((100, 180), (20000, 38000)):
         task = TaskData(0, *blobs([0, 1], rows))
         method.begin_task(task)
         assert len(method.training_part(task).y) == trained_on
