@@ -10,6 +10,7 @@ COMMON: Settings = {
     "name": "cifar100",
     "data.name": "cifar100",
     "data.sort_rows": True,  # Both forms of the data then give the same result.
+    "data.validation": 0.05,  # So all 10,000 test images are for testing, as in other papers.
     "data.num_tasks": 10,
     "data.order_seed": 1993,
     "features.model": presets.IMAGE_MODEL,
@@ -41,7 +42,7 @@ TUNED: dict[str, Settings] = {
         "solver.learning_rate": 3e-4,
         "solver.keep": 1.0,
     },
-    "plus": {"solver.keep": 0.5},
+    "plus": presets.HIDDEN_AND_CALIBRATED | {"solver.keep": 0.5},
     "er": {"er.buffer_size": 2000},
 }
 

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from pgma_tf.data.dataset import Dataset, Examples
     from pgma_tf.estimator import ContinualClassifier
     from pgma_tf.features.base import Extractor
+    from pgma_tf.grid.compare import compare
     from pgma_tf.learner import Learner
     from pgma_tf.methods.pgma import PGMA
     from pgma_tf.methods.plus import PGMAPlus
@@ -31,6 +32,7 @@ _LAZY = {
     "PGMA": "methods.pgma",
     "PGMAPlus": "methods.plus",
     "SolverMethod": "methods.solver_method",
+    "compare": "grid.compare",
 }
 __all__ = ["DivergedError", "Setting", "UserError", "get_config", "resolve", *_LAZY]
 
@@ -38,7 +40,7 @@ runtime.set_environment_defaults()
 
 
 def __getattr__(name: str) -> Any:
-    """Imports a class that needs TensorFlow."""
+    """Imports a name that needs TensorFlow."""
     if name not in _LAZY:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     runtime.start_tensorflow()

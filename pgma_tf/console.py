@@ -31,6 +31,13 @@ def say(message: str) -> None:
         tqdm.write(_CONTROL.sub(lambda match: ascii(match[0])[1:-1], message), file=sys.stderr)
 
 
+def duration(seconds: float) -> str:
+    """Returns a time in the unit that suits it."""
+    if seconds < 100:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.1f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+
+
 def progress_bar(description: str, total: int, initial: int = 0, delay: float = 0) -> tqdm:
     """Returns a bar with the time left. It shows in a terminal or notebook, and goes when done."""
     place: dict[str, Any] = {"desc": description, "total": total, "initial": initial}

@@ -10,7 +10,7 @@ from pgma_tf.config import Config, resolve
 from pgma_tf.config.checks import run_checks
 from pgma_tf.config.resolving import with_defaults
 from pgma_tf.data.catalog import CATALOG
-from pgma_tf.data.tasks import make_tasks, task_classes
+from pgma_tf.data.tasks import make_tasks, task_classes, with_given_tasks
 from pgma_tf.data.vectors import locate_vectors, reads_vectors
 from pgma_tf.errors import out_of_room
 from pgma_tf.runs.workdir import Workdir
@@ -52,8 +52,9 @@ def run(config: Config, workdir: str | os.PathLike[str], lean: bool = False) -> 
     from pgma_tf.training.distribution import check_workers_agree, strategy_for, watching_workers
 
     strategy_for(config)  # Workers must meet before any operation, such as preparing the data.
-    dataset = datasets.load_dataset(config.data)
-    tasks = make_tasks(dataset, config.data)
+    dataset = datasets.load_dataset(folder.data_settings(config))
+    config = with_given_tasks(config, dataset)
+    tasks = make_tasks(dataset, config.data, config.seed)
     if reads_vectors(config):
         locate_vectors(config)
 

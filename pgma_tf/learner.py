@@ -154,15 +154,18 @@ class Learner:
             gc.collect()  # The outgrown networks are large, and refer to themselves.
         return self
 
-    def fit_features(self, x: Data, y: Data = None) -> None:
-        """Fits the extractor and scaling for good. The first `learn` does so if nobody has."""
+    def fit_features(self, x: Data, y: Data = None, *, later: Sequence[np.ndarray] = ()) -> None:
+        """Fits the extractor and scaling for good. The first `learn` does so if nobody has.
+
+        With a cache, it also fills that for the `later` inputs, to which nothing is fitted.
+        """
         if self.features is not None:
             raise UserError("The features are fitted already. Use a new Learner for other ones.")
         _require_usable_tensorflow()
         inputs, labels, columns = self._checked_task(x, y)
         targets = np.unique(labels, return_inverse=True)[1]
         config = choose.with_features_for(self.config, inputs, self.columns or columns)
-        features = Features.fit(config, inputs, targets, self._cache, self._backbone)
+        features = Features.fit(config, inputs, targets, self._cache, self._backbone, later)
         config = choose.with_networks_for(config, features.spec, len(self._classes))
         run_checks(config)
         choose.note_choices(self.config, config)

@@ -76,7 +76,7 @@ def test_every_long_command_is_accepted_up_to_its_first_run(page, monkeypatch):
     ):
         monkeypatch.setattr(f"pgma_tf.{name}", reach)
     monkeypatch.setattr("pgma_tf.grid.reproduction.write_reports", reach)
-    monkeypatch.setattr("pgma_tf.grid.compare.find_runs", reach)
+    monkeypatch.setattr("pgma_tf.grid.compare.read_groups", reach)
     monkeypatch.setattr("pgma_tf.benchmark.suite.measure", reach)
     for place in re.findall(r"TF_CONFIG='(.*?)'", (ROOT / page).read_text("utf-8"), re.DOTALL):
         monkeypatch.setenv("TF_CONFIG", place)

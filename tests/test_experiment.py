@@ -93,6 +93,8 @@ def test_the_confusions_and_the_accuracy_given_the_task_are_the_saved_models(run
     right = np.where(allowed, logits, -np.inf).argmax(axis=1) == test.y
     given = (right[is_first].mean() + right[~is_first].mean()) / 2
     assert results["test"]["task_incremental_accuracy"] == pytest.approx(given)
+    counts = np.array(results["test"]["confusion_matrix"])
+    assert results["test"]["final_accuracy"] == pytest.approx(counts.trace() / counts.sum())
     assert Image.open(workdir / "confusion.png").width > 400
 
 
@@ -102,6 +104,7 @@ def test_tensorboard_has_every_part(run):
     terms = ["reconstruction", "mmd", "eq8", "eq9", "encoder", "cross_entropy", "hidden", "logits"]
     expected = {f"loss/{term}" for term in terms} | {"replayed", "reconstructed", "confusion"}
     expected |= {"replay_share/task_2", "generated_weights/values", "generated_weights/spread"}
+    expected |= {"forgetting/validation", "forgetting/test", "final/test_forgetting"}
     assert expected | {"_hparams_/session_start_info"} <= set(events.Tags()["tensors"])
     assert [event.step for event in events.Tensors("by_task/test_2")] == [
         72,

@@ -13,7 +13,7 @@ from PIL import Image
 
 from pgma_tf import Learner, UserError, cli, code_hash, fingerprints, storage
 from pgma_tf.config import resolve
-from pgma_tf.grid import compare
+from pgma_tf.grid import groups as grouping
 
 LDA = ["--config=custom", "--config.method=lda", "--config.lda.frequencies=200"]
 EXTRACTOR = """
@@ -76,7 +76,7 @@ def test_changed_code_is_refused_by_a_workdir_and_passes_the_cache_by(write, cap
     assert accuracy("a", *flags) is None
     assert "code or file that config.features.kind names" in capsys.readouterr().err
     assert accuracy("b", *flags, "--config.seed=1") < 0.5
-    assert len(compare.group(compare.find_runs([storage.user_path(w) for w in "ab"]))) == 2
+    assert len(grouping.group(grouping.find_runs([storage.user_path(w) for w in "ab"]))) == 2
 
 
 def test_a_saved_model_refuses_changed_code_unless_that_is_accepted(write, capsys):
@@ -208,11 +208,11 @@ def test_linked_and_nested_folders_of_images_count(write, tmp_path):
 
 
 def test_compare_parts_seeds_whose_second_data_file_differs():
-    runs = compare.find_runs([ROOT / "results/runs/mnist-5/pgma"])
-    assert len(compare.group(runs)) == 1
+    runs = grouping.find_runs([ROOT / "results/runs/mnist-5/pgma"])
+    assert len(grouping.group(runs)) == 1
     checksums = runs[0]["data"]["sha256"]
     checksums[max(checksums, key=checksums.get)] = "f" * 64
-    assert sorted(map(len, compare.group(runs).values())) == [1, 2]
+    assert sorted(map(len, grouping.group(runs).values())) == [1, 2]
 
 
 def test_save_refuses_to_drop_another_writers_task(tmp_path):

@@ -57,5 +57,6 @@ def run(values: flags.FlagValues, overrides: Overrides) -> int:
         print(f"\n{aligned([['validation', *grid], *rows])}\n")
         print(f"Best of {len(ranking)}: {shlex.join(best)}")
         print(f"Written to {search.save(ranking, values.overwrite)}")
+        print(f"To look: tensorboard --logdir={search.log_trials()}")
     print_failures(failures)
     return 1 if failures else 0

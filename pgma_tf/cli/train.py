@@ -85,7 +85,7 @@ def _run_many(configs: dict[str, Config], workdir: Path, seeds: int, processes: 
     every = jobs.for_seeds(configs, seeds, workdir)
     failures = jobs.run_jobs([job for job in every if not job.is_finished], processes, lean=False)
     if finished := [job.workdir for job in every if job.name not in failures]:
-        print(f"\n{markdown(compare.table(compare.group(compare.find_runs(finished))))}")
+        print(f"\n{markdown(compare.table(compare.read_groups(finished)))}")
     jobs.print_failures(failures)
     return 1 if failures else 0
 

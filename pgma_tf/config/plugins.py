@@ -26,6 +26,7 @@ METHODS = {
     "gr": "baselines.gr:GenerativeReplay",
     "lwf": "baselines.lwf:LearningWithoutForgetting",
     "er": "baselines.er:ExperienceReplay",
+    "ncm": "baselines.ncm:NearestClassMean",
     "lda": "baselines.lda:LDA",
     "joint": "baselines.joint:Joint",
     "ridge": "baselines.ridge:Ridge",

@@ -16,11 +16,14 @@ class Rule:
     words: str
     test: Callable[[Any], bool] = lambda _: True
     optional: bool = False
+    word: str | None = None  # A text that is allowed too.
 
     def allows(self, value: Any) -> bool:
         """Tells whether `value` is of this kind. A whole number passes for a float."""
         if value is None:
             return self.optional
+        if isinstance(value, str) and value == self.word:
+            return True
         if isinstance(value, bool) and self.type is not bool:
             return False
         types = (int, float) if self.type is float else self.type
@@ -30,6 +33,11 @@ class Rule:
 def optional(rule: Rule) -> Rule:
     """Also allows None."""
     return dataclasses.replace(rule, words=f"{rule.words}, or None", optional=True)
+
+
+def or_word(rule: Rule, word: str) -> Rule:
+    """Also allows one word."""
+    return dataclasses.replace(rule, words=f"{rule.words}, or '{word}'", word=word)
 
 
 def each(rule: Rule) -> Rule:

@@ -45,6 +45,8 @@ def changed_keys(stored: dict[str, Any], config: Config) -> list[str]:
     free = set(FREE_KEYS)
     if not new["features.categorical"]:  # The table decides.
         free.add("features.categorical")
+    if old["data.scenario"] == "given" and new["data.scenario"] == "disjoint":  # The data decides.
+        free |= {"data.scenario", "data.num_tasks"}
     if new["features.kind"] in ("pixels", "patches") or new["features.model"]:
         free.add("features.steps")  # No CNN is trained.
     return [key for key in new if key not in free and old.get(key, new[key]) != new[key]]

@@ -42,14 +42,15 @@ class Examples:
 
     x: np.ndarray
     y: np.ndarray
+    task: np.ndarray | None = None  # Each example's task, from 0, if the data gives the tasks.
 
     def select(self, rows: np.ndarray) -> "Examples":
         """Returns some rows, by number or by mask."""
-        return Examples(self.x[rows], self.y[rows])
+        return Examples(self.x[rows], self.y[rows], None if self.task is None else self.task[rows])
 
     @staticmethod
     def join(parts: list["Examples"]) -> "Examples":
-        """Returns the parts one after another."""
+        """Returns the parts one after another, as one task."""
         return Examples(np.concatenate([p.x for p in parts]), np.concatenate([p.y for p in parts]))
 
 
@@ -74,6 +75,8 @@ class InputSpec:
     shape: tuple[int, ...]
     is_pixels: bool  # In [0, 1], with `shape` the image's; otherwise standardised features.
     is_embedding: bool = False  # An extractor's output, and not the data's own columns.
+    # The row that an embedding of all zeros has become by centring and scaling.
+    zero: np.ndarray | float = dataclasses.field(default=0.0, compare=False)
 
     @property
     def is_image(self) -> bool:
@@ -87,12 +90,16 @@ class InputSpec:
 
 
 def hold_out(examples: Examples, share: float, at_least: int = 0) -> tuple[Examples, Examples]:
-    """Returns a fixed `share` of each class, and the rest. No config's seed changes it."""
+    """Returns a fixed `share` of each class in each task, and the rest. No seed changes it."""
     rng = np.random.default_rng(0)
-    held = np.zeros(len(examples.y), bool)
-    for label in np.unique(examples.y):
-        rows = rng.permutation(np.flatnonzero(examples.y == label))
-        held[rows[: max(round(share * len(rows)), at_least)]] = True
+    groups = examples.y
+    if examples.task is not None:
+        groups = examples.task * (groups.max() + 1) + groups
+    held = np.zeros(len(groups), bool)
+    for group in np.unique(groups):
+        rows = rng.permutation(np.flatnonzero(groups == group))
+        fewest = min(at_least, len(rows) - 1)
+        held[rows[: max(round(share * len(rows)), fewest)]] = True
     return examples.select(held), examples.select(~held)
 
 

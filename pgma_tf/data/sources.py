@@ -26,11 +26,14 @@ def load(data: Config) -> Dataset:
     splits = _splits(copy, paths, storage.digest(_ARRAYS_VERSION, copy.builder, checksums))
     if data.sort_rows:
         splits = {name: by_content(split) for name, split in splits.items()}
-    if copy.validation_share:
+    is_the_papers = len(splits["train"].y) == copy.paper_rows
+    if data.validation:
+        splits["validation"], splits["train"] = hold_out(splits["train"], data.validation, 1)
+    elif copy.validation_share:
         splits["validation"], splits["test"] = hold_out(splits["test"], copy.validation_share)
     origin = {
         "copy": copy.name,
-        "same_as_paper": len(splits["train"].y) == copy.paper_rows,
+        "same_as_paper": is_the_papers and not data.validation,
         "sha256": checksums,
     }
     return Dataset(splits["train"], splits["validation"], splits["test"], copy.class_names, origin)

@@ -1,4 +1,4 @@
-"""Divides a data set into the paper's disjoint or shuffled tasks (section 3)."""
+"""Divides a data set into the paper's disjoint or shuffled tasks (section 3), or its own."""
 
 import dataclasses
 import math
@@ -6,7 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pgma_tf.config import Config
+from pgma_tf import console
+from pgma_tf.config import Config, replaced
+from pgma_tf.config.schema import SCHEMA
 from pgma_tf.data.dataset import Dataset, Examples
 from pgma_tf.errors import UserError
 
@@ -22,7 +24,7 @@ class Task:
 
 
 def task_classes(
-    num_classes: int, data: Config, labels: Sequence[object] = ()
+    num_classes: int, data: Config, labels: Sequence[object] = (), seed: int = 0
 ) -> list[tuple[int, ...]]:
     """Returns the classes of each task.
 
@@ -31,8 +33,9 @@ def task_classes(
     """
     order = data.class_order or tuple(range(num_classes))
     if data.order_seed is not None:
+        order_seed = seed if data.order_seed == "seed" else data.order_seed
         # NumPy promises that this older generator draws the same in every version.
-        order = tuple(np.random.RandomState(data.order_seed % 2**32).permutation(order).tolist())
+        order = tuple(np.random.RandomState(order_seed % 2**32).permutation(order).tolist())
     if set(order) != set(range(num_classes)) and set(order) == set(labels):
         order = tuple(labels.index(label) for label in order)
     if sorted(order) != list(range(num_classes)):
@@ -56,17 +59,50 @@ def task_classes(
     return [tuple(part.tolist()) for part in np.array_split(np.array(order), cuts)]
 
 
-def make_tasks(dataset: Dataset, data: Config) -> list[Task]:
+def with_given_tasks(config: Config, dataset: Dataset) -> Config:
+    """Returns a resolved config that has the data's own tasks, if there are any."""
+    data, numbers = config.data, dataset.train.task
+    if numbers is None:
+        if data.scenario == "given":
+            raise UserError("config.data.scenario=given needs data with a 'task' array or column.")
+        return config
+    count = int(numbers.max()) + 1
+    has_other_count = data.num_tasks not in (count, SCHEMA["data.num_tasks"].default)
+    has_order = data.class_order or data.classes_per_task or data.order_seed is not None
+    if has_other_count or has_order or data.scenario == "shuffled":
+        raise UserError(
+            f"The data gives its own {count} tasks. Leave out the settings that divide it into "
+            f"tasks, or give --ignore={data.task_column}."
+        )
+    console.say(f"Using the {count} tasks that the data gives.")
+    return replaced(config, {"data.scenario": "given", "data.num_tasks": count})
+
+
+def make_tasks(dataset: Dataset, data: Config, seed: int = 0) -> list[Task]:
     """Returns the tasks in the order in which they are learned. Labels keep their values."""
     splits = (dataset.train, dataset.validation, dataset.test)
+    if data.scenario == "given":
+        return [_given_task(splits, index) for index in range(data.num_tasks)]
     tasks = []
-    for index, classes in enumerate(task_classes(len(dataset.class_names), data, dataset.labels)):
+    divided = task_classes(len(dataset.class_names), data, dataset.labels, seed)
+    for index, classes in enumerate(divided):
         if data.scenario == "shuffled":
             parts = [_shuffle_pixels(split, index) for split in splits]
         else:
             parts = [_of_classes(split, classes) for split in splits]
         tasks.append(Task(classes, *parts))
     return tasks
+
+
+def _given_task(splits: Sequence[Examples], index: int) -> Task:
+    parts = [split.select(np.asarray(split.task) == index) for split in splits]
+    if not all(len(part.y) for part in parts):
+        raise UserError(
+            f"Task {index + 1} of the data has too few examples to train, validate and test on. "
+            "Add some, or merge it with another task."
+        )
+    classes = np.unique(Examples.join(parts).y)
+    return Task(tuple(classes.tolist()), *parts)
 
 
 def _of_classes(examples: Examples, classes: Sequence[int]) -> Examples:

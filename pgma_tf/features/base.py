@@ -32,6 +32,7 @@ class Extractor(abc.ABC):
     reads_pixels = False  # From 0 to `features.pixel_max`, which it checks itself.
     takes_missing = False  # NaN in a table.
     is_costly = False  # Worth caching.
+    block = 1024  # Examples in one file of the cache, and in one step of the progress bar.
     is_trained = False  # So is what `fit` returns.
     version = 1  # Part of the cache's keys. One of ours raises it when its output changes.
     # The config keys that it brings, as for a `Method`; or names in `config.features` that it

@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import hashlib
+import time
 import zipfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -12,11 +13,12 @@ import filelock
 import numpy as np
 
 from pgma_tf import console, storage
+from pgma_tf.features.base import Extractor
 from pgma_tf.storage import Arrays
 
-Transform = Callable[[np.ndarray], np.ndarray]
+Blocks = Iterator[tuple[np.ndarray, np.ndarray]]  # Some examples' positions, and their features.
 
-_BLOCK = 1024  # Examples in one file: an interrupted extraction loses at most one.
+_LONG_WAIT = 60  # Seconds.
 
 
 def cached(folder: Path | None, key: tuple[Any, ...], compute: Callable[[], Arrays]) -> Arrays:
@@ -34,40 +36,65 @@ def cached(folder: Path | None, key: tuple[Any, ...], compute: Callable[[], Arra
     return arrays
 
 
-def extract(x: np.ndarray, transform: Transform, folder: Path | None = None) -> np.ndarray:
-    """Returns `transform(x)`, computed in blocks under a progress bar.
+def extract(x: np.ndarray, extractor: Extractor, folder: Path | None = None) -> np.ndarray:
+    """Returns `extractor.transform(x)`, computed in blocks under a progress bar.
 
     In `folder`, rows are found by a hash of their example, so any split into tasks finds them.
     Files are only ever added, so several runs can share the folder.
     """
     if not len(x):
-        return transform(x)
-    result, done = None, np.zeros(len(x), bool)
-    keys = np.array([_hash(example) for example in x] if folder else [], "S32")
-
-    def blocks() -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        if folder:
-            yield from _stored(folder, keys)
-        missing = np.flatnonzero(~done)
-        with console.progress_bar("Features", len(x), int(done.sum()), delay=1) as bar:
-            for start in range(0, len(missing), _BLOCK):
-                places = missing[start : start + _BLOCK]
-                rows = transform(x[places])
-                if folder:
-                    path = folder / f"{storage.digest(keys[places])}.npz"
-                    storage.write_arrays(path, {"keys": keys[places], "rows": rows})
-                bar.update(len(places))
-                yield places, rows
-
-    for places, rows in blocks():
+        return extractor.transform(x)
+    result = None
+    for places, rows in _blocks(x, extractor, folder):
         if result is None:
             result = np.empty((len(x), rows.shape[1]), np.float32)
-        result[places], done[places] = rows, True
+        result[places] = rows
     assert result is not None
     return result
 
 
-def _stored(folder: Path, keys: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def fill(x: np.ndarray, extractor: Extractor, folder: Path) -> None:
+    """Caches the features of `x`, and holds none of them in memory."""
+    for _ in _blocks(x, extractor, folder):
+        pass
+
+
+def _blocks(x: np.ndarray, extractor: Extractor, folder: Path | None) -> Blocks:
+    """Yields what the folder holds, and then computes the rest."""
+    is_done = np.zeros(len(x), bool)
+    if folder:
+        keys = np.array([_hash(example) for example in x], "S32")
+        for places, rows in _stored(folder, keys):
+            is_done[places] = True
+            yield places, rows
+
+    missing = np.flatnonzero(~is_done)
+    with console.progress_bar("Features", len(x), int(is_done.sum()), delay=1) as bar:
+        for start in range(0, len(missing), extractor.block):
+            places = missing[start : start + extractor.block]
+            began = time.perf_counter()
+            rows = extractor.transform(x[places])
+            if start == extractor.block:  # The first block includes the compilation.
+                left = len(missing) - start - len(places)
+                _say_wait(left, (time.perf_counter() - began) / len(places), bool(folder))
+            if folder:
+                path = folder / f"{storage.digest(keys[places])}.npz"
+                storage.write_arrays(path, {"keys": keys[places], "rows": rows})
+            bar.update(len(places))
+            yield places, rows
+
+
+def _say_wait(examples: int, seconds_each: float, is_cached: bool) -> None:
+    if examples * seconds_each > _LONG_WAIT:
+        wait = console.duration(examples * seconds_each)
+        resumes = " They are cached, so a run that is stopped loses none of that work."
+        console.say(
+            f"The features of {examples:,} more examples will take about {wait}."
+            + resumes * is_cached
+        )
+
+
+def _stored(folder: Path, keys: np.ndarray) -> Blocks:
     """Yields positions in `keys` with their rows. A damaged file counts as absent."""
     wanted = collections.defaultdict(list)
     for place, key in enumerate(keys.tolist()):

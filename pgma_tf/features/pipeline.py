@@ -1,7 +1,7 @@
 """An extractor, the scaling of its output, and their cache."""
 
 import dataclasses
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from pgma_tf.data.dataset import InputSpec
 from pgma_tf.errors import UserError
 from pgma_tf.features import choose
 from pgma_tf.features.base import Extractor, Graph, Numbers, Pixels
-from pgma_tf.features.cache import cached, extract
+from pgma_tf.features.cache import cached, extract, fill
 from pgma_tf.features.image_layouts import channels_last
 from pgma_tf.own import checks, scale
 from pgma_tf.storage import Arrays
@@ -55,11 +55,14 @@ class Features:
         y: np.ndarray,
         cache: Path | None = None,
         fitted: Arrays | None = None,
+        later: Sequence[np.ndarray] = (),
     ) -> "Features":
         """Fits features to the first task, or only their scaling if the extractor is `fitted`.
 
         A cache entry is named by the settings (the seed among them) and by the examples and
         labels themselves, so another copy of the data or another first task never meets it.
+        Nothing is fitted to the `later` inputs. Their costly features are only cached now, so
+        that one progress bar covers the whole wait.
         """
         kind = choose.kind_for(config.features, x)
         extractor_class = plugins.class_for("features.kind", kind)
@@ -72,6 +75,9 @@ class Features:
         if not extractor.reads_text:
             description["inputs"] = scale.describe(x)
         features = cls(config, description, storage.with_prefix("extractor", fitted), cache)
+        if features._cache and later:
+            parts = [features._in_shape(part, watches=False) for part in (x, *later)]
+            fill(np.concatenate(parts), features.extractor, features._cache)
         if not isinstance(extractor, Pixels):
             features.arrays |= _moments(features(x))
         return features
@@ -88,11 +94,12 @@ class Features:
     @property
     def spec(self) -> InputSpec:
         """What the rows are."""
-        if "mean" in self.arrays:
-            is_embedding = not isinstance(self.extractor, Numbers)
-            return InputSpec(self.arrays["mean"].shape, is_pixels=False, is_embedding=is_embedding)
-        assert isinstance(self.extractor, Pixels)
-        return InputSpec(self.extractor.shape, is_pixels=True)
+        if isinstance(self.extractor, Pixels):
+            return InputSpec(self.extractor.shape, is_pixels=True)
+        mean, scale = self.arrays["mean"], self.arrays["scale"]
+        if isinstance(self.extractor, Numbers):
+            return InputSpec(mean.shape, is_pixels=False)
+        return InputSpec(mean.shape, is_pixels=False, is_embedding=True, zero=-mean / scale)
 
     def graph(self) -> Graph:
         """Returns the same map in TensorFlow operations alone."""
@@ -109,15 +116,15 @@ class Features:
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         """Returns the features of raw inputs."""
-        x, transform = self._in_shape(x), self.extractor.transform
-        rows = extract(x, transform, self._cache)
+        x = self._in_shape(x)
+        rows = extract(x, self.extractor, self._cache)
         if self._cache and len(x) and not _is_ours(self.extractor):
             # Its output may depend on more than its code, such as a file or a library.
             some = slice(None, None, len(x) // _CHECKED + 1)
-            fresh = transform(x[some])
+            fresh = self.extractor.transform(x[some])
             if fresh.shape != rows[some].shape or not _are_close(fresh, rows[some]):
                 console.say(f"The extractor no longer gives what {self._cache} holds; ignoring it.")
-                self._cache, rows = None, extract(x, transform)
+                self._cache, rows = None, extract(x, self.extractor)
         if "mean" in self.arrays:
             rows -= self.arrays["mean"]
             rows /= self.arrays["scale"]

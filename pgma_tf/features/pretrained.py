@@ -47,6 +47,7 @@ class ImageModel(Pretrained):
     """A timm ResNet or ViT, or a DINOv2, on images resized to `features.image_size`."""
 
     reads_pixels = True
+    block = 256
     settings = ("pixel_max", "image_size")
 
     def fit(self, x: np.ndarray, y: np.ndarray) -> Arrays:
@@ -68,7 +69,9 @@ class ImageModel(Pretrained):
             raise UserError(
                 f"config.features.image_size must be at least {settings['patch_size']}."
             )
-        if not is_resnet and self.config.features.precision != "float32":
+        if is_resnet:
+            settings["takes_roots"] = True
+        elif self.config.features.precision != "float32":
             settings["precision"] = self.config.features.precision
         arrays = packed_model(settings, weights)
         normalisation = _normalisation(folder) if self.config.features.normalise else _UNNORMALISED

@@ -85,7 +85,9 @@ class ResNet(Frozen):
                 if f"layer{stage}.{block}.conv1.weight" not in self._w:
                     break
                 x = self._block(f"layer{stage}.{block}", x, 2 if stage > 1 and not block else 1)
-        return tf.reduce_mean(x, axis=(1, 2))
+        pooled = tf.reduce_mean(x, axis=(1, 2))
+        # Means of ReLUs are skewed. Their roots are nearer to a Gaussian, and easier to classify.
+        return tf.sqrt(pooled) if self._settings.get("takes_roots") else pooled
 
     def _block(self, name: str, x: tf.Tensor, stride: int) -> tf.Tensor:
         strides = (1, stride, 1) if f"{name}.conv3.weight" in self._w else (stride, 1)

@@ -5,16 +5,21 @@ from dataclasses import replace
 
 from pgma_tf.grid.paper import Cell, Layout, Run, setting_name
 from pgma_tf.reporting.published import Problem
+from pgma_tf.reporting.results import METHOD_NAMES
 
-_MNIST, _CIFAR = ("mnist", 5), ("cifar10", 5)
+_MNIST, _CIFAR, _CIFAR100 = ("mnist", 5), ("cifar10", 5), ("cifar100", 10)
 # Nine of its patches a side, which is the nearest to the preset's 128 pixels.
 _DINO = (("features.model", "facebook/dinov2-small"), ("features.image_size", 126))
 _PLUS = Run(_MNIST, "plus", preset="plus")
 _RIDGE = {"Ridge, whose sums can give back examples": "ridge"}
 _ON_CIFAR_100: dict[str, Run | str] = {"PGMA": "pgma", "PGMA plus": _PLUS, "GR": "gr"}
 _RIVALS = {"ER, keeping 2,000 examples": "er", "LDA": "lda", **_RIDGE, "Joint": "joint"}
+_ON_VIT = {
+    METHOD_NAMES[method]: Run(_CIFAR100, method, preset="vit")
+    for method in ("pgma", "plus", "gr", "ncm", "lda", "ridge", "joint")
+}
 _FEATURES = {
-    "PGMA plus": Run(_CIFAR, "plus", is_costly=True, preset="patches"),
+    "PGMA plus": Run(_CIFAR, "plus", preset="patches"),
     "Ridge": Run(_CIFAR, "ridge", is_costly=True, preset="patches"),
     "Ridge, on DINOv2-small": Run(_CIFAR, "ridge", "dinov2", _DINO, True, "pretrained"),
 }
@@ -29,7 +34,8 @@ def _table(title: str, settings: Sequence[Problem], rows: Mapping[str, Run | str
 
 TABLES = {
     "plus": _table("With one new digit a task", [("mnist", 10)], {"PGMA plus": _PLUS}),
-    "cifar100": _table("On ResNet-18", [("cifar100", 10)], {**_ON_CIFAR_100, **_RIVALS}),
+    "cifar100": _table("On ResNet-18", [_CIFAR100], {**_ON_CIFAR_100, **_RIVALS}),
+    "vit": _table("On ViT-B/16", [_CIFAR100], _ON_VIT),
     "features": _table("On patches, or on a pretrained model", [_CIFAR], _FEATURES),
     "rivals": _table(
         "More baselines",

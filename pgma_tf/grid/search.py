@@ -137,6 +137,22 @@ class Search:
                 ranked.append({"settings": values, "validation_accuracy": mean, "by_seed": scores})
         return sorted(ranked, key=lambda entry: -entry["validation_accuracy"])
 
+    def log_trials(self) -> Path:
+        """Gives each finished run a row in TensorBoard's HParams, and returns the log's folder."""
+        from pgma_tf.reporting.hparams import log_trial
+
+        folder = self._workdir / "tensorboard"
+        for trial, jobs in self._trials:
+            for job in jobs:
+                used = flatten(job.config)
+                settings = {key: used.get(key, value) for key, value in trial.items()}
+                settings["seed"] = job.config.seed
+                log = folder / f"{job.workdir.name}-{storage.digest(settings)[:4]}"
+                if job.is_finished and not log.exists():
+                    results = storage.read_json(Workdir(job.workdir).results)
+                    log_trial(log, settings, results["validation"])
+        return folder
+
     def save(self, ranking: list[dict[str, Any]], overwrite: bool = False) -> Path:
         """Writes the ranking and the config that the trials vary."""
         path = self._workdir / "search.json"

@@ -21,8 +21,9 @@ def cross_entropy(
 
 
 def distance(a: tf.Tensor, b: tf.Tensor, squared: bool = True) -> tf.Tensor:
-    """The mean over rows of |a - b|, or of its square."""
-    squares = tf.reduce_sum(tf.square(a - b), axis=1)
+    """The mean over rows of |a - b|, or of its square. A row may be a whole feature map."""
+    differences = tf.square(a - b)
+    squares = tf.reduce_sum(differences, axis=list(range(1, differences.shape.rank)))
     return tf.reduce_mean(squares if squared else tf.sqrt(squares + _TINY))
 
 

@@ -20,7 +20,7 @@ from pgma_tf.errors import UserError
 from pgma_tf.methods import losses, replay
 from pgma_tf.methods.replay import split_off_replayed, with_replayed
 from pgma_tf.models import Hypernetwork, Solver
-from pgma_tf.models.common import repeatable
+from pgma_tf.models.common import repeatable, require_shape
 from pgma_tf.training import replicas
 from pgma_tf.training.chunks import traced
 from pgma_tf.training.method import InputSpec, Losses, Method, Rows, Step, TaskData
@@ -236,15 +236,15 @@ class PGMA(Method):
         """Calls each network once, as Keras creates a layer's weights at its first call."""
         x, size = tf.zeros((2, self.inputs.width)), self.config.wae.latent_size
         codes = self.wae.encode(x)
-        _require_shape("generator's codes", codes, (2, size))
+        require_shape("generator's codes", codes, (2, size))
         z, _ = self.match_prior(x, codes, Step.first())
-        _require_shape("generator's samples", self.wae.decode(z), (2, self.inputs.width))
+        require_shape("generator's samples", self.wae.decode(z), (2, self.inputs.width))
         generated = self.hypernetwork(codes)
         for layer, shape in self.solver.generated_shapes.items():
             block = generated.get(layer) if isinstance(generated, dict) else None
-            _require_shape(f"hypernetwork's weights for '{layer}'", block, (2, *shape))
+            require_shape(f"hypernetwork's weights for '{layer}'", block, (2, *shape))
         logits = self.solver(x, generated=generated)[-1]
-        _require_shape("solver's last outputs", logits, (2, self.outputs))
+        require_shape("solver's last outputs", logits, (2, self.outputs))
 
     @classmethod
     def check(cls, config: Config) -> None:
@@ -255,8 +255,3 @@ class PGMA(Method):
                 f"config.solver.generated is {shares}, but the solver has {layers} layers. Give "
                 "one share for each hidden layer and one for the output layer."
             )
-
-
-def _require_shape(what: str, tensor: tf.Tensor | None, shape: tuple[int, ...]) -> None:
-    if (found := getattr(tensor, "shape", "nothing")) != shape:
-        raise UserError(f"For 2 examples, the {what} must have the shape {shape}, not {found}.")

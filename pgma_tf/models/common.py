@@ -13,7 +13,7 @@ import psutil
 import tensorflow as tf
 from keras.src.backend.common import global_state
 
-from pgma_tf.errors import out_of_room
+from pgma_tf.errors import UserError, out_of_room
 
 _NAME_COUNTS = "object_name_uids"
 
@@ -73,6 +73,13 @@ def require_room(weights: int) -> None:
     """Refuses a network that cannot be trained. Linux may grant the memory, and then kill."""
     if 4 * weights > psutil.virtual_memory().total / 3:
         raise out_of_room(MemoryError())
+
+
+def require_shape(what: str, tensor: tf.Tensor | None, shape: tuple[int, ...]) -> None:
+    """Refuses what a user's network returned for two examples, unless it has the right shape."""
+    found = getattr(tensor, "shape", "nothing")
+    if found != shape:
+        raise UserError(f"For 2 examples, the {what} must have the shape {shape}, not {found}.")
 
 
 def weights_of(*widths: int) -> int:

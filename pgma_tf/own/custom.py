@@ -7,6 +7,7 @@ import numpy as np
 
 from pgma_tf import runtime, storage
 from pgma_tf.config import Config
+from pgma_tf.config.schema import SCHEMA
 from pgma_tf.data import files
 from pgma_tf.data.dataset import Dataset, Examples, hold_out
 from pgma_tf.errors import UserError
@@ -31,13 +32,14 @@ def load_custom(data: Config) -> Dataset:
     whole = readers.Records.join(parts)
     labels, y = np.unique(typed_labels(whole), return_inverse=True)
     limits.check_classes(len(labels))
-    size = len(parts[0].x)
-    train, test = Examples(whole.x[:size], y[:size]), Examples(whole.x[size:], y[size:])
+    examples = Examples(whole.x, y, _task_numbers(parts, data))
+    is_for_training = np.arange(len(y)) < len(parts[0].x)
+    train, test = examples.select(is_for_training), examples.select(~is_for_training)
     _check_counts(train, labels, 2 if parts[1:] else 3, f"{source} to train on")
     if not parts[1:]:
         test, train = hold_out(train, _TEST_SHARE, at_least=1)
     _check_counts(test, labels, 1, f"{source} to test on")
-    validation, train = hold_out(train, _VALIDATION_SHARE, at_least=1)
+    validation, train = hold_out(train, data.validation or _VALIDATION_SHARE, at_least=1)
     checksums = checksums_on_disk(data) or {"data": storage.digest(whole.x, y)}
     origin = {"name": "custom", "copy": source, "same_as_paper": False, "sha256": checksums}
     names = tuple(map(str, labels))
@@ -59,7 +61,7 @@ def checksums_on_disk(data: Config) -> dict[str, str] | None:
 
 def _read_parts(data: Config) -> list[readers.Records]:
     path: Path = storage.user_path(data.path)
-    request = readers.Request.of(data)
+    request = dataclasses.replace(readers.Request.of(data), task_column=data.task_column)
     parts = [readers.read(path, request)]
     if readers.has_test_part(path):
         shape = parts[0].x.shape[1:]
@@ -71,6 +73,23 @@ def _read_parts(data: Config) -> list[readers.Records]:
                 f"{parts[1].x.shape[1:]}. Give them one shape."
             )
     return parts
+
+
+def _task_numbers(parts: list[readers.Records], data: Config) -> np.ndarray | None:
+    """Numbers the tasks from 0: by their value if all are numbers, else as they first appear."""
+    given = [part.tasks for part in parts if part.tasks is not None]
+    is_optional = data.task_column in (None, SCHEMA["data.task_column"].default)
+    if not given and is_optional:
+        return None
+    if len(given) < len(parts):
+        raise UserError(
+            f"{data.path or data.tfds} lacks '{data.task_column}' for some or all examples. With "
+            f"x_train and x_test, it needs {data.task_column}_train and {data.task_column}_test."
+        )
+    tasks = typed_labels(readers.Records(parts[0].x, np.concatenate(given))).tolist()
+    order = sorted(set(tasks)) if isinstance(tasks[0], int) else list(dict.fromkeys(tasks))
+    numbers = {task: number for number, task in enumerate(order)}
+    return np.array([numbers[task] for task in tasks])
 
 
 def _check_counts(examples: Examples, labels: np.ndarray, needed: int, where: str) -> None:

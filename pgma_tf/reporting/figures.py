@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from pgma_tf.reporting import fonts, pictures
+from pgma_tf.reporting.metrics import SPREADS
 from pgma_tf.reporting.results import Results, task_name, title
 
 _END_IN_A_DOT = {"linewidth": 1.2, "marker": ".", "markevery": [-1], "clip_on": False}
@@ -105,8 +106,8 @@ def figure3(rows: Mapping[str, Mapping[str, Results]]) -> Figure:
     return figure
 
 
-def groups_over_tasks(groups: Mapping[str, Sequence[Results]]) -> Figure:
-    """Draws each group's mean accuracy after each task, in a band from its lowest to its highest.
+def groups_over_tasks(groups: Mapping[str, Sequence[Results]], spread: str = "interval") -> Figure:
+    """Draws each group's mean accuracy after each task, in a band of its table's spread.
 
     Its text stays legible in one column of a paper.
     """
@@ -119,8 +120,8 @@ def groups_over_tasks(groups: Mapping[str, Sequence[Results]]) -> Figure:
         last, mean = len(runs[0]["tasks"]), by_seed.mean(axis=0)
         tasks, label = range(last - len(mean) + 1, last + 1), f"{_plain(name)}: {mean[-1]:.1f}"
         (line,) = axes.plot(tasks, mean, marker=marker, markersize=4, label=label)
-        band = by_seed.min(axis=0), by_seed.max(axis=0)
-        axes.fill_between(tasks, *band, color=line.get_color(), alpha=0.2, lw=0)
+        half = np.array([SPREADS[spread](seeds)[1] or 0 for seeds in by_seed.T])
+        axes.fill_between(tasks, mean - half, mean + half, color=line.get_color(), alpha=0.2, lw=0)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     _decorate(axes)
     axes.set(xlabel="Tasks learned", ylabel="Average accuracy (%)")

@@ -39,6 +39,14 @@ def mean_and_interval(values: Sequence[float]) -> tuple[float, float | None]:
     return float(np.mean(values)), float(stats.t.ppf(0.975, len(values) - 1) * stats.sem(values))
 
 
+def mean_and_deviation(values: Sequence[float]) -> tuple[float, float | None]:
+    """Returns the mean and the sample's standard deviation; one value has none."""
+    return float(np.mean(values)), float(np.std(values, ddof=1)) if len(values) > 1 else None
+
+
+SPREADS = {"interval": mean_and_interval, "sd": mean_and_deviation}
+
+
 def paired_test(differences: Sequence[float]) -> float | None:
     """Returns the two-sided p-value of Student's test that the mean difference is zero.
 

@@ -10,7 +10,7 @@ Results = dict[str, Any]
 SPLITS = ("validation", "test")
 METHOD_NAMES = {
     **{"pgma": "PGMA", "plus": "PGMA plus", "adam": "Adam", "ewc": "EWC", "gr": "GR", "imm": "IMM"},
-    **{"lwf": "LwF", "er": "ER", "lda": "LDA", "ridge": "Ridge", "joint": "Joint"},
+    **{"lwf": "LwF", "er": "ER", "ncm": "NCM", "lda": "LDA", "ridge": "Ridge", "joint": "Joint"},
 }
 DATA_NAMES = {
     **{"mnist": "MNIST", "shuffled_mnist": "Shuffled MNIST", "cifar10": "CIFAR-10"},

@@ -39,7 +39,7 @@ class Entry:
     """One cell. Its fields are the CSV's columns."""
 
     mean: float | None
-    interval: float | None  # Half of the 95% interval.
+    interval: float | None  # Half of the 95% interval, or the table's other spread.
     seeds: tuple[int, ...]
     published: float | None
     data_copy: str
@@ -66,6 +66,7 @@ class Table:
     rows: dict[str, list[Entry]]
     notes: list[str]
     styles: Mapping[str, Style] = dataclasses.field(default_factory=dict)  # By column.
+    spread: str = "interval"  # What follows a mean: one of `metrics.SPREADS`.
 
     def texts(self) -> list[tuple[Text, ...]]:
         """Returns the header and the rows."""
@@ -86,8 +87,9 @@ class Table:
         entries = [entry for row in self.rows.values() for entry in row]
         counts = sorted({len(entry.seeds) for entry in entries if entry.seeds}) or [0]
         seeds = f"{counts[0]} to {counts[-1]}" if len(counts) > 1 else str(counts[0])
+        spread = "the standard deviation" if self.spread == "sd" else "its 95% interval"
         single = "; one seed gives no interval" * (1 in counts)
-        parts = [f"Our mean ± its 95% interval (seeds a cell: {seeds}{single})."]
+        parts = [f"Our mean ± {spread} (seeds a cell: {seeds}{single})."]
         if any(entry.published is not None for entry in entries):
             parts.append("In brackets: as published by Hu et al. (2019).")
         if any(entry.data_differs for entry in entries):
@@ -146,7 +148,8 @@ def comma_separated(table: Table) -> str:
             return " ".join(map(str, value))
         return round(value, 4) if isinstance(value, float) else "" if value is None else value
 
-    rows: list[list[object]] = [["row", "column", *(f.name for f in dataclasses.fields(Entry))]]
+    names = [field.name.replace("interval", table.spread) for field in dataclasses.fields(Entry)]
+    rows: list[list[object]] = [["row", "column", *names]]
     for name, entries in table.rows.items():
         for column, entry in zip(table.columns, entries, strict=True):
             rows.append([name, column, *map(shown, dataclasses.astuple(entry))])

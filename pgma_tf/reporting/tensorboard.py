@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -14,6 +15,8 @@ from pgma_tf.data.dataset import Examples
 from pgma_tf.methods.baselines.gr import GenerativeReplay
 from pgma_tf.methods.pgma import PGMA
 from pgma_tf.reporting import diagnostics, figures, pictures
+from pgma_tf.reporting.hparams import as_hparams
+from pgma_tf.reporting.metrics import summarize
 from pgma_tf.reporting.results import SPLITS, Results, method_name
 from pgma_tf.storage import digest, write_outputs
 from pgma_tf.training.chunks import in_chunks
@@ -51,6 +54,12 @@ class Board:
         for split, row in rows.items():
             each = {f"by_task/{split}_{j}": value for j, value in enumerate(row, 1)}
             self._scalars(step, {f"accuracy/{split}": float(np.mean(row))} | each)
+
+    def forgetting(self, step: int, stages: Sequence[Mapping[str, Any]]) -> None:
+        """Logs the forgetting on each split, from the second task on."""
+        for split in SPLITS if len(stages) > 1 else ():
+            matrix = [stage[split][: len(stages)] for stage in stages]
+            self._scalars(step, {f"forgetting/{split}": summarize(matrix)["forgetting"]})
 
     def confusion(
         self, step: int, counts: np.ndarray, names: Sequence[str], tasks: Sequence[Sequence[int]]
@@ -123,10 +132,6 @@ class Board:
 
     def finish(self, results: Results) -> None:
         """Logs the config and the final metrics for the HParams tab, and closes the file."""
-        settings = {
-            key: value if isinstance(value, int | float) else str(value)
-            for key, value in flatten(results["config"]).items()
-        }
         config = results["config"]
         # The tab opens on the five columns that sort first.
         first = {
@@ -136,8 +141,11 @@ class Board:
             "4 tasks": config["data"]["num_tasks"],
             "5 seed": config["seed"],
         }
-        settings = first | settings
+        settings = first | as_hparams(flatten(config))
         final = {f"final/{s}_accuracy": results[s]["average_accuracy"] for s in SPLITS}
+        for split in SPLITS:
+            if results[split]["forgetting"] is not None:
+                final[f"final/{split}_forgetting"] = results[split]["forgetting"]
         with self._writer.as_default():
             # Without a list of metrics, the tab would give every loss and task a column.
             columns = [hp.HParam(key) for key in settings]

@@ -1,15 +1,9 @@
 """The summary that ends a run."""
 
+from pgma_tf.console import duration
 from pgma_tf.reporting import published
 from pgma_tf.reporting.formats import aligned
 from pgma_tf.reporting.results import Results, title
-
-
-def duration(seconds: float) -> str:
-    """Returns a time in the unit that suits it."""
-    if seconds < 100:
-        return f"{seconds:.0f} s"
-    return f"{seconds / 60:.1f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
 
 
 def summary(results: Results) -> str:
@@ -22,6 +16,8 @@ def summary(results: Results) -> str:
         rows.append([name, *(f"{100 * accuracy:.2f}" for accuracy in row)])
 
     facts = {"Average accuracy": f"{test['average_accuracy']:.2%}"}
+    if test["final_accuracy"] is not None:
+        facts["Final accuracy"] = f"{test['final_accuracy']:.2%} of all test examples"
     prefix = "shuffled_" if config["data"]["scenario"] == "shuffled" else ""
     setting = (prefix + data["name"], config["data"]["num_tasks"])
     figure = published.average_accuracy(setting, config["method"])

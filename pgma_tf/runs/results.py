@@ -46,10 +46,10 @@ def assemble(
     def measured(split: str) -> dict[str, Any]:
         matrix = [stage[split] for stage in stages]
         labels, classes = [getattr(task, split).y for task in tasks], len(dataset.class_names)
+        sizes = [len(y) for y in labels]
         found = metrics.summarize(matrix) | {
-            "average_incremental_accuracy": metrics.average_incremental_accuracy(
-                matrix, [len(y) for y in labels]
-            ),
+            "final_accuracy": float(np.average(matrix[-1], weights=sizes)),
+            "average_incremental_accuracy": metrics.average_incremental_accuracy(matrix, sizes),
             "forward_transfer": metrics.forward_transfer(matrix, classes),
         }
         return found | _of_logits(logits[split], labels, tasks, classes)

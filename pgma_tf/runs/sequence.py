@@ -78,7 +78,9 @@ class TaskSequence:
                 accept_changed_code=True,  # The workdir compares it, with advice of its own.
             )
         learner = Learner(config, self._labels.tolist(), cache, columns=self._dataset.columns)
-        learner.fit_features(self._tasks[0].train.x, self._tasks[0].train.y)
+        first, *others = (task.train for task in self._tasks)
+        others += [getattr(task, split) for task in self._tasks for split in SPLITS]
+        learner.fit_features(first.x, first.y, later=[checks.as_inputs(part.x) for part in others])
         return learner
 
     def _describe_data(self) -> dict[str, Any]:
@@ -145,6 +147,7 @@ class TaskSequence:
         measured = {"steps": steps, "examples": len(train.y)}
         self._history.stages.append(measured | {"seconds": self._learner.training_seconds} | rows)
         if self._board:
+            self._board.forgetting(self._steps_before() or stage.stop, self._history.stages)
             self._show(self._board, logits["validation"][: stage.stop])
             average = np.mean(rows["validation"][: stage.stop])
             console.say(f"{self._stage_name()}: {average:.2%} on the validation data so far")

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from pgma_tf import console, datasets, fingerprints, storage
-from pgma_tf.config import AUTO, Config, flatten, plugins, resolve
+from pgma_tf.config import AUTO, Config, flatten, plugins, replaced, resolve
 from pgma_tf.config.loading import run_file
 from pgma_tf.config.plugins import is_outside
 from pgma_tf.config.resolving import given_values, undecided
@@ -107,6 +107,13 @@ class Workdir:
             checksums = datasets.checksums(config.data) if "sha256" in run.data else None
             self._require_same_data(run.data, checksums)
             self._require_same_sources(run.data, config)
+
+    def data_settings(self, config: Config) -> Config:
+        """Returns `config.data`. A run that began without a file's own tasks goes on without."""
+        run = self.stored()
+        if run and run.config["data"]["scenario"] != "given":
+            return replaced(config, {"data.task_column": None}).data
+        return config.data
 
     def stored(self) -> StoredRun | None:
         """Returns the run in the folder, if it has any work to show."""
@@ -211,6 +218,7 @@ def _fixed_keys(given: Config) -> set[str]:
         return naming | flatten(resolve(given)).keys()
     fixed = (naming | given_values(given).keys()) - {"retired"}
     common = run_file(given["experiment"])["COMMON"]
-    if given["data"]["sort_rows"] == common.get("data.sort_rows", False):
-        fixed.remove("data.sort_rows")  # Earlier releases sorted fewer data sets.
+    for key in ("data.sort_rows", "data.validation"):  # An experiment may change these.
+        if flatten(given)[key] == common.get(key, SCHEMA[key].default):
+            fixed.remove(key)
     return fixed

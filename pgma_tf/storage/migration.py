@@ -2,7 +2,7 @@
 
 Format 2 differs from format 1 in its configs, in the models whose extractor was `columns`, and in
 what `plus` and `ridge` keep. Format 3 differs from format 2 in its configs, in the hash of outside
-code, and in the origin from which `lda` measures.
+code, in the scaling of tables, in the origin from which `lda` measures, and in one more metric.
 """
 
 from typing import Any
@@ -59,6 +59,8 @@ def _from_format_2(content: dict[str, Any], arrays: dict[str, np.ndarray]) -> No
                 config[section][name] = "auto"
         if from_data:
             content["from_data"] = from_data
+    for split in content.keys() & {"test", "validation"}:
+        _add_final_accuracy(content[split])
     sources = content.get("data", {}).get("sources", {})
     for key in sources.keys() & {"method", "features.kind"}:
         sources[key] = format2_code.MARK + sources[key]
@@ -66,6 +68,12 @@ def _from_format_2(content: dict[str, Any], arrays: dict[str, np.ndarray]) -> No
         _keep_table_scaling(arrays)
     if "method/lda/means" in arrays:
         arrays["method/lda/origin"] = np.zeros(len(arrays["method/lda/means"]), np.float32)
+
+
+def _add_final_accuracy(metrics: dict[str, Any]) -> None:
+    """It follows from the confusion matrix, where a run has one."""
+    counts = metrics.get("confusion_matrix")
+    metrics["final_accuracy"] = float(np.trace(counts) / np.sum(counts)) if counts else None
 
 
 def _keep_table_scaling(arrays: dict[str, np.ndarray]) -> None:
@@ -84,6 +92,7 @@ def _config_from_format_2(config: dict[str, Any]) -> list[str]:
     """Returns the keys that the first task decided, which the config itself used to list."""
     features = config["features"]
     features["normalise"] = True
+    config["data"] |= {"validation": None, "task_column": "task"}
     config["plus"] |= {"hide_rows": False, "held_out": 0.0}
     if features["kind"] == "auto":
         features["kind"] = None

@@ -92,9 +92,9 @@ class Noise:
         """Returns dropout for the first `rows` rows of a batch, or for all of them."""
 
         def drop(x: tf.Tensor) -> tf.Tensor:
-            batch, width = x.shape
+            batch, *row = x.shape
             dropped = batch if rows is None else rows
-            mask = tf.cast(self.for_rows(self.uniform, (dropped, width)) < keep, x.dtype) / keep
-            return x * tf.concat([mask, tf.ones((batch - dropped, width), x.dtype)], axis=0)
+            mask = tf.cast(self.for_rows(self.uniform, (dropped, *row)) < keep, x.dtype) / keep
+            return x * tf.concat([mask, tf.ones((batch - dropped, *row), x.dtype)], axis=0)
 
         return drop if keep < 1 else None

@@ -233,7 +233,8 @@ def test_a_method_reads_no_key_that_it_does_not_list(method, monkeypatch):
         seen -= {"loss.labels", "replay.dropout"}
     if not loop.method.num_steps(0, 9):  # The loop looks at these, and takes no step with them.
         seen = {key for key in seen if not key.startswith("train.")}
-    assert seen and seen <= settings_read(config).keys()
+    assert bool(seen) == (method != "ncm")  # That one has no settings.
+    assert seen <= settings_read(config).keys()
 
 
 def test_a_config_file_may_hold_settings_for_several_methods(tmp_path):

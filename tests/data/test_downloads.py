@@ -157,8 +157,10 @@ def test_cifar100_comes_from_the_hub_first(server, monkeypatch):
     x = np.broadcast_to(np.uint8(y)[:, None, None, None], (200, 32, 32, 3))
     write_parquet(server[0], {"train": (x, y), "test": (x, y)}, "fine_label")
     serve(monkeypatch, server, "cifar100")
-    train = load_dataset(get_config("cifar100").data).train
-    assert sorted(train.y) == sorted(y) and (train.x[:, 3, 4, 1] == train.y).all()
+    dataset = load_dataset(get_config("cifar100").data)
+    train = dataset.train
+    assert sorted([*train.y, *dataset.validation.y]) == sorted(dataset.test.y) == sorted(y)
+    assert (train.x[:, 3, 4, 1] == train.y).all()
 
 
 def test_without_the_hub_cifar10_comes_from_its_own_host(server, monkeypatch):

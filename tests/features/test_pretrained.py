@@ -1,7 +1,9 @@
 """Pretrained extractors, against the outputs of their publishers' libraries."""
 
+import itertools
 import json
 import shutil
+from types import SimpleNamespace
 
 import keras
 import numpy as np
@@ -41,8 +43,8 @@ REFERENCE = {
 }
 
 
-def taught(name, x):
-    config = tiny(method="lda", features__model=str(name), features__image_size=70)
+def taught(name, x, **changes):
+    config = tiny(method="lda", features__model=str(name), features__image_size=70, **changes)
     config.lda.shrinkage = 1.0
     return Learner(config).learn(x, np.arange(len(x)) % 2)
 
@@ -56,12 +58,15 @@ def test_outputs_match_the_reference(pretrained, name):
     if name.startswith("sentence"):  # Their library stops at one window's length.
         x = np.array([*x[:3], "word " * (254 if name == ENGLISH else 126)], object)
     rows = transform(x)
-    assert_allclose(np.c_[rows[:, :3], np.linalg.norm(rows, axis=1)], REFERENCE[name], atol=3e-4)
+    theirs = rows**2 if "resnet" in name else rows  # We take the roots of a ResNet's features.
+    brief = np.c_[theirs[:, :3], np.linalg.norm(theirs, axis=1)]
+    assert_allclose(brief, REFERENCE[name], atol=3e-4)
     assert_allclose(transform(x[1:2]), rows[1:2], atol=1e-4)
 
 
 def test_the_vit_matches_timm_and_resizes_as_pillow_does(pretrained):
     config = get_config("cifar100:vit")
+    config.features.precision = "float32"
     pretrained("timm/vit_base_patch16_224.augreg_in21k")
     small = IMAGES[:, :32, :32]
     learner = Learner(config)
@@ -76,6 +81,16 @@ def test_the_vit_matches_timm_and_resizes_as_pillow_does(pretrained):
     by_pillow = np.stack([Image.fromarray(x).resize((224, 224), Image.BICUBIC) for x in small])
     expected = extractor.network(np.float32(by_pillow / 255))
     assert_allclose(extractor.transform(small), expected, atol=0.02)
+
+
+def test_bfloat16_moves_features_little_and_is_exported_in_float32(pretrained, tmp_path):
+    name = "facebook/dinov2-small"
+    pretrained(name)
+    exact, rounded = taught(name, IMAGES), taught(name, IMAGES, features__precision="bfloat16")
+    rows = [learner.features.extractor.transform(IMAGES) for learner in (exact, rounded)]
+    assert 0 < np.linalg.norm(rows[1] - rows[0]) < 0.05 * np.linalg.norm(rows[0])
+    in_export = rounded.features.extractor.graph().function(np.float32(IMAGES))
+    assert_allclose(in_export, rows[0], atol=1e-3)
 
 
 @pytest.mark.parametrize("library", ["timm", "transformers"])
@@ -147,16 +162,16 @@ def test_a_keras_model_of_ones_own(tmp_path):
     )
 
 
-def test_extraction_resumes_and_serves_any_other_split(tmp_path, monkeypatch):
-    monkeypatch.setattr(cache, "_BLOCK", 10)
+def test_extraction_resumes_and_serves_any_other_split(tmp_path):
     x, computed = np.arange(70.0).reshape(35, 2), []
 
-    def double(block):
+    def transform(block):
         computed.append(len(block))
         if len(computed) == 3:
             raise KeyboardInterrupt
         return 2 * block
 
+    double = SimpleNamespace(transform=transform, block=10)
     with pytest.raises(KeyboardInterrupt):
         cache.extract(x, double, tmp_path)
     assert_array_equal(cache.extract(x, double, tmp_path), 2 * x)
@@ -164,6 +179,14 @@ def test_extraction_resumes_and_serves_any_other_split(tmp_path, monkeypatch):
     assert computed == [10, 10, 10, 10, 5]
     next(tmp_path.iterdir()).write_text("damaged")
     assert_array_equal(cache.extract(x, double, tmp_path), 2 * x)
+
+
+def test_a_long_extraction_says_how_long_it_will_take(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(
+        cache, "time", SimpleNamespace(perf_counter=itertools.count(0, 60).__next__)
+    )
+    cache.fill(np.arange(50.0)[:, None], SimpleNamespace(transform=abs, block=10), tmp_path)
+    assert "30 more examples will take about 3.0 min" in capsys.readouterr().err
 
 
 def test_a_folder_from_a_later_sentence_transformers_with_bfloat16_weights(pretrained, tmp_path):

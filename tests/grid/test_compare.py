@@ -4,12 +4,16 @@ import csv
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.stats
 from helpers import ROOT
 
+import pgma_tf
 from pgma_tf import cli, storage
 from pgma_tf.grid import compare
+from pgma_tf.grid import groups as grouping
+from pgma_tf.reporting import figures
 
 RUNS = ROOT / "results" / "runs"
 
@@ -60,7 +64,7 @@ def test_a_plot_is_replaced_unless_a_viewer_has_added_notes(tmp_path):
 
 
 def groups_of(*names):
-    return compare.group(compare.find_runs([RUNS / name for name in names]))
+    return grouping.group(grouping.find_runs([RUNS / name for name in names]))
 
 
 def test_groups_are_named_by_what_differs_and_unlike_data_is_pointed_out():
@@ -85,7 +89,7 @@ def test_time_and_size_stand_beside_accuracy():
 
 
 def test_every_setting_that_differs_is_listed_for_the_methods_that_read_it():
-    lines = compare.differences(groups_of("mnist-2/pgma", "mnist-2/pgma-labels", "mnist-2/adam"))
+    lines = grouping.differences(groups_of("mnist-2/pgma", "mnist-2/pgma-labels", "mnist-2/adam"))
     assert [line for line in lines.splitlines() if line.startswith("| ")][2:] == [
         "| method | pgma | pgma | adam |",
         "| loss.hidden | 0.09 | 0.0 |  |",
@@ -104,10 +108,10 @@ def test_labels_replace_the_names(capsys, labels, status):
 
 
 def test_seeds_stay_together_if_only_some_have_a_checksum():
-    runs = compare.find_runs([RUNS / "mnist-5" / "gr"])
+    runs = grouping.find_runs([RUNS / "mnist-5" / "gr"])
     runs[1]["data"]["sources"] = {"features.vectors": "a"}
     runs[2]["data"]["sha256"]["folders"] = "b"
-    assert compare.group(runs) == {"GR": runs}
+    assert grouping.group(runs) == {"GR": runs}
 
 
 def test_a_report_prints_its_tables(tmp_path, capsys):
@@ -123,7 +127,45 @@ def test_a_report_on_runs_outside_the_grid_points_to_compare(capsys):
 
 
 def test_a_repeat_with_another_result_is_its_own_group_and_a_copy_is_not():
-    runs = compare.find_runs([RUNS / "mnist-5" / "gr"])
+    runs = grouping.find_runs([RUNS / "mnist-5" / "gr"])
     changed = [run | {"test": run["test"] | {"average_accuracy": 0.5}} for run in runs]
-    groups = compare.group([*runs, *changed, dict(runs[0])])
+    groups = grouping.group([*runs, *changed, dict(runs[0])])
     assert groups == {"GR (group 1)": runs, "GR (group 2)": changed}
+
+
+def test_python_gets_the_chosen_metrics_as_rows_for_pandas():
+    folders = [RUNS / "mnist-5" / name for name in ("pgma", "gr")]
+    rows = pgma_tf.compare(*folders, metrics=["forgetting", "seconds"], spread="sd")
+    frame = pd.DataFrame(rows).set_index("group")
+    pgma, gr = ([run["test"] for run in grouping.find_runs([folder])] for folder in folders)
+    forgetting = 100 * np.array([[test["forgetting"] for test in runs] for runs in (pgma, gr)])
+    assert list(frame.seeds) == [3, 3]
+    assert frame.forgetting["GR"] == pytest.approx(forgetting[1].mean())
+    assert frame.forgetting_sd["GR"] == pytest.approx(forgetting[1].std(ddof=1))
+    assert frame.difference["GR"] == pytest.approx(np.diff(forgetting, axis=0).mean())
+    assert list(frame)[:5] == ["seeds", "forgetting", "forgetting_sd", "seconds", "seconds_sd"]
+
+
+def test_the_command_takes_metrics_and_a_spread(capsys):
+    command = ["compare", str(RUNS / "mnist-5" / "gr")]
+    assert cli.main([*command, "--metrics=backward_transfer", "--spread=sd"]) == 0
+    printed = capsys.readouterr().out
+    assert "|  | Backward transfer |\n" in printed and "the standard deviation" in printed
+    assert cli.main([*command, "--metrics=forgeting"]) == cli.main([*command, "--spread=se"]) == 2
+    assert "forgetting" in capsys.readouterr().err
+
+
+def test_the_plots_band_is_the_tables_spread():
+    groups = groups_of("mnist-5/gr")
+    for spread in ("interval", "sd"):
+        entry = compare.table(groups, spread=spread).rows["GR"][0]
+        (band,) = figures.groups_over_tasks(groups, spread).axes[0].collections
+        at_the_end = [y for x, y in band.get_paths()[0].vertices if x == 5]
+        assert max(at_the_end) == pytest.approx(entry.mean + entry.interval)
+        assert min(at_the_end) == pytest.approx(entry.mean - entry.interval)
+
+
+def test_a_key_that_only_one_groups_class_declares_is_listed():
+    (run, *_) = grouping.find_runs([RUNS / "mnist-5" / "adam"])
+    own = run | {"config": run["config"] | {"method": "mine:Decay", "decay": {"strength": 0.5}}}
+    assert "| decay.strength |  | 0.5 |" in grouping.differences(grouping.group([run, own]))

@@ -13,6 +13,8 @@ import psutil
 import pytest
 from helpers import launch_command, short_digits
 from PIL import Image
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from tensorboard.plugins.hparams import metadata
 
 from pgma_tf import cli
 from pgma_tf.config import replaced, resolve
@@ -167,6 +169,16 @@ def test_search_ranks_trials(tmp_path, capsys):
     assert "Best of 2: --config.lda.frequencies=200" in capsys.readouterr().out
     trials = json.loads((tmp_path / "search.json").read_text())["trials"]
     assert [len(trial["by_seed"]) for trial in trials] == [2, 2]
+
+    logged = {}
+    for folder in (tmp_path / "tensorboard").iterdir():
+        events = EventAccumulator(str(folder)).Reload()
+        (content,) = events.PluginTagToContent("hparams").values()
+        given = metadata.parse_session_start_info_plugin_data(content).hparams
+        assert events.Tags()["scalars"] == ["validation/average_accuracy", "validation/forgetting"]
+        key = given["lda.frequencies"].number_value, given["seed"].number_value
+        logged[key] = events.Scalars("validation/average_accuracy")[0].value
+    assert len(logged) == 4 and logged[200, 1] == pytest.approx(trials[0]["by_seed"][1])
 
 
 @pytest.mark.process

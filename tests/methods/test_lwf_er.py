@@ -8,6 +8,7 @@ from helpers import blobs, build_method, short_digits, tiny
 
 from pgma_tf import Learner, experiment
 from pgma_tf.grid import compare
+from pgma_tf.grid import groups as grouping
 from pgma_tf.reporting.terminal import summary
 from pgma_tf.training.method import TaskData
 
@@ -50,7 +51,7 @@ def test_er_remembers_and_every_report_says_that_it_keeps_examples(tmp_path):
     results = experiment.run(config, tmp_path, lean=True)
     assert results["test"]["accuracy_matrix"][-1][0] > 0.8 and results["examples_kept"] == 100
     assert "ER keeping 100 examples" in summary(results)
-    assert list(compare.table(compare.group([results])).rows) == ["ER keeping 100 examples"]
+    assert list(compare.table(grouping.group([results])).rows) == ["ER keeping 100 examples"]
 
 
 def test_lwf_learns_a_task_of_one_class():

@@ -6,6 +6,7 @@ from helpers import ROOT
 from matplotlib import font_manager
 
 from pgma_tf.grid import compare, reproduction
+from pgma_tf.grid import groups as grouping
 from pgma_tf.reporting import figures, fonts, tables
 from pgma_tf.reporting.results import task_name
 
@@ -64,8 +65,8 @@ def test_a_letter_that_the_usual_font_lacks_comes_from_another():
 
 
 def test_a_groups_label_stays_in_the_legend_and_is_escaped_in_the_note():
-    runs = compare.find_runs([ROOT / "results/runs/mnist-5" / name for name in ("pgma", "gr")])
-    groups = compare.labelled(compare.group(runs), ["_ours", "*GR*"])
+    runs = grouping.find_runs([ROOT / "results/runs/mnist-5" / name for name in ("pgma", "gr")])
+    groups = grouping.labelled(grouping.group(runs), ["_ours", "*GR*"])
     legend = figures.groups_over_tasks(groups).legends[0]
     assert [text.get_text().partition(":")[0] for text in legend.texts] == ["_ours", "*GR*"]
     assert r"paired by seed: \*GR\*, p =" in tables.markdown(compare.table(groups))

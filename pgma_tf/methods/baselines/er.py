@@ -52,16 +52,14 @@ class ExperienceReplay(SolverMethod):
         old_x = replicas.own(tf.gather(bank["x"], rows))
         old_y = replicas.own(tf.gather(bank["y"], rows))
         with tf.GradientTape() as tape:
-            dropout = step.noise.dropout(self.config.solver.keep)
-            logits = self.solver(tf.concat([x, old_x], axis=0), dropout=dropout)[-1]
+            logits = self.training_logits(tf.concat([x, old_x], axis=0), step)
             new, old = tf.split(logits, [x.shape[0], old_x.shape[0]])
             terms = {
                 "cross_entropy": losses.cross_entropy(new, y),
                 "buffer": losses.cross_entropy(old, old_y),
             }
             total = terms["cross_entropy"] + self.config.er.strength * terms["buffer"]
-        self.optimizers["solver"].minimize(tape, total, step.progress)
-        return terms
+        return terms | self.update_solver(tape, total, step)
 
     def end_task(self, task: TaskData) -> None:
         """Makes the buffer a uniform sample of the earlier examples and this task's together."""

@@ -49,8 +49,7 @@ class GenerativeReplay(SolverMethod):
         wae_terms, _ = self.update_generator(x, old, step)
         with tf.GradientTape() as tape:
             total, solver_terms = self.solver_loss(x, y, old, step)
-        self.optimizers["solver"].minimize(tape, total, step.progress)
-        return wae_terms | solver_terms
+        return wae_terms | solver_terms | self.update_solver(tape, total, step)
 
     def update_generator(self, x: tf.Tensor, old: Rows, step: Step) -> tuple[Losses, tf.Tensor]:
         """Takes a step on L_wae, and returns its terms and the codes."""
@@ -83,8 +82,7 @@ class GenerativeReplay(SolverMethod):
     ) -> tuple[tf.Tensor, Losses]:
         """Returns the cross entropy on the mixture, and its terms."""
         n, share = x.shape[0], _real_share(step)
-        dropout = step.noise.dropout(self.config.solver.keep)
-        logits = self.solver(with_replayed(x, old, "x"), dropout=dropout)[-1]
+        logits = self.training_logits(with_replayed(x, old, "x"), step)
         terms = {"cross_entropy": losses.cross_entropy(logits[:n], y)}
         if old:
             terms["labels"] = losses.cross_entropy(logits[n:], old["y"])

@@ -5,8 +5,10 @@ import tensorflow as tf
 
 from pgma_tf.config import Config
 from pgma_tf.data.dataset import Examples
+from pgma_tf.errors import UserError
 from pgma_tf.methods.baselines.fisher import task_fisher
 from pgma_tf.methods.solver_method import SolverMethod
+from pgma_tf.models.solver import Solver
 from pgma_tf.storage import with_prefix
 from pgma_tf.training.method import InputSpec, Losses, Rows, Step, TaskData
 
@@ -65,6 +67,8 @@ class IMM(SolverMethod):
         """Drop-transfer. In the first task these weights are zero, which is plain dropout."""
         if not self.config.imm.drop_transfer:
             return None
+        if not isinstance(self.solver, Solver):
+            raise UserError("config.imm.drop_transfer needs our own solver. Set it to False.")
         old = {name: weight.read_value() for name, weight in self.unmerged.items()}
         return [(old[u.kernel.path], old[u.bias.path]) for u in self.solver.basic_units[:-1]]
 

@@ -5,10 +5,7 @@ import tensorflow as tf
 from pgma_tf.config import Config, Setting, rules
 from pgma_tf.methods import losses
 from pgma_tf.methods.solver_method import SolverMethod
-from pgma_tf.models.common import Initializers, named_variables
-from pgma_tf.models.solver import Solver
 from pgma_tf.training.method import InputSpec, Losses, Method, Rows, Step, TaskData
-from pgma_tf.training.randomness import stream
 
 _ABSENT = -1e9  # The logit of a class that a softmax leaves out.
 
@@ -24,9 +21,7 @@ class LearningWithoutForgetting(SolverMethod):
     def __init__(self, config: Config, inputs: InputSpec, outputs: int) -> None:
         """Adds a second solver, which holds the old weights for the length of a task."""
         super().__init__(config, inputs, outputs)
-        widths = (inputs.width, *config.solver.hidden, outputs)
-        init = Initializers(stream(config.seed, "old solver"))
-        self._old_solver = Solver(widths, (0,) * (len(widths) - 1), init)
+        self._old_solver = self.new_solver()
         self._in_task = tf.Variable(tf.zeros(outputs))
         self.learned = tf.Variable(tf.zeros(outputs))  # 1 for each class of a finished task.
 
@@ -42,8 +37,7 @@ class LearningWithoutForgetting(SolverMethod):
 
     def begin_task(self, task: TaskData) -> Rows:
         """Copies the solver."""
-        for name, variable in named_variables(self._old_solver).items():
-            variable.assign(self.solver_weights[name])
+        self._old_solver.set_weights(self.solver.get_weights())
         self._in_task.assign(tf.reduce_max(tf.one_hot(tf.unique(task.y).y, self.outputs), axis=0))
         return {}
 
@@ -51,17 +45,17 @@ class LearningWithoutForgetting(SolverMethod):
         """Minimises the cross entropy plus the distillation loss."""
         lwf = self.config.lwf
         with tf.GradientTape() as tape:
-            logits = self.solver(x, dropout=step.noise.dropout(self.config.solver.keep))[-1]
+            logits = self.training_logits(x, step)
+            old_logits = self._old_solver(x, generated={})[-1]
             # A task has a softmax of its own, as it would with a head of its own. One over a single
             # class teaches nothing, so such a task competes with all classes.
             rivals = self._in_task + tf.cast(tf.reduce_sum(self._in_task) < 2, tf.float32)
             terms = {
                 "cross_entropy": losses.cross_entropy(_among(rivals, logits), y),
-                "distillation": self.distillation(logits, self._old_solver(x)[-1]),
+                "distillation": self.distillation(logits, old_logits),
             }
             total = terms["cross_entropy"] + lwf.strength * terms["distillation"]
-        self.optimizers["solver"].minimize(tape, total, step.progress)
-        return terms
+        return terms | self.update_solver(tape, total, step)
 
     def distillation(self, logits: tf.Tensor, old_logits: tf.Tensor) -> tf.Tensor:
         """Returns T^2 KL(old, new) of the softmaxes at temperature T over the old classes."""

@@ -1,6 +1,7 @@
 """`.npz` files with `x` and `y`, or with `x_train`, `y_train`, `x_test` and `y_test`."""
 
 import contextlib
+import dataclasses
 import math
 import zipfile
 import zlib
@@ -44,7 +45,20 @@ def read(path: Path, request: Request) -> Iterator[Records]:
             member = members[f"{name}{endings[0]}"]
             return _Array(path, member, stack.enter_context(archive.open(member)))
 
-        yield from _blocks(path, array("x"), array("y") if request.labelled else None, request)
+        blocks = _blocks(path, array("x"), array("y") if request.labelled else None, request)
+        task = (request.task_column or "").lower()
+        if task and f"{task}{endings[0]}" in members and request.task_column not in request.ignore:
+            yield _with_tasks(path, Records.join(blocks), array(task).take(None))
+        else:
+            yield from blocks
+
+
+def _with_tasks(path: Path, records: Records, tasks: np.ndarray) -> Records:
+    try:
+        checked = as_labels(tasks, len(records.x))
+    except UserError as error:
+        raise UserError(f"{path}: its array of tasks is read as labels are. {error}") from error
+    return dataclasses.replace(records, tasks=np.array(checked, dtype=object))
 
 
 class _Array:

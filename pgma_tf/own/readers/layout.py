@@ -25,6 +25,7 @@ class Layout:
     inputs: list[int]
     columns: Columns
     coded: list[int] | None  # Positions among the inputs that hold categories; None for text.
+    task: int | None
 
 
 def label_name(request: Request) -> str:
@@ -65,7 +66,8 @@ def find_layout(sheet: RowSource, request: Request) -> Layout:
         raise UserError(f"{sheet.path} has a header and no rows.")
 
     ignored = set(names.find(request.ignore))
-    others = [k for k in range(len(header)) if k != label and k not in ignored]
+    task = _task_column(names, request, label)
+    others = [k for k in range(len(header)) if k not in (label, task) and k not in ignored]
     if request.columns:
         inputs = names.find(request.columns)
     elif known and (known.width or not has_header):
@@ -103,7 +105,16 @@ def find_layout(sheet: RowSource, request: Request) -> Layout:
         label=None if label is None else header[label],
         width=None if has_header else width,
     )
-    return Layout(rows[0][0], header, label, inputs, columns, coded)
+    return Layout(rows[0][0], header, label, inputs, columns, coded, task)
+
+
+def _task_column(names: Header, request: Request, label: int | None) -> int | None:
+    """Returns the column that gives the tasks, unless the user has another use for it."""
+    if not request.task_column:
+        return None
+    taken = {label, *names.find([*request.ignore, *request.columns, *request.categories])}
+    found = set(names.find([request.task_column], False))
+    return min(found - taken, default=None)
 
 
 def repeats_header(cells: list[str], header: list[str]) -> bool:

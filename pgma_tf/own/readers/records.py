@@ -29,6 +29,7 @@ class Request:
     categories: Sequence[str] = ()  # Columns that hold categories, whatever they look like.
     sheet: str | None = None
     known_type: str | None = None  # NumPy's name for the type of the model's first inputs.
+    task_column: str | None = None  # It is no input, but says which task a row belongs to.
 
     @classmethod
     def of(cls, given: Any, labelled: bool = True, split: str = "train") -> "Request":
@@ -59,6 +60,7 @@ class Records:
     columns: Columns | None = None
     has_typed_labels: bool = False  # The source tells the number 1 from the text "1".
     names: dict[str, Sequence[str]] = dataclasses.field(default_factory=dict)  # "file" or "id".
+    tasks: np.ndarray | None = None  # As the labels are, if they were asked for and are there.
 
     @staticmethod
     def join(blocks: Iterable["Records"]) -> "Records":
@@ -67,4 +69,6 @@ class Records:
         if not others:
             return last
         x, y = np.concatenate([p.x for p in parts]), np.concatenate([p.y for p in parts])
-        return Records(x, y, last.columns, last.has_typed_labels)
+        tasks = [part.tasks for part in parts if part.tasks is not None]
+        joined = np.concatenate(tasks) if len(tasks) == len(parts) else None
+        return Records(x, y, last.columns, last.has_typed_labels, tasks=joined)

@@ -61,7 +61,11 @@ def read(path: Path, request: Request) -> Iterator[Records]:
         else:
             x = encoder.encode({i: cells[k] for i, k in enumerate(inputs)}, lines)
         ids: Any = {"id": [cell.strip() for cell in cells[named[0]]]} if named else {}
-        yield Records(x, np.array(labels, object), encoder.columns, names=ids)
+        tasks = None
+        if layout.task is not None:
+            pairs = zip(lines, cells[layout.task], strict=True)
+            tasks = np.array([_label(sheet, line, cell, "task") for line, cell in pairs], object)
+        yield Records(x, np.array(labels, object), encoder.columns, names=ids, tasks=tasks)
     encoder.finish(sheet.separator)
     chosen = [k for k in inputs if request.columns or header[k] in request.categories]
     twins.check(header, header[label or 0], chosen, partial(refusal, sheet, request))
@@ -115,7 +119,7 @@ def _swallows_rows(sheet: RowSource, layout: Layout, cells: list[str]) -> bool:
     return all(row[layout.label] in labels for row in rows)
 
 
-def _label(sheet: RowSource, line: int, cell: str) -> str:
+def _label(sheet: RowSource, line: int, cell: str, what: str = "label") -> str:
     if (label := cell.strip()) in ("", "nan", "NaN", "#N/A"):
-        raise sheet.error(line, f"the label is {label or 'empty'}. Fill it or drop the row.")
+        raise sheet.error(line, f"the {what} is {label or 'empty'}. Fill it or drop the row.")
     return sys.intern(unicodedata.normalize("NFC", label))

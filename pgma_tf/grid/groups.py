@@ -1,0 +1,133 @@
+"""Groups any finished runs by their configs, and names the groups by what sets them apart."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from pgma_tf import fingerprints
+from pgma_tf.config import Settings, flatten, plugins
+from pgma_tf.config.schema import SCHEMA
+from pgma_tf.config.stored import FREE_KEYS, as_stored
+from pgma_tf.errors import UserError
+from pgma_tf.reporting.formats import markdown_lines
+from pgma_tf.reporting.results import DATA_NAMES, Results, method_name, read_results
+
+Groups = dict[str, list[Results]]  # By a name that says what sets each group apart.
+Name = tuple[str, ...]  # A method, and then the details that tell a group from others.
+
+_IGNORED = {"seed", "train.eval_every", *FREE_KEYS}
+_WORDING = {"name": "{}", "data.num_tasks": "{} tasks", "preset": "{}"}
+
+
+def find_runs(folders: Sequence[Path]) -> list[Results]:
+    """Reads every `results.json` in or under some folders. Within each, PGMA's come first."""
+    runs: dict[Path, Results] = {}
+    for folder in folders:
+        paths = [folder] if folder.is_file() else sorted(folder.rglob("results.json"))
+        if not paths:
+            raise UserError(f"{folder} holds no finished run.")
+        found = {path.resolve(): read_results(path) for path in paths}
+        runs.update(sorted(found.items(), key=lambda item: _rank(item[1])))
+    return list(runs.values())
+
+
+def _rank(run: Results) -> int:
+    return {"pgma": 0, "plus": 1}.get(run["config"]["method"], 2)
+
+
+def group(runs: Sequence[Results]) -> Groups:
+    """Puts runs together that differ in nothing but their seed.
+
+    A run that repeats a config and seed with another result, as on another machine, opens a further
+    group. A mere copy is left out.
+    """
+    groups: list[tuple[Settings, list[Results]]] = []
+    for run in runs:
+        settings = _settings(run)
+        homes = [
+            members for theirs, members in groups if theirs == settings and _fits(run, members)
+        ]
+        if not homes:
+            groups.append((settings, [run]))
+        elif _seed(run) not in map(_seed, homes[0]):
+            homes[0].append(run)
+    ordered = [sorted(members, key=_seed) for _, members in groups]
+    return dict(zip(_names([members[0] for members in ordered]), ordered, strict=True))
+
+
+def _fits(run: Results, members: Sequence[Results]) -> bool:
+    """Tells whether a run has a group's data and code, and contradicts none of its results."""
+    for other in members:
+        if not fingerprints.same_inputs(run["data"], other["data"]):
+            return False
+        if _seed(other) == _seed(run) and other["test"] != run["test"]:
+            return False
+    return True
+
+
+def _seed(run: Results) -> int:
+    return run["config"]["seed"]
+
+
+def labelled(groups: Groups, labels: Sequence[str]) -> Groups:
+    """Returns the groups under other names."""
+    if not len(groups) == len(labels) == len(set(filter(None, labels))):
+        raise UserError(
+            f"--labels needs {len(groups)} different names, in this order: {'; '.join(groups)}."
+        )
+    return dict(zip(labels, groups.values(), strict=True))
+
+
+def _names(runs: Sequence[Results]) -> list[str]:
+    """Names each run by its method, and then by as little as tells it from the others."""
+    settings = list(map(_settings, runs))
+    tasks = [key for key in _varying(settings) if key in ("name", "data.num_tasks")]
+    names = [(method_name(r), *_worded(own, tasks)) for r, own in zip(runs, settings, strict=True)]
+    names = _told_apart(names, settings, {"preset"})
+    names = _told_apart(names, settings, set(_varying(settings)))
+    texts = []
+    for place, name in enumerate(names):
+        method, *details = name
+        if names.count(name) > 1:
+            details.append(f"group {names[:place].count(name) + 1}")
+        texts.append(f"{method} ({', '.join(details)})" if details else method)
+    return texts
+
+
+def _told_apart(names: list[Name], settings: Sequence[Settings], keys: set[str]) -> list[Name]:
+    """Adds to each name those of some keys in which the runs of that name differ."""
+    longer = []
+    for name, own in zip(names, settings, strict=True):
+        namesakes = [theirs for other, theirs in zip(names, settings, strict=True) if other == name]
+        telling = [key for key in _varying(namesakes) if key in keys]
+        longer.append((*name, *_worded(own, telling)))
+    return longer
+
+
+def _worded(settings: Settings, keys: Sequence[str]) -> list[str]:
+    shown = settings | {"name": DATA_NAMES.get(settings["name"], settings["name"])}
+    return [_WORDING.get(key, f"{key}={{}}").format(shown[key]) for key in keys if key in shown]
+
+
+def differences(groups: Groups) -> str:
+    """Returns a Markdown table of the settings that differ, or that only some groups declare."""
+    settings = [_settings(runs[0]) for runs in groups.values()]
+    declared = {key for own in settings for key in own.keys() - SCHEMA.keys()}
+    not_shared = [key for key in sorted(declared) if any(key not in own for own in settings)]
+    keys = dict.fromkeys([*_varying(settings), *not_shared])
+    rows = [[key, *(str(own.get(key, "")) for own in settings)] for key in keys]
+    lines = markdown_lines([["", *groups], *rows]) if rows else "None.\n"
+    return f"**Settings in which the groups differ**\n\n{lines}"
+
+
+def _settings(run: Results) -> Settings:
+    """Leaves out what one of our methods does not read. The user's own is never imported."""
+    method, unread = run["config"]["method"], set()
+    if method in plugins.METHODS:
+        unread = SCHEMA.keys() - plugins.keys_read({"method": method})
+    settings = flatten(as_stored(run["config"]))
+    return {key: settings[key] for key in sorted(settings.keys() - unread - _IGNORED)}
+
+
+def _varying(settings: Sequence[Mapping[str, object]]) -> list[str]:
+    keys = sorted({key for each in settings for key in each}, key=lambda key: ("." in key, key))
+    return [key for key in keys if len({each[key] for each in settings if key in each}) > 1]
