@@ -16,6 +16,7 @@ from absl import app, flags
 
 from pgma_tf import console, runtime
 from pgma_tf.cli.arguments import define, parse, split_overrides
+from pgma_tf.cli.own_data import TABLE
 from pgma_tf.errors import UserError, unknown
 from pgma_tf.version import VERSION
 
@@ -105,19 +106,25 @@ def _command(name: str) -> ModuleType:
 
 
 def _help(command: ModuleType, values: flags.FlagValues) -> str:
-    options = []
-    for name in sorted(values):
-        flag = values[name]
-        text = flag.help.split(";\n")[0]
-        default = f" Default: {flag.default}." if flag.default else ""
-        options.append(flags.text_wrap(text + default, 100, " " * 18, f"  --{name:<14}"))
-    commands = [f"  {name:<16}{str(_command(name).__doc__).splitlines()[0]}" for name in COMMANDS]
-    return "\n".join(
-        [
-            f"{inspect.getdoc(command)}\n\nFlags:",
-            *options,
-            "\nCommands (`pgma COMMAND --help`; `python launch.py` is the same as `pgma`):",
-            *commands,
-            "\n`pgma --version` prints the version.",
-        ]
-    )
+    for_tables = [name for name in values if name in TABLE]
+    usual = [name for name in values if name not in TABLE]
+    lines = [f"{inspect.getdoc(command)}\n\nFlags:", *(_described(values[n]) for n in usual)]
+    if for_tables:
+        lines.append("\nFlags for reading a table of your own:")
+        lines += [_described(values[name]) for name in for_tables]
+    lines.append("\nCommands (`pgma COMMAND --help`; `python launch.py` is the same as `pgma`):")
+    for name in COMMANDS:
+        summary = str(_command(name).__doc__).splitlines()[0]
+        lines.append(_wrapped(name, summary))
+    lines.append("\n`pgma --version` prints the version.")
+    return "\n".join(lines)
+
+
+def _described(flag: flags.Flag) -> str:
+    meaning = flag.help.split(";\n")[0]  # absl adds a note of its own to a repeated flag.
+    default = f" Default: {flag.default}." if flag.default else ""
+    return _wrapped(f"--{flag.name}", meaning + default)
+
+
+def _wrapped(name: str, text: str) -> str:
+    return flags.text_wrap(text, 100, " " * 18, f"  {name:<16}")

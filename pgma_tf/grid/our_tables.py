@@ -32,10 +32,29 @@ def _table(title: str, settings: Sequence[Problem], rows: Mapping[str, Run | str
     return Layout(f"{title}: average accuracy (%)", list(map(setting_name, settings)), cells)
 
 
+def _generated_rows_in_plus() -> Layout:
+    """Its accuracies are on validation data, since they choose a setting."""
+
+    def cells(setting: Problem, hidden_layers: int, percent: int) -> list[Cell]:
+        run = Run(setting, "plus", preset="plus")
+        if percent != 2:  # The shipped share.
+            shares = (0.0,) * hidden_layers + (percent / 100,)
+            run = replace(run, variant=f"last{percent}", changes=(("solver.generated", shares),))
+        return [
+            Cell(run, None, lambda results: 100 * results["validation"]["average_accuracy"]),
+            Cell(run, None, lambda results: results["seconds"]["train"]),
+        ]
+
+    rows = {f"{p}%": cells(_MNIST, 2, p) + cells(_CIFAR100, 1, p) for p in (0, 2, 33, 100)}
+    columns = ["MNIST (%)", "its seconds", "CIFAR-100 (%)", "its seconds"]
+    return Layout("Generated rows of the last layer", columns, rows)
+
+
 TABLES = {
     "plus": _table("With one new digit a task", [("mnist", 10)], {"PGMA plus": _PLUS}),
     "cifar100": _table("On ResNet-18", [_CIFAR100], {**_ON_CIFAR_100, **_RIVALS}),
     "vit": _table("On ViT-B/16", [_CIFAR100], _ON_VIT),
+    "hypernetwork": _generated_rows_in_plus(),
     "features": _table("On patches, or on a pretrained model", [_CIFAR], _FEATURES),
     "rivals": _table(
         "More baselines",

@@ -10,6 +10,8 @@ from pgma_tf.reporting.published import Problem
 from pgma_tf.reporting.results import DATA_NAMES, METHOD_NAMES, Results
 
 METHODS = ("adam", "ewc", "gr", "imm", "pgma", "lda", "joint")
+_HAVE_ITS_SOLVER = ("adam", "ewc", "gr", "imm", "pgma", "joint")
+_SETTINGS = {*published.TABLE_1["pgma"], *published.TABLE_2["pgma"]}
 _ABLATED: Problem = ("mnist", 2)
 
 
@@ -33,6 +35,13 @@ class Run:
             is_implied = self.method == METHOD_OF_PRESET.get(self.preset)
             parts = [self.preset, "" if is_implied else self.method, self.variant]
         return f"{name}-{tasks}/{'-'.join(filter(None, parts))}"
+
+    def in_preset(self, preset: str) -> "Run":
+        """Returns this run in another preset. What the paper does not have stays as it is."""
+        is_the_papers = self.setting in _SETTINGS and self.method in _HAVE_ITS_SOLVER
+        if is_the_papers and self.preset == "compact":
+            return dataclasses.replace(self, preset=preset)
+        return self
 
     @property
     def experiment(self) -> str:
@@ -72,6 +81,13 @@ class Layout:
     def runs(self) -> list[Run]:
         """The runs that it needs."""
         return [cell.run for cells in self.rows.values() for cell in cells]
+
+    def in_preset(self, preset: str) -> "Layout":
+        """Returns this table with the runs of another preset."""
+        rows = {}
+        for name, cells in self.rows.items():
+            rows[name] = [dataclasses.replace(c, run=c.run.in_preset(preset)) for c in cells]
+        return dataclasses.replace(self, rows=rows)
 
 
 def setting_name(setting: Problem) -> str:

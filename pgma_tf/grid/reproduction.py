@@ -27,7 +27,7 @@ TABLES = paper.TABLES | our_tables.TABLES
 OUTPUTS = paper.OUTPUTS | {name: layout.runs for name, layout in our_tables.TABLES.items()}
 
 
-def select(only: Sequence[str]) -> list[Run]:
+def select(only: Sequence[str], preset: str = "compact") -> list[Run]:
     """Returns some tables' runs, or those whose keys match patterns; by default, the paper's."""
     every = {run.key: run for runs in OUTPUTS.values() for run in runs}
     chosen: dict[str, Run] = {}
@@ -40,14 +40,16 @@ def select(only: Sequence[str]) -> list[Run]:
                 "as mnist-5, mnist-5/gr or '*/pgma'."
             )
         chosen |= {key: every[key] for key in keys}
-    return list(chosen.values())
+    return [run.in_preset(preset) for run in chosen.values()]
 
 
 def plan(runs: Sequence[Run], seeds: int, overrides: Mapping[str, Any], workdir: Path) -> list[Job]:
     """Returns the jobs, seed by seed, so that a grid cut short has every cell."""
     fixed = {"seed", "method", "preset", "data.num_tasks"}.intersection(overrides)
     if fixed:
-        raise UserError(f"The grid sets config.{min(fixed)} itself. Use --only and --seeds.")
+        raise UserError(
+            f"The grid sets config.{min(fixed)} itself. Use --only, --seeds and --preset."
+        )
     wanted = [(run, s) for s in range(seeds) for run in runs if s == 0 or not run.is_costly]
     configs = {f"{run.key}/seed{s}": _config(run, s, overrides) for run, s in wanted}
     share_settings(list(configs.values()), overrides)
@@ -65,15 +67,16 @@ def _shipped(run: Run) -> Config:
     return resolve(_config(run, 0, {}))
 
 
-def write_reports(workdir: Path, overwrite: bool = False) -> list[Path]:
-    """Writes each table and figure that has a finished run into `workdir/tables`."""
-    stored = stored_runs(workdir)
-    folder = workdir / "tables"
+def write_reports(workdir: Path, overwrite: bool = False, preset: str = "compact") -> list[Path]:
+    """Writes each table and figure that has a finished run into a folder of the workdir."""
+    stored = stored_runs(workdir, preset)
+    folder = workdir / ("tables" if preset == "compact" else f"tables-{preset}")
     files: dict[Path, str | bytes] = {}
-    for name, layout in TABLES.items():
+    for name, usual in (TABLES if preset == "compact" else paper.TABLES).items():
+        layout = usual.in_preset(preset)
         if any(stored[run] for run in layout.runs):
             files.update(table_files(fill(layout, stored), folder / name))
-    if rows := figure3_rows(stored):
+    if rows := figure3_rows(stored, preset):
         from pgma_tf.reporting import figures
 
         files[folder / "figure3.png"] = figures.rendered(figures.figure3(rows))
@@ -81,20 +84,20 @@ def write_reports(workdir: Path, overwrite: bool = False) -> list[Path]:
     return list(files)
 
 
-def figure3_rows(stored: Stored) -> dict[str, dict[str, Results]]:
+def figure3_rows(stored: Stored, preset: str = "compact") -> dict[str, dict[str, Results]]:
     """Returns the first seed of Figure 3's runs, by setting and method."""
     rows: dict[str, dict[str, Results]] = {}
     for run in paper.FIGURE_3:
-        for results in stored[run][:1]:
+        for results in stored[run.in_preset(preset)][:1]:
             heading = paper.setting_name(run.setting)
             heading += "" if results["data"]["same_as_paper"] else " (not the paper's data)"
             rows.setdefault(heading, {})[METHOD_NAMES[run.method]] = results
     return rows
 
 
-def stored_runs(workdir: Path) -> Stored:
+def stored_runs(workdir: Path, preset: str = "compact") -> Stored:
     """Returns the finished seeds of every run that a table has."""
-    return {run: _stored(run, workdir) for run in select(["*"])}
+    return {run: _stored(run, workdir) for run in select(["*"], preset)}
 
 
 def _stored(run: Run, workdir: Path) -> list[Results]:

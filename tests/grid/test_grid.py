@@ -11,7 +11,7 @@ import time
 
 import psutil
 import pytest
-from helpers import launch_command, short_digits
+from helpers import ROOT, launch_command, short_digits
 from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tensorboard.plugins.hparams import metadata
@@ -280,3 +280,21 @@ def test_no_worker_outlives_a_stopped_search(tmp_path, how):
         getattr(process, how)()
     _, alive = psutil.wait_procs(children, timeout=3)
     assert children and all(child.status() == psutil.STATUS_ZOMBIE for child in alive)
+
+
+def test_the_tables_can_be_planned_and_reported_in_the_papers_own_preset(tmp_path, capsys):
+    runs = reproduction.select(["*/pgma"], "paper")
+    jobs = reproduction.plan([r for r in runs if r.preset == "paper"], 1, {}, tmp_path)
+    assert len(jobs) == 11
+    assert {job.config.hypernetwork.hidden for job in jobs} == {(1000, 1000)}
+
+    command = ["tables", "--preset=paper", f"--workdir={tmp_path}"]
+    assert cli.main([*command, "--only=table1", "--plan", "--seeds=1"]) == 0
+    plan = capsys.readouterr().out
+    assert "mnist-2/paper-gr/seed0" in plan and "mnist-2/lda/seed0" in plan
+
+    shutil.copytree(ROOT / "results/full/cifar10-2-paper", tmp_path / "cifar10-2/paper-pgma")
+    assert cli.main([*command, "--only=table1", "--report"]) == 0
+    assert "69.56 (69.51)" in (tmp_path / "tables-paper/table1.md").read_text("utf-8")
+    assert cli.main(["tables", "--config.preset=paper", "--plan"]) == 2
+    assert "--preset" in capsys.readouterr().err
