@@ -8,7 +8,7 @@ from typing import Any
 from pgma_tf import datasets, storage
 from pgma_tf.config import Config, resolve
 from pgma_tf.config.checks import run_checks
-from pgma_tf.config.resolving import with_defaults
+from pgma_tf.config.resolving import given_values, with_defaults
 from pgma_tf.data.catalog import CATALOG
 from pgma_tf.data.tasks import make_tasks, task_classes, with_given_tasks
 from pgma_tf.data.vectors import locate_vectors, reads_vectors
@@ -53,7 +53,8 @@ def run(config: Config, workdir: str | os.PathLike[str], lean: bool = False) -> 
 
     strategy_for(config)  # Workers must meet before any operation, such as preparing the data.
     dataset = datasets.load_dataset(folder.data_settings(config))
-    config = with_given_tasks(config, dataset)
+    has_own_count = bool(given.get("experiment")) and "data.num_tasks" in given_values(given)
+    config = with_given_tasks(config, dataset, has_own_count)
     tasks = make_tasks(dataset, config.data, config.seed)
     if reads_vectors(config):
         locate_vectors(config)

@@ -168,7 +168,7 @@ class Learner:
         features = Features.fit(config, inputs, targets, self._cache, self._backbone, later)
         config = choose.with_networks_for(config, features.spec, len(self._classes))
         run_checks(config)
-        choose.note_choices(self.config, config)
+        choose.note_choices(self.config, config, features.description["kind"])
         self.config, self.features = config, features
         self.columns = self.columns or columns
 

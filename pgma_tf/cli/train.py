@@ -80,12 +80,13 @@ def _configs(values: flags.FlagValues, overrides: Overrides) -> dict[str, Config
 
 
 def _run_many(configs: dict[str, Config], workdir: Path, seeds: int, processes: int | None) -> int:
-    from pgma_tf.grid import compare, jobs
+    from pgma_tf.grid import compare, groups, jobs
 
     every = jobs.for_seeds(configs, seeds, workdir)
     failures = jobs.run_jobs([job for job in every if not job.is_finished], processes, lean=False)
     if finished := [job.workdir for job in every if job.name not in failures]:
-        print(f"\n{markdown(compare.table(compare.read_groups(finished)))}")
+        runs = groups.in_usual_order(groups.find_runs(finished))  # As `pgma compare` has them.
+        print(f"\n{markdown(compare.table(groups.group(runs)))}")
     jobs.print_failures(failures)
     return 1 if failures else 0
 

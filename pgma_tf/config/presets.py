@@ -49,7 +49,7 @@ PAPER_MNIST: Settings = PAPER | {
 PAPER_FEATURES: Settings = PAPER | {"solver.keep": 0.5, "hypernetwork.scale": 0.03}
 PAPER_TEXT: Settings = PAPER_FEATURES | {"solver.hidden": (1000,), "solver.generated": (0.1, 0.25)}
 
-# `plus` on features. docs/plus.md says how these and the next were chosen.
+# `plus` on features. These and the next were chosen on validation data.
 PLUS: Settings = {
     "solver.hidden": (512,),
     "solver.generated": (0.0, 0.02),

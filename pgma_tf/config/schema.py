@@ -44,11 +44,11 @@ _TABLE: dict[str, tuple[Any, Rule, str]] = {
     "data.encoding": (None, optional(TEXT), "`custom`: as the flag `--encoding`."),
     "data.decimal": (None, optional(one_of(".", ",")), "`custom`: as the flag `--decimal`."),
     "data.scenario": ("disjoint", one_of("disjoint", "shuffled", "given"),
-                      "Tasks differ in their classes or their pixels' order, or a file has them."),
+                      "`disjoint` classes, `shuffled` pixels, or tasks `given` by a file."),
     "data.num_tasks": (2, COUNT, "Number of tasks."),
     "data.class_order": ((), each(INDEX), "Order in which classes arrive; empty: 0, 1, 2, ..."),
     "data.order_seed": (None, optional(or_word(INDEX, "seed")),
-                        "In its place, the seed of a random order; `seed`: the run's own."),
+                        "Seed of a random class order; `seed` gives each run's seed its own."),
     "data.classes_per_task": ((), each(COUNT),
                               "Each task's number of classes; empty: as equal as can be."),
 

@@ -59,30 +59,39 @@ def task_classes(
     return [tuple(part.tolist()) for part in np.array_split(np.array(order), cuts)]
 
 
-def with_given_tasks(config: Config, dataset: Dataset) -> Config:
-    """Returns a resolved config that has the data's own tasks, if there are any."""
-    data, numbers = config.data, dataset.train.task
-    if numbers is None:
+def with_given_tasks(config: Config, dataset: Dataset, has_own_count: bool) -> Config:
+    """Returns a resolved config with the data's own tasks, if it has any.
+
+    `has_own_count` says that the user has set `data.num_tasks`, even if to its default.
+    """
+    data, names = config.data, dataset.origin.get("task_names")
+    if not names:
         if data.scenario == "given":
             raise UserError("config.data.scenario=given needs data with a 'task' array or column.")
         return config
-    count = int(numbers.max()) + 1
-    has_other_count = data.num_tasks not in (count, SCHEMA["data.num_tasks"].default)
-    has_order = data.class_order or data.classes_per_task or data.order_seed is not None
-    if has_other_count or has_order or data.scenario == "shuffled":
-        raise UserError(
-            f"The data gives its own {count} tasks. Leave out the settings that divide it into "
-            f"tasks, or give --ignore={data.task_column}."
-        )
-    console.say(f"Using the {count} tasks that the data gives.")
-    return replaced(config, {"data.scenario": "given", "data.num_tasks": count})
+    has_own_count |= data.num_tasks != SCHEMA["data.num_tasks"].default
+    contradicts = {
+        "class_order": bool(data.class_order),
+        "classes_per_task": bool(data.classes_per_task),
+        "order_seed": data.order_seed is not None,
+        "scenario": data.scenario == "shuffled",
+        "num_tasks": has_own_count and data.num_tasks != len(names),
+    }
+    for key, does in contradicts.items():
+        if does:
+            raise UserError(
+                f"The data gives its own {len(names)} tasks. Leave out config.data.{key}, or give "
+                f"--ignore={data.task_column}."
+            )
+    console.say(f"Using the data's own {len(names)} tasks, in this order: {', '.join(names)}.")
+    return replaced(config, {"data.scenario": "given", "data.num_tasks": len(names)})
 
 
 def make_tasks(dataset: Dataset, data: Config, seed: int = 0) -> list[Task]:
     """Returns the tasks in the order in which they are learned. Labels keep their values."""
     splits = (dataset.train, dataset.validation, dataset.test)
     if data.scenario == "given":
-        return [_given_task(splits, index) for index in range(data.num_tasks)]
+        return [_given_task(splits, *pair) for pair in enumerate(dataset.origin["task_names"])]
     tasks = []
     divided = task_classes(len(dataset.class_names), data, dataset.labels, seed)
     for index, classes in enumerate(divided):
@@ -94,11 +103,11 @@ def make_tasks(dataset: Dataset, data: Config, seed: int = 0) -> list[Task]:
     return tasks
 
 
-def _given_task(splits: Sequence[Examples], index: int) -> Task:
+def _given_task(splits: Sequence[Examples], index: int, name: str) -> Task:
     parts = [split.select(np.asarray(split.task) == index) for split in splits]
     if not all(len(part.y) for part in parts):
         raise UserError(
-            f"Task {index + 1} of the data has too few examples to train, validate and test on. "
+            f"The task '{name}' has too few examples to train, validate and test on. "
             "Add some, or merge it with another task."
         )
     classes = np.unique(Examples.join(parts).y)

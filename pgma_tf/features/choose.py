@@ -16,6 +16,7 @@ from pgma_tf.errors import UserError
 from pgma_tf.features import hub, image_layouts
 
 _SMALL_SIDE = 40  # Up to this, plain pixels are few enough to learn from.
+_OF_IMAGES = ("features.image_size", "features.pixel_max")
 _SMALLEST_SIDE = 12  # For patches.
 
 
@@ -101,9 +102,11 @@ def with_networks_for(config: Config, inputs: InputSpec, classes: int) -> Config
     return with_defaults(_decided(config, settings | {"solver.generated": shares}))
 
 
-def note_choices(before: Config, after: Config) -> None:
+def note_choices(before: Config, after: Config, kind: str) -> None:
     """Says what the first task has decided."""
     read = settings_read(after)
+    if not plugins.class_for("features.kind", kind).reads_pixels:
+        read = {key: value for key, value in read.items() if key not in _OF_IMAGES}
     chosen = [f"{key}={read[key]}" for key in undecided(before) if read.get(key) is not None]
     if chosen:
         console.say(f"Taken from the data, unless you set them: {', '.join(chosen)}")

@@ -70,8 +70,10 @@ def compare(
         spread: "interval" for half of the 95% interval, or "sd" for the standard deviation.
         labels: The groups' names, in the order of the rows.
     """
-    if not folders:
-        raise UserError("Give the folders of finished runs.")
+    if not folders or not all(isinstance(folder, str | os.PathLike) for folder in folders):
+        raise UserError('Give the folders of finished runs, as in compare("runs/a", "runs/b").')
+    if isinstance(metrics, str) or isinstance(labels, str):
+        raise UserError('metrics and labels are lists, as in metrics=["forgetting"].')
     found = table(read_groups(folders, labels), metrics, spread)
     rows = []
     for name, entries in found.rows.items():

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from pgma_tf import fingerprints
+from pgma_tf import console, fingerprints
 from pgma_tf.config import Settings, flatten, plugins
 from pgma_tf.config.schema import SCHEMA
 from pgma_tf.config.stored import FREE_KEYS, as_stored
@@ -19,7 +19,7 @@ _WORDING = {"name": "{}", "data.num_tasks": "{} tasks", "preset": "{}"}
 
 
 def find_runs(folders: Sequence[Path]) -> list[Results]:
-    """Reads every `results.json` in or under some folders. Within each, PGMA's come first."""
+    """Reads every `results.json` in or under some folders. Each is in the usual order."""
     runs: dict[Path, Results] = {}
     for folder in folders:
         paths = [folder] if folder.is_file() else sorted(folder.rglob("results.json"))
@@ -30,8 +30,14 @@ def find_runs(folders: Sequence[Path]) -> list[Results]:
     return list(runs.values())
 
 
-def _rank(run: Results) -> int:
-    return {"pgma": 0, "plus": 1}.get(run["config"]["method"], 2)
+def in_usual_order(runs: Sequence[Results]) -> list[Results]:
+    """Returns PGMA's runs, then those of `plus`, and then the others by their method's name."""
+    return sorted(runs, key=_rank)
+
+
+def _rank(run: Results) -> tuple[int, str]:
+    method = run["config"]["method"]
+    return {"pgma": 0, "plus": 1}.get(method, 2), method
 
 
 def group(runs: Sequence[Results]) -> Groups:
@@ -74,6 +80,8 @@ def labelled(groups: Groups, labels: Sequence[str]) -> Groups:
         raise UserError(
             f"--labels needs {len(groups)} different names, in this order: {'; '.join(groups)}."
         )
+    for label, name in zip(labels, groups, strict=True):
+        console.say(f"The label {label} stands for {name}.")
     return dict(zip(labels, groups.values(), strict=True))
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -32,7 +33,8 @@ def load_custom(data: Config) -> Dataset:
     whole = readers.Records.join(parts)
     labels, y = np.unique(typed_labels(whole), return_inverse=True)
     limits.check_classes(len(labels))
-    examples = Examples(whole.x, y, _task_numbers(parts, data))
+    task_numbers, task_names = _given_tasks(parts, data)
+    examples = Examples(whole.x, y, task_numbers)
     is_for_training = np.arange(len(y)) < len(parts[0].x)
     train, test = examples.select(is_for_training), examples.select(~is_for_training)
     _check_counts(train, labels, 2 if parts[1:] else 3, f"{source} to train on")
@@ -41,7 +43,14 @@ def load_custom(data: Config) -> Dataset:
     _check_counts(test, labels, 1, f"{source} to test on")
     validation, train = hold_out(train, data.validation or _VALIDATION_SHARE, at_least=1)
     checksums = checksums_on_disk(data) or {"data": storage.digest(whole.x, y)}
-    origin = {"name": "custom", "copy": source, "same_as_paper": False, "sha256": checksums}
+    origin: dict[str, Any] = {
+        "name": "custom",
+        "copy": source,
+        "same_as_paper": False,
+        "sha256": checksums,
+    }
+    if task_names:
+        origin["task_names"] = task_names
     names = tuple(map(str, labels))
     return Dataset(train, validation, test, names, origin, tuple(labels.tolist()), whole.columns)
 
@@ -75,21 +84,24 @@ def _read_parts(data: Config) -> list[readers.Records]:
     return parts
 
 
-def _task_numbers(parts: list[readers.Records], data: Config) -> np.ndarray | None:
-    """Numbers the tasks from 0: by their value if all are numbers, else as they first appear."""
+def _given_tasks(parts: list[readers.Records], data: Config) -> tuple[np.ndarray | None, list[str]]:
+    """Returns each example's task from 0, and the tasks' names, if the source gives them.
+
+    Numbered tasks come in ascending order, and named ones as they first appear.
+    """
     given = [part.tasks for part in parts if part.tasks is not None]
     is_optional = data.task_column in (None, SCHEMA["data.task_column"].default)
     if not given and is_optional:
-        return None
+        return None, []
+    name = data.task_column
+    if not given:
+        raise UserError(f"{data.path or data.tfds} lacks '{name}' (config.data.task_column).")
     if len(given) < len(parts):
-        raise UserError(
-            f"{data.path or data.tfds} lacks '{data.task_column}' for some or all examples. With "
-            f"x_train and x_test, it needs {data.task_column}_train and {data.task_column}_test."
-        )
+        raise UserError(f"{data.path} has a test part, so it needs {name}_train and {name}_test.")
     tasks = typed_labels(readers.Records(parts[0].x, np.concatenate(given))).tolist()
     order = sorted(set(tasks)) if isinstance(tasks[0], int) else list(dict.fromkeys(tasks))
     numbers = {task: number for number, task in enumerate(order)}
-    return np.array([numbers[task] for task in tasks])
+    return np.array([numbers[task] for task in tasks]), list(map(str, order))
 
 
 def _check_counts(examples: Examples, labels: np.ndarray, needed: int, where: str) -> None:

@@ -39,7 +39,10 @@ def test_a_finished_run_with_another_number_of_tasks_is_found_again(tmp_path):
     path = table(tmp_path / "a.csv", task=np.array(["noon", "dawn", "dusk"])[Y])
     results = run(path)
     assert results["tasks"] == [[0], [1], [2]] and results["config"]["data"]["num_tasks"] == 3
+    assert results["data"]["task_names"] == ["noon", "dawn", "dusk"]
     assert run(path) == results
+    with pytest.raises(UserError, match="num_tasks, or give"):
+        run(table(tmp_path / "b.csv", task=Y), **{"data.num_tasks": 2})
 
 
 def test_a_test_part_has_its_own_array_of_tasks(tmp_path):
@@ -47,6 +50,9 @@ def test_a_test_part_has_its_own_array_of_tasks(tmp_path):
     np.savez(tmp_path / "half.npz", **parts)
     with pytest.raises(UserError, match="task_train and task_test"):
         run(tmp_path / "half.npz")
+    np.savez(tmp_path / "one.npz", x_train=X, y_train=Y, x_test=X[::3], y_test=Y[::3], task=TASK)
+    with pytest.raises(UserError, match="needs an array task_test"):
+        run(tmp_path / "one.npz")
     np.savez(tmp_path / "whole.npz", **parts, task_test=TASK[::3])
     assert run(tmp_path / "whole.npz")["data"]["examples"]["test"] == 40
 
@@ -66,7 +72,7 @@ def test_settings_that_contradict_the_file_are_refused(tmp_path, changes, messag
 
 
 def test_a_task_of_one_example_is_refused(tmp_path):
-    with pytest.raises(UserError, match="Task 3 of the data has too few"):
+    with pytest.raises(UserError, match="The task '99' has too few"):
         run(table(tmp_path / "a.csv", task=[99, *TASK[1:]]))
 
 

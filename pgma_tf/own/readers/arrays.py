@@ -47,17 +47,23 @@ def read(path: Path, request: Request) -> Iterator[Records]:
 
         blocks = _blocks(path, array("x"), array("y") if request.labelled else None, request)
         task = (request.task_column or "").lower()
-        if task and f"{task}{endings[0]}" in members and request.task_column not in request.ignore:
-            yield _with_tasks(path, Records.join(blocks), array(task).take(None))
+        names_of_task = [name for name in (f"{task}{endings[0]}", task) if name in members]
+        if task and names_of_task and request.task_column not in request.ignore:
+            member = members[names_of_task[0]]
+            tasks = _Array(path, member, stack.enter_context(archive.open(member))).take(None)
+            yield _with_tasks(path, Records.join(blocks), tasks, f"{task}{endings[0]}")
         else:
             yield from blocks
 
 
-def _with_tasks(path: Path, records: Records, tasks: np.ndarray) -> Records:
+def _with_tasks(path: Path, records: Records, tasks: np.ndarray, name: str) -> Records:
+    count = len(records.x)
+    if tasks.shape != (count,):
+        raise UserError(f"{path} needs an array {name} with a task for each of {count} examples.")
     try:
-        checked = as_labels(tasks, len(records.x))
+        checked = as_labels(tasks, count)
     except UserError as error:
-        raise UserError(f"{path}: its array of tasks is read as labels are. {error}") from error
+        raise UserError(f"{path}: the tasks in {name} must be valid as labels. {error}") from error
     return dataclasses.replace(records, tasks=np.array(checked, dtype=object))
 
 
