@@ -1,7 +1,7 @@
 """python launch.py --config=experiments/cifar100.py
 
-CIFAR-100 in 10 tasks, on the features of a frozen ResNet-18, as appendix B suggests. It is not in
-the paper. The classes come in the field's usual order, that of seed 1993.
+CIFAR-100 in 10 tasks, on the features of a frozen ResNet-18 or, with the preset `vit`, of ViT-B/16.
+It is not in the paper. The classes come in the field's usual order, that of seed 1993.
 """
 
 from pgma_tf.config import Config, Settings, build_config, presets
@@ -54,6 +54,10 @@ VIT: Settings = {
     "features.normalise": False,
     "features.precision": "fastest",
 }
+TUNED_ON_VIT: dict[str, Settings] = {
+    "pgma": {"loss.eq8": 2.0},
+    "gr": {"solver.learning_rate": 1e-4},
+}
 
 
 def tuned(method: str, num_tasks: int) -> Settings:
@@ -62,8 +66,8 @@ def tuned(method: str, num_tasks: int) -> Settings:
 
 
 def vit(method: str, num_tasks: int) -> Settings:
-    """The same settings, on the features of ViT-B/16."""
-    return tuned(method, num_tasks) | VIT
+    """Each method's settings on the features of ViT-B/16."""
+    return tuned(method, num_tasks) | VIT | TUNED_ON_VIT.get(method, {})
 
 
 PRESETS = {"compact": tuned, "plus": tuned, "vit": vit}

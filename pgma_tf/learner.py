@@ -372,7 +372,7 @@ class Learner:
     def _refuse_array_for_categories(self) -> None:
         if self.columns and self.columns.categories:
             raise UserError(
-                "This model has columns of categories, which an array cannot spell. Give a "
+                "This model has columns of categories, so it does not take a plain array. Give a "
                 "DataFrame with the columns that it was taught."
             )
 

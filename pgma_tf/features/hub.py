@@ -56,7 +56,7 @@ def locate(name: str) -> Path:
         cause = root_cause(error)
         reason = next(iter(str(cause).splitlines()), type(cause).__name__)
         raise UserError(
-            f"config.features.model={name} is no folder, and the Hugging Face hub did not give it "
+            f"config.features.model={name} is not a folder, and could not be downloaded "
             f"({reason}). Check the name, or download the model and give its folder."
         ) from error
 

@@ -32,7 +32,7 @@ def parse_grid(axes: Sequence[str]) -> dict[str, list[Any]]:
         if not texts or key in grid:
             raise UserError(f"--grid={axis} must be KEY=VALUE,VALUE,... and name a new key.")
         if key == "seed":
-            raise UserError("A seed is no setting to pick. Average over seeds with --seeds=N.")
+            raise UserError("A search must not choose a seed. Average over seeds with --seeds=N.")
         values = [text.strip() for text in texts]
         if key in SCHEMA:  # One that a class declares stays text, until the config is known.
             values = [apply_overrides(Config(), {key: text})[key] for text in values]

@@ -137,7 +137,7 @@ def test_the_wrong_model_is_refused(pretrained, tmp_path, monkeypatch):
         taught(pretrained(RESNET), TEXTS)
     with pytest.raises(UserError, match=r"config.json is missing"):
         taught(tmp_path, IMAGES)
-    with pytest.raises(UserError, match="is no folder"):
+    with pytest.raises(UserError, match="is not a folder"):
         taught(tmp_path / "not/there", IMAGES)
     monkeypatch.setattr(hub, "has_extra", lambda: False)
     with pytest.raises(UserError, match=r"\[pretrained\]"):

@@ -23,7 +23,9 @@ def read_blocks(path: Path, request: Request) -> Iterator[Records]:
         return images.read(path, request)
     suffix = Path(path.name.lower().removesuffix(".gz").removesuffix(".xz")).suffix
     if suffix in _ADVICE:
-        raise UserError(f"{path} is no .npz file, table or folder of images. {_ADVICE[suffix]}")
+        raise UserError(
+            f"{path} is not an .npz file, a table or a folder of images. {_ADVICE[suffix]}"
+        )
     if suffix == ".npz" and request.known_columns and request.known_columns.categories:
         raise UserError(f"The model has columns of categories, so {path} must be a table instead.")
     return arrays.read(path, request) if suffix == ".npz" else tabular.read(path, request)
