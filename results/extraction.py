@@ -15,7 +15,7 @@ from pgma_tf import runtime, storage
 from pgma_tf.datasets import load_dataset
 
 FILE = Path(__file__).with_suffix(".json")
-TIMED, BATCH, ROUNDS = 128, 16, 3
+TIMED, BATCH, ROUNDS = 64, 16, 3
 
 Network = Callable[[np.ndarray], object]
 
