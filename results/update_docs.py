@@ -8,6 +8,7 @@ import collections
 import csv
 import json
 import re
+import textwrap
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
@@ -42,7 +43,7 @@ def blocks(stored: Stored) -> dict[str, str]:
         said.update(table.notes)
     texts["steps"] = speed.tables(storage.read_json(RESULTS / "benchmark.json"), markdown_lines)[0]
     texts |= {"headline": _headline(stored), "margins": _margins(stored)}
-    from_files = _full, _cold, _fault, _departures, _trials, _methods
+    from_files = _full, _cold, _fault, _departures, _trials, _methods, _extraction
     return texts | {f.__name__[1:]: f() for f in from_files}
 
 
@@ -58,7 +59,7 @@ def _brief(table: Table, notes: list[str]) -> str:
         return (
             f"{table.title.split(':')[0]}, {rows[0][0]} averages {rows[0][1]}% on {columns[0]}.\n"
         )
-    return _table([table.title, *columns], rows) + f"\n{' '.join(notes)}\n" * bool(notes)
+    return _table([table.title, *columns], rows) + f"\n{_paragraph(' '.join(notes))}" * bool(notes)
 
 
 def _headline(stored: Stored) -> str:
@@ -71,19 +72,20 @@ def _headline(stored: Stored) -> str:
         name = setting_name(setting) + "†" * (not ours[0][0]["data"]["same_as_paper"])
         rows.append([name, f"{_ACCURACY['pgma'][setting]:.2f}", *cells])
     header = ["Average test accuracy (%)", "Published", "`paper`", "`compact`", "`plus`"]
-    return _table(header, rows) + (
-        "\nOurs are means of 3 seeds with their 95% interval, or one seed. † Our texts and word "
-        "vectors are [not the paper's](docs/data.md#the-copies-behind-our-figures). "
-        "‡ Trained in bfloat16.\n"
+    legend = _paragraph(
+        "Ours are means of 3 seeds with their 95% interval, or one seed. † Our texts and word "
+        "vectors are [smaller](docs/data.md#the-copies-behind-our-figures) than the paper's. "
+        "‡ Trained in bfloat16."
     )
+    return f"{_table(header, rows)}\n{legend}"
 
 
 def _cold() -> str:
     run = json.loads((RESULTS / "cold_run.json").read_bytes())
-    return (
+    return _paragraph(
         f"With the data on disk, a first run [took](results/cold_run.json) "
         f"{run['seconds'] / 60:.1f} minutes and {run['peak_bytes'] / 1e9:.1f} GB on "
-        f"{run['hardware']['cores']} slow cores. Most of it trains a CNN that later runs share.\n"
+        f"{run['hardware']['cores']} slow cores. Most of it trains a CNN that later runs share."
     )
 
 
@@ -207,6 +209,23 @@ def _methods() -> str:
             )
     header = ["Data", "Method", "Accuracy (%)", "Calibration error", "Core-seconds", "MB kept"]
     return _table(header, rows)
+
+
+def _extraction() -> str:
+    measured = storage.read_json(RESULTS / "extraction.json")
+    rates = {name: np.median(rounds) for name, rounds in measured["images_a_second"].items()}
+    accuracy = measured["ncm_validation_accuracy"]
+    return _paragraph(
+        f"On two AMD EPYC cores, `python results/extraction.py` measured {rates['float32']:.1f} "
+        f"images a second in float32 and {rates['bfloat16']:.1f} in bfloat16. PyTorch's own layers "
+        f"did {rates['pytorch']:.1f} in float32, in the same run. On the validation images, `ncm` "
+        f"scores {accuracy['float32']:.2%} with features in float32 and {accuracy['bfloat16']:.2%} "
+        "in bfloat16, against the same class means."
+    )
+
+
+def _paragraph(text: str) -> str:
+    return textwrap.fill(text, 100, break_long_words=False, break_on_hyphens=False) + "\n"
 
 
 def _tested(runs: Sequence[Results]) -> str:

@@ -40,6 +40,7 @@ def _generated_rows_in_plus() -> Layout:
         if percent != 2:  # The shipped share.
             shares = (0.0,) * hidden_layers + (percent / 100,)
             run = replace(run, variant=f"last{percent}", changes=(("solver.generated", shares),))
+        run = replace(run, is_costly=percent == 100)
         return [
             Cell(run, None, lambda results: 100 * results["validation"]["average_accuracy"]),
             Cell(run, None, lambda results: results["seconds"]["train"]),
