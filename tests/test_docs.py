@@ -1,6 +1,7 @@
 """The manual agrees with the code."""
 
 import re
+import sys
 
 import pandas as pd
 import pytest
@@ -21,6 +22,7 @@ def test_the_config_page_lists_every_section_of_ours():
         schema |= plugins.schema_for({"features.kind": kind})
     page = (ROOT / "docs/config.md").read_text("utf-8")
     listed = re.findall(r"`(\w+)`", " ".join(re.findall(r"^\| (`.*?) \|", page, re.MULTILINE)))
+    assert [cli.main(command) for command in commands("docs/config.md")] == [0]
     assert set(listed) == {key.partition(".")[0] for key in schema if "." in key}
 
 
@@ -59,8 +61,10 @@ def test_the_pages_commands_are_found():
     assert sum(len(long_commands(page)) for page in PAGES) >= 20
 
 
-# tests/test_extending.py runs the commands of its own page.
-@pytest.mark.parametrize("page", [p for p in PAGES if long_commands(p) and "extending" not in p])
+RUN_IN_FULL = ("docs/extending.md", "docs/tutorial.md", "docs/config.md")
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if long_commands(p) and p not in RUN_IN_FULL])
 def test_every_long_command_is_accepted_up_to_its_first_run(page, monkeypatch):
     class Reached(Exception):
         pass
@@ -95,3 +99,27 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+@pytest.mark.process
+def test_the_tutorials_commands_end_in_a_latex_table(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    (tmp_path / "variant.py").write_text(*python_blocks("docs/tutorial.md"))
+    *runs, comparison = commands("docs/tutorial.md")
+    for command in runs:
+        assert cli.main([*command, "--config.train.steps_per_task=20"]) == 0
+    first_table = capsys.readouterr().out
+    assert cli.main(comparison) == 0
+    for printed in (first_table, capsys.readouterr().out):
+        assert re.findall(r"^\| (PGMA|GR|Linear) ", printed, re.M) == ["PGMA", "GR", "Linear"]
+    assert list(tmp_path.glob("runs/first/tensorboard/events*"))
+    table = (tmp_path / "report/compare.tex").read_text("utf-8")
+    assert "Linear &" in table and "Forgetting" in table and "seeds a cell: 3" in table
+
+
+@pytest.mark.parametrize("page", [*PAGES, "CHANGELOG.md"])
+def test_prose_is_wrapped(page):
+    prose = re.sub(r"```.*?```", "", (ROOT / page).read_text("utf-8"), flags=re.DOTALL)
+    lines = re.sub(r"\]\([^)]*\)", "]", prose).splitlines()
+    assert [line for line in lines if len(line) > 120 and not line.startswith("|")] == []
