@@ -24,7 +24,8 @@ _DOUBLINGS = 2
 # a model is about as sure as it should be. With fewer it is too sure, above all of old classes.
 _PLENTY = 100
 _PRIOR_WITH_PLENTY = 12 * np.square(_LOG_SCALES)
-_PRIOR_WITH_FEW = 3 * np.square(_LOG_SCALES - np.log2(0.65))
+# Huber's loss lets a few rows show that a model is far too sure.
+_PRIOR_WITH_FEW = 6 * scipy.special.huber(0.7, _LOG_SCALES - np.log2(0.65))
 _FOR_OLD_CLASSES = 0.9
 
 
