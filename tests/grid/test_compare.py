@@ -77,7 +77,8 @@ def test_groups_are_named_by_what_differs_and_unlike_data_is_pointed_out():
     assert "their data" in compare.warnings(groups)[0] and "features" in compare.warnings(groups)[1]
     groups = groups_of("cifar10-5/plus", "cifar10-5/patches", "cifar10-5/lda")
     assert list(groups) == ["PGMA plus (plus)", "PGMA plus (patches)", "LDA"]
-    assert list(groups_of("cifar100-10"))[:2] == ["PGMA", "PGMA plus"]
+    first_three = list(groups_of("cifar100-10"))[:3]
+    assert first_three[:2] == ["PGMA (compact)", "PGMA (vit)"] and "PGMA plus" in first_three[2]
 
 
 def test_time_and_size_stand_beside_accuracy():

@@ -64,7 +64,7 @@ def test_tables_end_to_end_on_a_tiny_budget(real_data, tmp_path, capsys, monkeyp
     assert "2 runs, 1 finished, 1 to go" in capsys.readouterr().out
 
     made = tmp_path / "a" / "tables"
-    names = reproduction.TABLES.keys() - {"cifar100", "plus", "features"}
+    names = reproduction.TABLES.keys() - {"cifar100", "vit", "plus", "features"}
     expected = {f"{t}.{suffix}" for t in names for suffix in ("md", "tex", "csv")}
     assert {path.name for path in made.glob("[!.]*")} == expected | {"figure3.png"}
     assert Image.open(made / "figure3.png").height > 1400  # A row for each of six settings.
