@@ -40,7 +40,7 @@ from pgma_tf import __version__, cli
         ("tables --only=table5", "selects nothing"),
         ("tables --shard=2/2", "I from 0 to N - 1"),
         ("tables --seeds=0", "seeds"),
-        ("tables --config.seed=1", "Use --only and --seeds"),
+        ("tables --config.seed=1", "Use --only, --seeds and --preset"),
         ("tables --report", "holds no finished run"),
         ("search --config=digits", "Say what to vary"),
         ("search --config=digits --grid=loss.mmd", "KEY=VALUE,VALUE"),
