@@ -74,6 +74,7 @@ _TABLE: dict[str, tuple[Any, Rule, str]] = {
     "solver.hidden": ((600, 600), each(COUNT), "Widths of the hidden layers."),
     "solver.generated": ((0.0, 0.0, 1 / 3), each(SHARE),
                          "Share of generated rows in each layer, the output layer last."),
+    "solver.spread": (True, SWITCH, "Generated rows read evenly spaced inputs, not the last."),
     "solver.keep": (0.9, KEEP, "Probability that dropout keeps a hidden unit."),
     "solver.init_scale": (None, optional(POSITIVE), "Initial weights; None: sqrt(1 / fan-in)."),
     "solver.fresh_codes": (False, SWITCH, "Encode again after the WAE's update (Algorithm 1)."),

@@ -60,7 +60,7 @@ class PGMA(Method):
         """
         solver = self.config.solver
         widths = (self.inputs.width, *solver.hidden, self.outputs)
-        return Solver(widths, solver.generated, self.initializers("solver"))
+        return Solver(widths, solver.generated, self.initializers("solver"), solver.spread)
 
     def build_hypernetwork(self) -> keras.Model:
         """Returns f, which maps (z, dropout) to {layer: (examples, rows, units)} (Eq. 1)."""

@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Sequence
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from pgma_tf.models.common import Dropout, Initializers, Rebuildable, require_room, weights_of
@@ -51,15 +52,24 @@ class AdaptedDense(keras.layers.Layer):
 class Solver(Rebuildable):
     """The classifier of PGMA and, with no generated rows, of the baselines."""
 
-    def __init__(self, widths: Sequence[int], shares: Sequence[float], init: Initializers) -> None:
+    def __init__(
+        self,
+        widths: Sequence[int],
+        shares: Sequence[float],
+        init: Initializers,
+        spread: bool = False,
+    ) -> None:
         """Builds the solver.
 
         Args:
             widths: The sizes of the input, of each hidden layer and of the output.
             shares: For each layer, the share of its rows that is generated, from 0 to 1.
             init: The source of initial weights.
+            spread: The first layer's generated rows read evenly spaced inputs. Otherwise they read
+                the last ones, which may be an image's blank margin. Hidden units have no order,
+                so later layers need no such choice.
         """
-        super().__init__("solver", widths=widths, shares=shares)
+        super().__init__("solver", widths=widths, shares=shares, spread=spread)
         require_room(weights_of(*widths))
         self.basic_units = [
             AdaptedDense(inputs, units, round(share * inputs), init, name=f"layer_{k}")
@@ -67,6 +77,8 @@ class Solver(Rebuildable):
                 zip(itertools.pairwise(widths), shares, strict=True)
             )
         ]
+        rows = self.basic_units[0].generated_rows
+        self._input_order = _spaced_ones_last(widths[0], rows) if spread and rows else None
         generated = {k: tf.zeros((1, *shape)) for k, shape in self.generated_shapes.items()}
         self(tf.zeros((1, widths[0])), generated=generated)
 
@@ -95,6 +107,8 @@ class Solver(Rebuildable):
         """
         if isinstance(x, tuple | list):
             x, generated = x
+        if self._input_order is not None:
+            x = tf.gather(x, self._input_order, axis=1)
         outputs: list[tf.Tensor] = []
         for k, unit in enumerate(self.basic_units):
             inputs = tf.nn.relu(outputs[-1]) if outputs else x
@@ -107,3 +121,10 @@ class Solver(Rebuildable):
                 output = before + dropout(output - before)
             outputs.append(output)
         return [tf.cast(output, tf.float32) for output in outputs]
+
+
+def _spaced_ones_last(inputs: int, count: int) -> np.ndarray:
+    """Returns an order of the inputs that ends with the middles of `count` equal stretches."""
+    spaced = ((np.arange(count) + 0.5) * inputs / count).astype(int)
+    others = np.setdiff1d(np.arange(inputs), spaced)
+    return np.concatenate([others, spaced])

@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from pgma_tf.data.dataset import Examples
 from pgma_tf.methods.pgma import PGMA
+from pgma_tf.training.chunks import in_chunks
 from pgma_tf.training.method import UNSEEN
 
 
@@ -33,6 +34,23 @@ def effect_of_weights(method: PGMA, examples: Examples) -> dict[str, float]:
         "accuracy_with_own": float(np.mean(known[full.argmax(axis=1)] == examples.y)),
         "accuracy_with_others": float(np.mean(known[swapped.argmax(axis=1)] == examples.y)),
     }
+
+
+def cost_of_zeroing(method: PGMA, tasks: Sequence[Examples]) -> dict[str, float]:
+    """Returns, for each generated layer, the average accuracy that is lost when it is all zeros."""
+    layers = list(method.solver.generated_shapes)
+
+    def logits(x: tf.Tensor) -> tf.Tensor:
+        own = method.hypernetwork(method.wae.encode(x))
+        variants = [own, *(own | {name: 0 * own[name]} for name in layers)]
+        return tf.stack([method.solver(x, generated=g)[-1] for g in variants], axis=1)
+
+    accuracies = []
+    for task in tasks:
+        predicted = in_chunks(logits, task.x).argmax(axis=2)
+        accuracies.append(np.mean(predicted == task.y[:, None], axis=0))
+    whole, *without = np.mean(accuracies, axis=0)
+    return {name: float(whole - accuracy) for name, accuracy in zip(layers, without, strict=True)}
 
 
 def replay_shares(

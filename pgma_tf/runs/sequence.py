@@ -14,7 +14,9 @@ from pgma_tf.data.dataset import Dataset, Examples
 from pgma_tf.data.tasks import Task
 from pgma_tf.features.pipeline import Features
 from pgma_tf.learner import Learner
+from pgma_tf.methods.pgma import PGMA
 from pgma_tf.own import checks
+from pgma_tf.reporting.diagnostics import cost_of_zeroing
 from pgma_tf.reporting.metrics import confusion_matrix
 from pgma_tf.reporting.results import SPLITS
 from pgma_tf.reporting.tensorboard import Board
@@ -116,8 +118,11 @@ class TaskSequence:
             self._learner, self._dataset, self._tasks, self._history, seconds, logits
         )
         results["from_data"] = self._from_data
+        method, validation = self._learner.method, self._held_out["validation"]
+        if isinstance(method, PGMA) and method.solver.generated_shapes:
+            results["validation"]["cost_of_zeroing"] = cost_of_zeroing(method, validation)
         if self._board:
-            self._board.codes(self._learner.method, self._held_out["validation"], results)
+            self._board.codes(method, validation, results)
             self._board.finish(results)
         return results
 

@@ -94,6 +94,8 @@ def _config_from_format_2(config: dict[str, Any]) -> list[str]:
     features["normalise"] = True
     config["data"] |= {"validation": None, "task_column": "task"}
     config["plus"] |= {"hide_rows": False, "held_out": 0.0}
+    # The generated rows read the last inputs. That matters only if the first layer has any.
+    config["solver"]["spread"] = not any(config["solver"]["generated"][:1])
     if features["kind"] == "auto":
         features["kind"] = None
     if features["kind"] == "table":

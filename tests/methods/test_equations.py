@@ -41,9 +41,15 @@ def generated_rows(w, layer, z):
     return blocks
 
 
-def solver_outputs(w, x, codes):
+# Of six inputs, those that the shared rows read and then those that the generated rows read.
+SPREAD = {0: [0, 1, 2, 3, 4, 5], 2: [0, 2, 3, 5, 1, 4], 3: [0, 2, 4, 1, 3, 5], 6: list(range(6))}
+
+
+def solver_outputs(w, x, codes, spread=True):
     """Eq. 2: builds each example's whole matrices, and runs a plain perceptron."""
     outputs = [[], [], []]
+    if spread:
+        x = np.asarray(x)[:, SPREAD[6 - len(w["solver/layer_0/kernel"])]]
     for h, z in zip(x, codes, strict=True):
         for k in range(3):
             whole = np.vstack([w[f"solver/layer_{k}/kernel"], *generated_rows(w, k, z)])
@@ -84,6 +90,14 @@ def test_eqs_1_2_3_adapted_solver(shares, rows_per_tnet):
     for k, (share, rows) in enumerate(zip(shares, (6, 24, 16), strict=True)):
         assert sum(map(len, generated_rows(w, k, Z[0]))) == round(share * rows)
     expected = solver_outputs(w, X, half(w, "encoder", X))[-1]
+    assert_allclose(method.predict(X), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("spread", [True, False])
+def test_the_first_layers_generated_rows_read_spaced_inputs_or_the_last(spread):
+    method = build_method(tiny(solver__generated=(1 / 3, 0, 0.5), solver__spread=spread))
+    w = randomized(method, 1)
+    expected = solver_outputs(w, X, half(w, "encoder", X), spread)[-1]
     assert_allclose(method.predict(X), expected, atol=1e-4)
 
 

@@ -49,6 +49,23 @@ def test_the_weights_effects_match_numpy(learner):
     assert found == pytest.approx(expected, abs=1e-4)
 
 
+def test_the_cost_of_zeroing_a_layer_is_that_of_a_hypernetwork_that_puts_out_zeros():
+    config = tiny(solver__generated=(0.5, 0.0, 0.8))
+    method = Learner(config, classes=range(4)).learn(*blobs([0, 1, 2, 3])).method
+    tasks = [Examples(*blobs([0, 1], rows=20)), Examples(*blobs([2, 3], rows=300))]
+
+    def average():
+        return np.mean([np.mean(method.predict(t.x).argmax(axis=1) == t.y) for t in tasks])
+
+    found, whole, state = diagnostics.cost_of_zeroing(method, tasks), average(), method.state()
+    expected = {}
+    for layer in ("layer_0", "layer_2"):
+        zeros = {k: 0 * v for k, v in state.items() if k.startswith(f"hypernetwork/{layer}_")}
+        method.restore(state | zeros)
+        expected[layer] = whole - average()
+    assert found == pytest.approx(expected) and len(set(found.values())) == 2
+
+
 def test_replay_is_shared_out_by_class_or_by_the_nearest_task():
     tasks = [Examples(np.full((2, 1), k), np.array([2 * k, 2 * k + 1])) for k in (0, 1)]
     samples, predicted = np.array([[0.1], [0.9], [0.8], [2.0]]), np.array([0, 1, 3, 4])
