@@ -87,11 +87,10 @@ def _blocks(x: np.ndarray, extractor: Extractor, folder: Path | None) -> Blocks:
 def _say_wait(examples: int, seconds_each: float, is_cached: bool) -> None:
     if examples * seconds_each > _LONG_WAIT:
         wait = console.duration(examples * seconds_each)
-        resumes = " They are cached, so a run that is stopped loses none of that work."
-        console.say(
-            f"The features of {examples:,} more examples will take about {wait}."
-            + resumes * is_cached
-        )
+        notice = f"The features of {examples:,} more examples will take about {wait}."
+        if is_cached:
+            notice += " They are cached, so a run that is stopped loses none of that work."
+        console.say(notice)
 
 
 def _stored(folder: Path, keys: np.ndarray) -> Blocks:

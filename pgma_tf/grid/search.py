@@ -129,11 +129,9 @@ class Search:
         ranked = []
         for trial, jobs in self._trials:
             if all(job.is_finished for job in jobs):
-                results = [storage.read_json(Workdir(job.workdir).results) for job in jobs]
-                scores = [result["validation"]["average_accuracy"] for result in results]
+                scores = [_validation(job)["average_accuracy"] for job in jobs]
                 mean = float(np.mean(scores))
-                used = flatten(jobs[0].config)
-                values = {key: used.get(key, value) for key, value in trial.items()}
+                values = _as_used(trial, jobs[0])
                 ranked.append({"settings": values, "validation_accuracy": mean, "by_seed": scores})
         return sorted(ranked, key=lambda entry: -entry["validation_accuracy"])
 
@@ -144,13 +142,10 @@ class Search:
         folder = self._workdir / "tensorboard"
         for trial, jobs in self._trials:
             for job in jobs:
-                used = flatten(job.config)
-                settings = {key: used.get(key, value) for key, value in trial.items()}
-                settings["seed"] = job.config.seed
+                settings = _as_used(trial, job) | {"seed": job.config.seed}
                 log = folder / f"{job.workdir.name}-{storage.digest(settings)[:4]}"
                 if job.is_finished and not log.exists():
-                    results = storage.read_json(Workdir(job.workdir).results)
-                    log_trial(log, settings, results["validation"])
+                    log_trial(log, settings, _validation(job))
         return folder
 
     def save(self, ranking: list[dict[str, Any]], overwrite: bool = False) -> Path:
@@ -160,3 +155,14 @@ class Search:
             ownership.require_replaceable_json(path, "give --overwrite", with_key="trials")
         storage.write_json(path, {"trials": ranking, "config": portable(self._base)}, overwrite)
         return path
+
+
+def _as_used(trial: Settings, job: Job) -> Settings:
+    """Returns a trial's values as its run has them, with text read into numbers."""
+    used = flatten(job.config)
+    return {key: used.get(key, value) for key, value in trial.items()}
+
+
+def _validation(job: Job) -> dict[str, Any]:
+    """Returns the only part of a finished run that a search may see."""
+    return storage.read_json(Workdir(job.workdir).results)["validation"]

@@ -66,8 +66,10 @@ class SolverMethod(Method):
     def step(self, x: tf.Tensor, y: tf.Tensor, bank: Rows, step: Step) -> Losses:
         """Minimises the cross entropy plus the method's penalties."""
         with tf.GradientTape() as tape:
-            fallback = self.dropout_fallback()
-            logits = self.training_logits(x, step, **({"fallback": fallback} if fallback else {}))
+            if fallback := self.dropout_fallback():
+                logits = self.training_logits(x, step, fallback=fallback)
+            else:  # A user's solver need not take that argument.
+                logits = self.training_logits(x, step)
             terms = {"cross_entropy": losses.cross_entropy(logits, y), **self.penalties(step)}
             total = tf.add_n(list(terms.values()))
         return terms | self.update_solver(tape, total, step)
