@@ -90,6 +90,7 @@ PAPER: Settings = presets.PAPER_FEATURES | {
     "loss.hidden": 1.0,
     "loss.logits": 1.0,
 }
+PAPER_TWO_TASKS: Settings = {"replay.batch_size": 256, "train.batch_size": 256}
 PAPER_FIVE_TASKS: Settings = {
     "loss.eq9": 5.0,
     "replay.bank_size": 5000,
@@ -117,7 +118,7 @@ def tuned(method: str, num_tasks: int) -> Settings:
 
 def paper(method: str, num_tasks: int) -> Settings:
     """Appendix B's model."""
-    return PAPER if num_tasks <= 2 else PAPER | PAPER_FIVE_TASKS
+    return PAPER | (PAPER_TWO_TASKS if num_tasks <= 2 else PAPER_FIVE_TASKS)
 
 
 def pretrained(method: str, num_tasks: int) -> Settings:

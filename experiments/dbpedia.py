@@ -67,8 +67,9 @@ def tuned(method: str, num_tasks: int) -> Settings:
 
 
 def paper(method: str, num_tasks: int) -> Settings:
-    """Appendix B's model. Where the paper is silent, `compact` decides."""
-    return tuned(method, num_tasks) | presets.PAPER_TEXT
+    """Appendix B's model. What neither the paper nor our trials decide is as in `compact`."""
+    own = presets.PAPER_TEXT if num_tasks <= 3 else presets.PAPER_TEXT_FIVE_TASKS
+    return tuned(method, num_tasks) | own
 
 
 def pretrained(method: str, num_tasks: int) -> Settings:

@@ -63,9 +63,12 @@ PAPER: Settings = presets.PAPER_MNIST | {
 }
 PAPER_TWO_TASKS: Settings = {
     "hypernetwork.scale": 0.3,
-    "loss.eq9": 5.0,
-    "loss.hidden": 0.05,
+    "hypernetwork.first_scale": 0.05,
+    "loss.mmd": 40.0,
+    "loss.eq9": 10.0,
+    "loss.hidden": 0.2,
     "loss.logits": 0.4,
+    "replay.dropout": False,
     "train.epochs": 6,  # The WAE needs them: the better its samples, the less is forgotten.
     "train.last_task_epochs": 2,
     "train.reset_adam": False,

@@ -53,17 +53,14 @@ PAPER: Settings = presets.PAPER_MNIST | {
     "loss.eq8": 3.0,
     "loss.eq9": 0.5,
     "replay.bank_size": 5000,
+    "replay.batch_size": 64,
     "replay.dropout": False,
-    "train.last_task_epochs": None,
-}
-PAPER_THREE_TASKS: Settings = {
-    "loss.hidden": 0.06,
-    "loss.logits": 0.08,
     "train.batch_size": 512,  # At a constant rate, a smaller batch ends less accurate.
-    "train.epochs": 5,
+    "train.last_task_epochs": None,
     "train.reset_adam": False,
 }
-PAPER_FIVE_TASKS: Settings = {"loss.hidden": 0.15, "loss.logits": 0.1, "replay.batch_size": 48}
+PAPER_THREE_TASKS: Settings = {"loss.hidden": 0.03, "loss.logits": 0.05, "train.epochs": 8}
+PAPER_FIVE_TASKS: Settings = {"loss.hidden": 0.06, "loss.logits": 0.08, "train.epochs": 4}
 
 PLUS: Settings = presets.PLUS_PIXELS | {
     "plus.gaussians": 3,

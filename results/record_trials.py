@@ -17,7 +17,7 @@ from pgma_tf.reporting.results import read_results
 FILE = Path(__file__).with_name("trials.csv")
 HEADER = ("experiment", "tasks", "method", "seed", "validation_accuracy", "settings")
 _OWN_COLUMNS = ("name", "data.name", "data.num_tasks", "method", "seed")
-_LEFT_OUT = (*_OWN_COLUMNS, "preset", "train.eval_every")
+_LEFT_OUT = (*_OWN_COLUMNS, "train.eval_every")
 
 
 def row_of(path: Path) -> tuple[str, ...]:

@@ -28,6 +28,8 @@ RESULTS = Path(__file__).resolve().parent
 DOCS = RESULTS.parent / "docs"
 PAGES = [RESULTS.parent / "README.md", *sorted(DOCS.glob("*.md"))]
 
+BySetting = dict[published.Problem, list[Results]]
+
 _BLOCK = re.compile(r"(<!-- begin (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 _ACCURACY = {m: published.TABLE_1[m] | published.TABLE_2.get(m, {}) for m in published.TABLE_1}
 _EXPERIMENTS = ("mnist", "shuffled_mnist", "cifar10", "dbpedia", "thucnews")
@@ -42,8 +44,13 @@ def blocks(stored: Stored) -> dict[str, str]:
         texts[name] = _brief(table, [note for note in table.notes if note not in said])
         said.update(table.notes)
     texts["steps"] = speed.tables(storage.read_json(RESULTS / "benchmark.json"), markdown_lines)[0]
-    texts |= {"headline": _headline(stored), "margins": _margins(stored)}
-    from_files = _full, _cold, _fault, _departures, _trials, _methods, _extraction
+    in_paper = reproduction.stored_runs(RESULTS / "runs", "paper")
+    full = {setting: in_paper[Run(setting, "pgma", preset="paper")] for setting in _SETTINGS}
+    texts["headline"] = _headline(stored, full)
+    texts["margins"] = _margins(stored)
+    texts["full"] = _full(full)
+    texts["zeroing"] = _zeroing(full)
+    from_files = _cold, _fault, _departures, _trials, _methods, _extraction
     return texts | {f.__name__[1:]: f() for f in from_files}
 
 
@@ -62,22 +69,22 @@ def _brief(table: Table, notes: list[str]) -> str:
     return _table([table.title, *columns], rows) + f"\n{_paragraph(' '.join(notes))}" * bool(notes)
 
 
-def _headline(stored: Stored) -> str:
+def _headline(stored: Stored, full: BySetting) -> str:
     rows = []
     for setting in _SETTINGS:
-        full = _full_runs(RESULTS / "full/{}-{}-paper".format(*setting))
         ours = [stored[Run(setting, "pgma")], stored[Run(setting, "plus", preset="plus")]]
-        cells = [_tested(runs) for runs in (full, *ours)]
-        cells[0] += "‡" * any(run["config"]["train"]["precision"] != "float32" for run in full)
-        name = setting_name(setting) + "†" * (not ours[0][0]["data"]["same_as_paper"])
-        rows.append([name, f"{_ACCURACY['pgma'][setting]:.2f}", *cells])
+        cells = [_tested(runs) for runs in (full[setting], *ours)]
+        rows.append([_marked_name(setting, ours[0]), f"{_ACCURACY['pgma'][setting]:.2f}", *cells])
     header = ["Average test accuracy (%)", "Published", "`paper`", "`compact`", "`plus`"]
     legend = _paragraph(
         "Ours are means of 3 seeds with their 95% interval, or one seed. † Our texts and word "
-        "vectors are [smaller](docs/data.md#the-copies-behind-our-figures) than the paper's. "
-        "‡ Trained in bfloat16."
+        "vectors are [smaller](docs/data.md#the-copies-behind-our-figures) than the paper's."
     )
     return f"{_table(header, rows)}\n{legend}"
+
+
+def _marked_name(setting: published.Problem, runs: list[Results]) -> str:
+    return setting_name(setting) + ("" if runs[0]["data"]["same_as_paper"] else "†")
 
 
 def _cold() -> str:
@@ -97,25 +104,22 @@ def _fault() -> str:
     return _table(["Test accuracy (%)", "Test batches of one task", "Mixed test batches"], rows)
 
 
-def _full_runs(folder: Path) -> list[Results]:
-    return [storage.read_json(path) for path in sorted(folder.glob("seed*/results.json"))]
-
-
-def _full() -> str:
+def _full(full: BySetting) -> str:
+    folders = sorted(RESULTS.glob("released/*"))
+    released = [list(map(storage.read_json, sorted(f.glob("*/results.json")))) for f in folders]
     rows = []
-    for runs in map(_full_runs, sorted(RESULTS.glob("full/*"))):
+    for runs in filter(None, [*full.values(), *released]):
         config, tests = runs[0]["config"], [run["test"] for run in runs]
         setting = config["name"], len(runs[0]["tasks"])
         last = _spread([test["last_task_accuracy"] for test in tests])
+        if setting in published.TABLE_7["pgma"]:
+            last += f" ({published.TABLE_7['pgma'][setting]:.2f})"
         each = np.mean([test["accuracy_matrix"][-1] for test in tests], axis=0)
-        precision = "" if (p := config["train"]["precision"]) == "float32" else f", in {p}"
         rows.append(
             [
-                f"{setting_name(setting)}: `{config['preset']}`{precision}",
+                f"{_marked_name(setting, runs)}: `{config['preset']}`",
                 f"{_tested(runs)} ({_ACCURACY['pgma'][setting]:.2f})",
-                f"{last} ({published.TABLE_7['pgma'][setting]:.2f})"
-                if setting in published.TABLE_7["pgma"]
-                else last,
+                last,
                 ", ".join(f"{100 * task:.1f}" for task in each),
                 str(len(runs)),
                 f"{np.mean([run['seconds']['total'] for run in runs]) / 60:.0f}",
@@ -123,6 +127,20 @@ def _full() -> str:
         )
     header = ["Test accuracy (%)", "Average", "Last task", "Each task, at the end"]
     return _table([*header, "Seeds", "Minutes"], rows)
+
+
+def _zeroing(full: BySetting) -> str:
+    rows = []
+    for setting, runs in full.items():
+        if not runs:
+            continue
+        bounds = runs[0]["config"]["hypernetwork"]
+        costs = [run["validation"]["cost_of_zeroing"].values() for run in runs]
+        first, last = map(_spread, zip(*costs, strict=True))
+        first_bound = bounds["first_scale"] or bounds["scale"]
+        rows.append([setting_name(setting), first, str(first_bound), last, str(bounds["scale"])])
+    header = ["Validation accuracy lost (points)", "First layer at zero", "Its bound"]
+    return _table([*header, "Last layer at zero", "Its bound"], rows)
 
 
 def _departures() -> str:
@@ -185,11 +203,14 @@ def _margins(stored: Stored) -> str:
 
 
 def _trials() -> str:
-    trials = csv.DictReader((RESULTS / "trials.csv").read_text("utf-8").splitlines())
-    counts = collections.Counter(((t["experiment"], int(t["tasks"])), t["method"]) for t in trials)
-    tuned = [setting for setting in _SETTINGS if counts[setting, "pgma"]]
-    rows = [[METHOD_NAMES[m], *(str(counts[s, m]) for s in tuned)] for m in ("pgma", "gr", "imm")]
-    return _table(["Trials", *map(setting_name, tuned)], rows)
+    counts: collections.Counter[tuple[published.Problem, str]] = collections.Counter()
+    for trial in csv.DictReader((RESULTS / "trials.csv").read_text("utf-8").splitlines()):
+        tuned = "paper" if "preset=paper" in trial["settings"].split() else trial["method"]
+        if trial["seed"] == "0":
+            counts[(trial["experiment"], int(trial["tasks"])), tuned] += 1
+    columns = {"pgma": "PGMA", "gr": "GR", "imm": "IMM", "paper": "PGMA in `paper`"}
+    rows = [[setting_name(s), *(str(counts[s, tuned]) for tuned in columns)] for s in _SETTINGS]
+    return _table(["Trials", *columns.values()], rows)
 
 
 def _methods() -> str:

@@ -47,7 +47,22 @@ PAPER_MNIST: Settings = PAPER | {
     "hypernetwork.first_scale": 0.01,
 }
 PAPER_FEATURES: Settings = PAPER | {"solver.keep": 0.5, "hypernetwork.scale": 0.03}
-PAPER_TEXT: Settings = PAPER_FEATURES | {"solver.hidden": (1000,), "solver.generated": (0.1, 0.25)}
+PAPER_TEXT: Settings = PAPER_FEATURES | {
+    "solver.hidden": (1000,),
+    "solver.generated": (0.1, 0.25),
+    # The paper leaves the rest open.
+    "replay.bank_size": 4000,
+    "replay.batch_size": 64,
+    "train.batch_size": 64,
+    "train.steps_per_task": 150,
+}
+PAPER_TEXT_FIVE_TASKS: Settings = PAPER_TEXT | {
+    "loss.mmd": 200.0,
+    "loss.eq8": 0.7,
+    "loss.eq9": 5.0,
+    "loss.hidden": 0.3,
+    "loss.logits": 1.0,
+}
 
 # `plus` on features. These and the next were chosen on validation data.
 PLUS: Settings = {

@@ -16,7 +16,7 @@ from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tensorboard.plugins.hparams import metadata
 
-from pgma_tf import cli
+from pgma_tf import cli, storage
 from pgma_tf.config import replaced, resolve
 from pgma_tf.errors import UserError
 from pgma_tf.grid import reproduction
@@ -293,8 +293,12 @@ def test_the_tables_can_be_planned_and_reported_in_the_papers_own_preset(tmp_pat
     plan = capsys.readouterr().out
     assert "mnist-2/paper-gr/seed0" in plan and "mnist-2/lda/seed0" in plan
 
-    shutil.copytree(ROOT / "results/full/cifar10-2-paper", tmp_path / "cifar10-2/paper-pgma")
+    run = "cifar10-2/paper-pgma/seed0"
+    shutil.copytree(ROOT / "results/runs" / run, tmp_path / run)
+    accuracy = storage.read_json(tmp_path / run / "results.json")["test"]["average_accuracy"]
     assert cli.main([*command, "--only=table1", "--report"]) == 0
-    assert "69.56 (69.51)" in (tmp_path / "tables-paper/table1.md").read_text("utf-8")
+    assert f"{100 * accuracy:.2f} (69.51)" in (tmp_path / "tables-paper/table1.md").read_text(
+        "utf-8"
+    )
     assert cli.main(["tables", "--config.preset=paper", "--plan"]) == 2
     assert "--preset" in capsys.readouterr().err

@@ -1,6 +1,7 @@
 """The stored runs open, match the shipped configs, and give the figures in the docs."""
 
 import runpy
+import subprocess
 
 import pytest
 from helpers import ROOT
@@ -16,11 +17,12 @@ DIGITS = paper.Run(("digits", 2), "pgma")  # The README's first command, which i
 
 def test_the_stored_runs_have_the_shipped_settings():
     differing = {}
+    in_tables = [*reproduction.select(["*"]), *reproduction.select(["*"], "paper")]
+    by_key = {run.key: run for run in [DIGITS, *in_tables]}
     for folder in sorted({path.parents[1] for path in RUNS.rglob("results.json")}):
-        key = folder.relative_to(RUNS).as_posix()
-        runs = [DIGITS] if key == DIGITS.key else reproduction.select([key])
+        run = by_key[folder.relative_to(RUNS).as_posix()]
         paths = sorted(folder.glob("*/results.json"))
-        jobs = reproduction.plan(runs, len(paths), {}, RUNS)
+        jobs = reproduction.plan([run], len(paths), {}, RUNS)
         assert [job.workdir for job in jobs] == [path.parent for path in paths]
         for job, path in zip(jobs, paths, strict=True):
             keys = changed_keys(storage.read_json(path)["config"], job.config)
@@ -28,19 +30,25 @@ def test_the_stored_runs_have_the_shipped_settings():
     assert differing and {name: keys for name, keys in differing.items() if keys} == {}
 
 
-@pytest.mark.parametrize(
-    "path",
-    sorted(ROOT.glob("results/full/*/*/results.json")),
-    ids=lambda p: "/".join(p.parts[-3:-1]),
-)
-def test_a_full_run_has_its_presets_width_and_length(path):
-    name, tasks, preset = path.parts[-3].split("-")
-    results = storage.read_json(path)
-    given = {"data.num_tasks": int(tasks), "seed": int(path.parts[-2].removeprefix("seed"))}
-    shipped = resolve(apply_overrides(get_config(f"{name}:{preset}"), given))
-    # The docs' table names a precision other than the preset's.
-    assert set(changed_keys(results["config"], shipped)) <= {"train.eval_every", "train.precision"}
+@pytest.mark.parametrize("tasks", [2, 5])
+def test_a_run_of_released_has_that_presets_settings(tasks):
+    results = storage.read_json(ROOT / f"results/released/mnist-{tasks}/seed0/results.json")
+    shipped = resolve(apply_overrides(get_config("mnist:released"), {"data.num_tasks": tasks}))
+    assert set(changed_keys(results["config"], shipped)) <= {"train.eval_every"}
     assert results["data"]["same_as_paper"]
+
+
+def git(*arguments):
+    return subprocess.check_output(["git", *arguments], cwd=ROOT, text=True).split()
+
+
+def test_every_stored_run_comes_from_a_commit_in_the_history():
+    if not (ROOT / ".git").exists() or git("rev-parse", "--is-shallow-repository") == ["true"]:
+        pytest.skip("This copy lacks the history.")
+    history = {commit[:12] for commit in git("rev-list", "HEAD")}
+    paths = sorted(ROOT.glob("results/**/results.json"))
+    unknown = [path for path in paths if storage.read_json(path)["commit"] not in history]
+    assert paths and unknown == []
 
 
 def test_the_docs_tables_are_those_of_the_stored_runs():
