@@ -37,7 +37,10 @@ STEPS: dict[str, Settings] = {
 }
 # These two are costly, so each is added to the last step alone.
 BRANCHES: dict[str, Settings] = {
-    "That, with 10% of the first layer generated": {"solver.generated": (0.1, 0.0, 1 / 3)},
+    "That, with 10% of the first layer generated": {
+        "solver.generated": (0.1, 0.0, 1 / 3),
+        "solver.spread": False,
+    },
     "That, with a convolutional WAE of 16, 32 and 64 filters": {
         **{"wae.kind": "conv", "wae.hidden": (16, 32, 64)},
         **{"wae.kernel_size": 4, "wae.batch_norm": True},
