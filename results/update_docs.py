@@ -77,8 +77,9 @@ def _headline(stored: Stored, full: BySetting) -> str:
         rows.append([_marked_name(setting, ours[0]), f"{_ACCURACY['pgma'][setting]:.2f}", *cells])
     header = ["Average test accuracy (%)", "Published", "`paper`", "`compact`", "`plus`"]
     legend = _paragraph(
-        "Ours are means of 3 seeds with their 95% interval, or one seed. † Our texts and word "
-        "vectors are [smaller](docs/data.md#the-copies-behind-our-figures) than the paper's."
+        "Ours are means of 3 seeds with their 95% interval, or one seed. Shuffled MNIST permutes "
+        "the pixels for each task. † These figures do not compare with the published ones, because "
+        "our texts and word vectors [differ](docs/data.md#the-copies-behind-our-figures)."
     )
     return f"{_table(header, rows)}\n{legend}"
 
@@ -210,7 +211,7 @@ def _trials() -> str:
             counts[(trial["experiment"], int(trial["tasks"])), tuned] += 1
     columns = {"pgma": "PGMA", "gr": "GR", "imm": "IMM", "paper": "PGMA in `paper`"}
     rows = [[setting_name(s), *(str(counts[s, tuned]) for tuned in columns)] for s in _SETTINGS]
-    return _table(["Trials", *columns.values()], rows)
+    return _table(["Listed trials", *columns.values()], rows)
 
 
 def _methods() -> str:
