@@ -46,7 +46,16 @@ def upgrade(content: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
         _from_format_1(content, arrays)
     if content["format_version"] < 3:
         _from_format_2(content, arrays)
+    config = content.get("config", content)
+    if "solver" in config:
+        _keep_generated_rows(config["solver"])
     content["format_version"] = FORMAT_VERSION
+
+
+def _keep_generated_rows(solver: dict[str, Any]) -> None:
+    """A config of any format may lack `spread`. Its generated rows then read the last inputs."""
+    if "spread" not in solver:
+        solver["spread"] = not any(solver["generated"][:1])  # It matters only in the first layer.
 
 
 def _from_format_2(content: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
@@ -94,8 +103,6 @@ def _config_from_format_2(config: dict[str, Any]) -> list[str]:
     features["normalise"] = True
     config["data"] |= {"validation": None, "task_column": "task"}
     config["plus"] |= {"hide_rows": False, "held_out": 0.0}
-    # The generated rows read the last inputs. That matters only if the first layer has any.
-    config["solver"]["spread"] = not any(config["solver"]["generated"][:1])
     if features["kind"] == "auto":
         features["kind"] = None
     if features["kind"] == "table":

@@ -141,6 +141,20 @@ def test_the_migration_fills_every_key_so_that_no_default_reaches_an_old_file():
         assert flatten(storage.read_json(path)["config"]).keys() >= SCHEMA.keys(), path
 
 
+@pytest.mark.parametrize(
+    ("solver", "is_spread"),
+    [
+        ({"generated": [0.1, 0.2]}, False),
+        ({"generated": [0.0, 0.2]}, True),
+        ({"generated": [0.1, 0.2], "spread": True}, True),
+    ],
+)
+def test_a_format_3_config_keeps_the_place_of_its_generated_rows(solver, is_spread):
+    content = {"format_version": 3, "config": {"method": "pgma", "solver": dict(solver)}}
+    migration.upgrade(content, {})
+    assert content["config"]["solver"]["spread"] is is_spread
+
+
 @pytest.mark.parametrize("has_learned", [False, True])
 def test_a_format_1_plus_with_no_gaussians_replays_only_what_it_has_learned(has_learned):
     method = Learner.load(FORMAT_1 / "model").method
