@@ -70,7 +70,9 @@ def checksums_on_disk(data: Config) -> dict[str, str] | None:
 
 def _read_parts(data: Config) -> list[readers.Records]:
     path: Path = storage.user_path(data.path)
-    request = dataclasses.replace(readers.Request.of(data), task_column=data.task_column)
+    request = dataclasses.replace(
+        readers.Request.of(data), task_column=data.task_column, task_is_input=not data.task_column
+    )
     parts = [readers.read(path, request)]
     if readers.has_test_part(path):
         shape = parts[0].x.shape[1:]

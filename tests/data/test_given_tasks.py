@@ -35,6 +35,13 @@ def test_an_array_and_a_column_give_the_same_tasks_and_are_no_input(tmp_path):
     assert from_table["parameters"] == from_array["parameters"]
 
 
+def test_a_run_without_a_column_of_tasks_reads_it_as_an_input(tmp_path):
+    by_class = {"data.task_column": None, "data.num_tasks": 1}
+    named_task = run(table(tmp_path / "a.csv", task=TASK), **by_class)
+    named_otherwise = run(table(tmp_path / "b.csv", room=TASK), **by_class)
+    assert named_task["parameters"] == named_otherwise["parameters"]
+
+
 def test_a_finished_run_with_another_number_of_tasks_is_found_again(tmp_path):
     path = table(tmp_path / "a.csv", task=np.array(["noon", "dawn", "dusk"])[Y])
     results = run(path)

@@ -196,6 +196,16 @@ def test_a_column_of_unique_names_is_an_identifier(tmp_path, capsys, name, form)
     assert lda().learn(pd.DataFrame(columns), Y).columns.names == ("a",)
 
 
+@pytest.mark.parametrize(("name", "value"), [("task", 1), ("Task", "spring")])
+def test_a_column_of_tasks_is_an_input_only_if_asked_for(tmp_path, capsys, name, value):
+    columns = {"a": RNG.random(60), name: [value] * 60}
+    assert read(tmp_path, **columns).columns.names == ("a",)
+    assert name in capsys.readouterr().err
+    assert lda().learn(pd.DataFrame(columns), Y).columns.names == ("a",)
+    asked = readers.Request(categories=[name])
+    assert readers.read(tmp_path / "t.csv", asked).columns.names == ("a", name)
+
+
 def test_unique_names_are_the_text_if_nothing_else_is_there(tmp_path):
     names = [f"Doe {i}" for i in range(60)]
     files = [f"{i}.txt" for i in range(60)]

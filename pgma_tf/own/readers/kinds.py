@@ -16,6 +16,7 @@ from pgma_tf.own.readers.sheet import key
 NUMBER, CATEGORY, TEXT, DATE, MEASURE = "numbers", "categories", "free text", "dates", "measures"
 BOOLEANS = {"false": 0.0, "true": 1.0}
 ROW_NAMES = ("", "id", "index", "unnamed: 0")  # Columns that name rows and say nothing of them.
+NOT_INPUTS = (*ROW_NAMES, "task")  # A model is never told the task.
 
 _NUMBER = re.compile(r"[-+\u2212]?((\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?|inf)")
 _DAY = r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d){1,2}|\d{4}-\d\d"
@@ -101,6 +102,7 @@ def choose_inputs(
     shape: tuple[int, ...] | None,
     takes_all: bool,
     refuse: Callable[[str, str], UserError],
+    left_out: Collection[str] = NOT_INPUTS,
 ) -> tuple[list[int], list[int] | None]:
     """Returns the columns to read, and the positions of those with categories; None for text.
 
@@ -111,9 +113,10 @@ def choose_inputs(
         shape: That of an example, if the model was taught from arrays.
         takes_all: The user has chosen these columns, so none is left out.
         refuse: Makes the error for a column's name and its problem.
+        left_out: The names of columns that are inputs only if the user asks for them.
     """
     takes_all = takes_all or bool(shape and len(samples) == math.prod(shape))
-    inputs = [k for k in samples if takes_all or k in given or key(header[k]) not in ROW_NAMES]
+    inputs = [k for k in samples if takes_all or k in given or key(header[k]) not in left_out]
     if shape:
         return inputs, []
     kinds = {k: CATEGORY if k in given else kind_of(samples[k]) for k in inputs}

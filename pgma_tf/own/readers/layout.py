@@ -78,7 +78,10 @@ def find_layout(sheet: RowSource, request: Request) -> Layout:
     if not known and label not in inputs:
         samples, refuse = {k: _column(rows, k) for k in inputs}, partial(refusal, sheet, request)
         shape, takes_all = request.known_shape, bool(request.columns)
-        inputs, coded = kinds.choose_inputs(header, samples, given, shape, takes_all, refuse)
+        left_out = kinds.ROW_NAMES if request.task_is_input else kinds.NOT_INPUTS
+        inputs, coded = kinds.choose_inputs(
+            header, samples, given, shape, takes_all, refuse, left_out
+        )
         names.find([header[k] for k in inputs])  # Refuses a name that two of them have.
     elif known and request.known_shape != ():
         coded = [i for i, k in enumerate(inputs) if k in given]

@@ -30,6 +30,7 @@ class Request:
     sheet: str | None = None
     known_type: str | None = None  # NumPy's name for the type of the model's first inputs.
     task_column: str | None = None  # It is no input, but says which task a row belongs to.
+    task_is_input: bool = False  # A column named "task" is read as any other.
 
     @classmethod
     def of(cls, given: Any, labelled: bool = True, split: str = "train") -> "Request":
