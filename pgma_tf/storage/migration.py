@@ -54,7 +54,7 @@ def upgrade(content: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
 
 def _keep_generated_rows(solver: dict[str, Any]) -> None:
     """A config of any format may lack `spread`. Its generated rows then read the last inputs."""
-    if "spread" not in solver:
+    if "generated" in solver and "spread" not in solver:
         solver["spread"] = not any(solver["generated"][:1])  # It matters only in the first layer.
 
 
