@@ -13,7 +13,7 @@ from helpers import blobs, python_blocks, tiny
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
-from pgma_tf import Learner, UserError, get_config
+from pgma_tf import Learner, UserError, get_config, runtime
 from pgma_tf.features import cache, hub
 
 IMAGES = np.random.RandomState(0).randint(0, 256, (2, 70, 70, 3)).astype(np.uint8)
@@ -83,14 +83,23 @@ def test_the_vit_matches_timm_and_resizes_as_pillow_does(pretrained):
     assert_allclose(extractor.transform(small), expected, atol=0.02)
 
 
-def test_bfloat16_moves_features_little_and_is_exported_in_float32(pretrained, tmp_path):
+def test_bfloat16_moves_features_little_and_is_exported_in_float32(pretrained):
     name = "facebook/dinov2-small"
     pretrained(name)
-    exact, rounded = taught(name, IMAGES), taught(name, IMAGES, features__precision="bfloat16")
-    rows = [learner.features.extractor.transform(IMAGES) for learner in (exact, rounded)]
-    assert 0 < np.linalg.norm(rows[1] - rows[0]) < 0.05 * np.linalg.norm(rows[0])
-    in_export = rounded.features.extractor.graph().function(np.float32(IMAGES))
-    assert_allclose(in_export, rows[0], atol=1e-3)
+    exact, fastest, rounded = (
+        taught(name, IMAGES, features__precision=precision).features.extractor
+        for precision in ("float32", "fastest", "bfloat16")
+    )
+    rows = exact.transform(IMAGES)
+
+    def moved(extractor):
+        return np.linalg.norm(extractor.transform(IMAGES) - rows) / np.linalg.norm(rows)
+
+    # The presets ask for `fastest`. It never emulates bfloat16, which rounds more often.
+    assert moved(fastest) < 0.05
+    assert moved(fastest) == (moved(rounded) if runtime.has_fast_bfloat16() else 0)
+    assert 0 < moved(rounded) < 0.1
+    assert_allclose(rounded.graph().function(np.float32(IMAGES)), rows, atol=1e-3)
 
 
 @pytest.mark.parametrize("library", ["timm", "transformers"])
