@@ -225,7 +225,9 @@ class Learner:
         They are features, as `extract` gives them. For pixels they have the images' shape, and
         values from 0 to 1.
         """
-        method = self._generative()
+        method = self.method
+        if not hasattr(method, "draw_samples"):
+            raise UserError(f"'{self.config.method}' draws no samples; 'pgma' and 'gr' do.")
         if not isinstance(n, int | np.integer) or n < 1:
             raise UserError(f"The number of samples must be a positive integer, not {n!r}.")
         rng = stream(seed, "samples")

@@ -5,16 +5,12 @@ from collections.abc import Collection
 import numpy as np
 import tensorflow as tf
 
-from pgma_tf.features import column_scales
+from pgma_tf.features import categories, column_scales
 from pgma_tf.features.base import Graph, Numbers
-from pgma_tf.own import limits
 from pgma_tf.storage import Arrays, under_prefix
-from pgma_tf.training.randomness import stream
 
 _MANY_COLUMNS = 64
 _BAND_SIZES = (1e-1, 1e-2, 1e-3, 1e-4)  # In units of a constant column.
-_SPARE = (8, 32)  # The fewest and most values that a column keeps for later categories.
-_CATEGORY_SIZE = 0.5  # Two categories are then about as far apart as two standard deviations.
 
 
 class TableFeatures(Numbers):
@@ -34,7 +30,9 @@ class TableFeatures(Numbers):
         arrays = column_scales.fit(column_scales.sample_of(rows)[:, numeric])
         arrays |= {"numeric": numeric, "ramps": np.zeros((0, 4))}
         for k in (*categorical, *numeric[np.isinf(arrays["unit"])]):
-            arrays[f"categories/{k}"] = _directions(rows[:, k], int(k)) * (k in categorical)
+            arrays[f"categories/{k}"] = categories.directions(rows[:, k], int(k)) * (
+                k in categorical
+            )
         return arrays
 
     def extend(self, x: np.ndarray, categorical: Collection[int]) -> Arrays:
@@ -47,7 +45,7 @@ class TableFeatures(Numbers):
             for name in ("mean", "unit", "gain", "missing", "settled"):
                 arrays[name] = np.where(is_empty & ~is_coded, found[name], self._scale[name])
             for k in self._numeric[is_coded].tolist():
-                arrays[f"categories/{k}"] = _directions(np.zeros(0), k)
+                arrays[f"categories/{k}"] = categories.directions(np.zeros(0), k)
         return arrays | column_scales.ramps_for(columns, self._scale | arrays)
 
     def restore(self, arrays: Arrays) -> None:
@@ -77,9 +75,7 @@ class TableFeatures(Numbers):
             bands = _bands(tf.gather(scaled, self._banded, axis=1))
             parts = [tf.cast(part, tf.float32) for part in (features, *bands)]
             for k, table in self._categories.items():
-                none = len(table) - 1.0
-                places = tf.where((rows[:, k] >= 0) & (rows[:, k] < none), rows[:, k], none)
-                parts.append(tf.gather(table, tf.cast(places, tf.int32)))
+                parts.append(categories.features(rows[:, k], table))
             return tf.concat(parts, axis=1)
 
         return self.on_rows(function)
@@ -98,20 +94,3 @@ def _ramps(features: tf.Tensor, ramps: np.ndarray) -> tf.Tensor:
 def _bands(scaled: tf.Tensor) -> list[tf.Tensor]:
     """Returns, for each size, a feature that peaks at a change of that size and then fades."""
     return [size * scaled / (size**2 + scaled**2) for size in _BAND_SIZES]
-
-
-def _directions(column: np.ndarray, number: int) -> np.ndarray:
-    """Returns a row for every category that there may ever be, and a last row of zeros for none.
-
-    Those of the first task are one-hot. So are the next few, in spare values that the rest share
-    as random directions.
-    """
-    seen = np.unique(column[(column >= 0) & (column < limits.CATEGORIES)]).astype(int)
-    later = np.setdiff1d(np.arange(limits.CATEGORIES), seen)
-    spare = int(np.clip(len(seen), *_SPARE))
-    random = stream(0, "categories", number).standard_normal((len(later), spare))
-    random[:spare] = np.eye(spare)[: len(later)]
-    table = np.zeros((limits.CATEGORIES + 1, len(seen) + spare), np.float32)
-    table[seen, np.arange(len(seen))] = 1
-    table[later, len(seen) :] = random / np.linalg.norm(random, axis=1, keepdims=True)
-    return _CATEGORY_SIZE * table
