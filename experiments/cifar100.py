@@ -42,7 +42,7 @@ TUNED: dict[str, Settings] = {
         "solver.learning_rate": 3e-4,
         "solver.keep": 1.0,
     },
-    "plus": presets.HIDDEN_AND_CALIBRATED | {"solver.keep": 0.5},
+    "plus": {"solver.keep": 0.5, "plus.weights": (0.4, 0.0, 0.1)},
     "er": {"er.buffer_size": 2000},
 }
 

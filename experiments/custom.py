@@ -24,7 +24,8 @@ COMMON: Settings = {
     "train.min_steps": 500,
     "train.max_steps": 10000,
     "gr.soft_labels": True,
-    **presets.HIDDEN_AND_CALIBRATED,
+    "plus.hide_rows": True,
+    **presets.WITH_DISCRIMINANT,
 }
 
 
@@ -37,9 +38,9 @@ def tuned(method: str, num_tasks: int) -> Settings:
     return dict.fromkeys(keys, AUTO)
 
 
-PRESETS = {"plus": tuned, "compact": tuned}
+PRESETS = {"mixture": tuned, "plus": tuned, "compact": tuned}
 
 
-def get_config(preset: str = "plus") -> Config:
-    """Returns the config of a preset. The two differ only in their method."""
+def get_config(preset: str = "mixture") -> Config:
+    """Returns the config of a preset. They differ only in their method."""
     return build_config(__file__, preset)

@@ -12,10 +12,6 @@ class DivergedError(UserError):
     """Training produced a NaN or an infinity."""
 
 
-class UnusableCheckpoint(UserError):
-    """A checkpoint does not fit its task, which must then start again."""
-
-
 def unknown(kind: str, name: str, known: Iterable[str]) -> UserError:
     """Returns the error for a misspelt name, with the nearest known one or all of them."""
     known = list(known)

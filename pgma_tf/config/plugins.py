@@ -30,6 +30,7 @@ METHODS = {
     "lda": "baselines.lda:LDA",
     "joint": "baselines.joint:Joint",
     "ridge": "baselines.ridge:Ridge",
+    "mixture": "mixture.method:Mixture",
 }
 EXTRACTORS = {
     "pixels": "features.base:Pixels",
@@ -125,9 +126,9 @@ def require_read(keys: Iterable[str], *runs: Mapping[str, Any]) -> None:
         if not any(key in run for run in runs):
             raise unknown_key(key, runs[0])
         methods = sorted({run["method"] for run in runs})
-        advice = "Leave it out"
+        advice = "Leave it out, or name a config.method that reads it"
         if any(map(is_outside, methods)):
-            advice += ", or add it to the `reads` of your class"
+            advice = "Leave it out, or add it to the `reads` of your class"
         raise UserError(f"config.{key} has no effect on {' or '.join(methods)}. {advice}.")
 
 

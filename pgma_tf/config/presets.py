@@ -8,6 +8,7 @@ Preset = Callable[[str, int], Settings]  # From the method and the number of tas
 
 # Every other preset runs `pgma`, unless the user names a method.
 METHOD_OF_PRESET = dict.fromkeys(("plus", "fast", "pretrained", "patches"), "plus")
+METHOD_OF_PRESET["mixture"] = "mixture"
 
 IMAGE_MODEL = "timm/resnet18.a1_in1k"
 ENGLISH_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
@@ -85,8 +86,8 @@ PLUS: Settings = {
     "train.batch_size": 32,
     "train.decay_floor": 0.02,
 }
-# The two further steps of `plus`. Only the paper's settings, with their many rows, go without them.
-HIDDEN_AND_CALIBRATED: Settings = {"plus.hide_rows": True, "plus.held_out": 0.1}
+# Only the paper's settings, with their many rows for each class, use the solver alone.
+WITH_DISCRIMINANT: Settings = {"plus.weights": (0.8, 0.0, 0.2)}
 # A linear decoder gives poor images, so pixels get a hidden layer in the WAE, and Eq. 5.
 PLUS_PIXELS: Settings = PLUS | {
     "plus.gaussians": 10,
@@ -179,15 +180,14 @@ def _plus_for(width: int, is_pixels: bool) -> Settings:
 
 
 def grey_patches(method: str) -> Settings:
-    """`plus` does better on fewer features than `ridge` does."""
-    if method == "plus":
-        return {"patches.filters": 64, "patches.grid": 4, "patches.stride": 2}
-    return {}
+    """`plus` and `mixture` take fewer features than `ridge` does."""
+    fewer = {"patches.filters": 64, "patches.grid": 4}
+    return {"plus": fewer | {"patches.stride": 2}, "mixture": fewer}.get(method, {})
 
 
 def patches(method: str, num_tasks: int) -> Settings:
-    """Label-free features of an image's patches, for `plus` or `ridge`."""
-    for_plus = PLUS_WIDE | HIDDEN_AND_CALIBRATED if method == "plus" else {}
+    """Label-free features of an image's patches, for `plus`, `mixture` or `ridge`."""
+    for_plus = PLUS_WIDE | WITH_DISCRIMINANT if method == "plus" else {}
     return {"features.kind": "patches"} | for_plus
 
 

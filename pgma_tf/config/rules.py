@@ -45,6 +45,12 @@ def each(rule: Rule) -> Rule:
     return Rule(tuple, f"a tuple, each {rule.words}", lambda values: all(map(rule.allows, values)))
 
 
+def some(rule: Rule) -> Rule:
+    """A tuple of at least one value of one kind."""
+    every = each(rule)
+    return Rule(tuple, f"{every.words}, and not empty", lambda v: bool(v) and every.test(v))
+
+
 def one_of(*choices: str) -> Rule:
     """One of a few words."""
     return Rule(str, f"one of {', '.join(choices)}", lambda value: value in choices)

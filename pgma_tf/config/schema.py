@@ -17,6 +17,7 @@ from pgma_tf.config.rules import (
     one_of,
     optional,
     or_word,
+    some,
 )
 from pgma_tf.config.values import Setting
 
@@ -127,8 +128,9 @@ _TABLE: dict[str, tuple[Any, Rule, str]] = {
     "plus.gaussians": (5, COUNT, "The most Gaussians that are kept of a class's codes in a task."),
     "plus.temperature": (1.0, WEIGHT, "Multiplies those Gaussians' spread."),
     "plus.labels": (1.0, WEIGHT, "Weight of the cross entropy of replayed samples."),
-    "plus.hide_rows": (False, SWITCH, "Keep nothing that gives a training row back."),
-    "plus.held_out": (0.0, BELOW_ONE, "Share of a task on which the confidence is calibrated."),
+    "plus.hide_rows": (False, SWITCH, "Learn from a mixture's draws, and never from the rows."),
+    "plus.weights": ((1.0, 0.0, 0.0), optional(each(WEIGHT)),
+                     "Of the solver and the two discriminants; None: a stored model's own."),
     "plus.smoothing": (0.0, BELOW_ONE, "Label smoothing."),
 
     "train.steps_per_task": (500, optional(COUNT), "Steps a task; None: `train.epochs`."),
@@ -161,6 +163,34 @@ _TABLE: dict[str, tuple[Any, Rule, str]] = {
     "lda.frequencies": (5000, INDEX, "Random Fourier frequencies on pixels; 0: plain pixels."),
     "lda.frequency_scale": (0.15, POSITIVE, "Their standard deviation."),
     "lda.shrinkage": (1e-3, POSITIVE, "Share of the mean variance added to the diagonal."),
+
+    "mixture.clusters": (10, COUNT, "The most clusters of a class."),
+    "mixture.cluster_rows": (60, COUNT, "The fewest rows of a class for each of its clusters."),
+    "mixture.rank": (32, COUNT, "The most directions of a cluster."),
+    "mixture.class_rank": (256, COUNT, "The most directions of a class's clusters together."),
+    "mixture.pool_rank": (768, COUNT, "The most directions of the pooled covariance."),
+    "mixture.rows_per_direction": (4, COUNT, "Rows that each direction needs."),
+    "mixture.next_direction": (0.3, WEIGHT, "Share of the pool's last one added to its diagonal."),
+    "mixture.whitening": (0.1, KEEP, "The pool's shrinkage while clusters are formed."),
+    "mixture.fewest_rows": (5, COUNT, "Rows that start a cluster, or whose mean needs no noise."),
+    "mixture.secret_noise": (True, SWITCH, "Draw that noise from the system, not from the seed."),
+    "mixture.far_margin": (20.0, WEIGHT, "A row is far from a cluster at this squared distance..."),
+    "mixture.far_factor": (3.0, WEIGHT, "...plus so many times the usual one."),
+    "mixture.fence": (3.0, POSITIVE, "A cell is wild beyond so many ranges of its class."),
+    "mixture.reach": (6.0, POSITIVE, "Deviations beyond the clusters at which a cell is clipped."),
+    "mixture.freedom": (10.0, POSITIVE, "Degrees of freedom of a cluster's Student-t."),
+    "mixture.shape_prior": (10.0, WEIGHT, "Rows' worth of the pool in a cluster's covariance."),
+    "mixture.size_prior": (5.0, POSITIVE, "Rows' worth of the pool in its remaining variance."),
+    "mixture.shrinkages": ((0.001, 0.1, 0.3, 0.6), some(KEEP),
+                           "Shrinkages of the pool towards a sphere, to choose from."),
+    "mixture.own_shares": ((0.0, 0.2, 0.5, 0.8, 0.95), some(BELOW_ONE),
+                           "Shares of a cluster's own covariance, to choose from."),
+    "mixture.scale_steps": (7, INDEX, "The logits' scale may move so many times by a root of 2."),
+    "mixture.scaled_width": (32, COUNT, "It starts from this over the inputs, or from 1 at most."),
+    "mixture.preference": (0.2, WEIGHT, "Cost of a step from the middle of each choice."),
+    "mixture.held_out": (500, COUNT, "Rows of a task that score the choices."),
+    "mixture.held_out_values": (2**16, INDEX, "Or rows with so many values, if those are more."),
+    "mixture.folds": (5, COUNT, "The most folds in which they are held out."),
 }
 # fmt: on
 SCHEMA = {key: Setting(default, meaning, rule) for key, (default, rule, meaning) in _TABLE.items()}

@@ -43,6 +43,10 @@ def changed_keys(stored: dict[str, Any], config: Config) -> list[str]:
     """
     old, new = flatten(as_stored(stored)), settings_read(config)
     free = set(FREE_KEYS)
+    if new["name"] == "custom":  # Its presets only choose the method.
+        free.add("preset")
+    if old["plus.weights"] is None:  # The model has its own.
+        free.add("plus.weights")
     if not new["features.categorical"]:  # The table decides.
         free.add("features.categorical")
     if old["data.scenario"] == "given" and new["data.scenario"] == "disjoint":  # The data decides.

@@ -11,6 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from pgma_tf.config import Config
+from pgma_tf.data import few_rows
 from pgma_tf.errors import UserError
 from pgma_tf.storage import Arrays
 
@@ -85,16 +86,19 @@ class Numbers(Extractor):
 
     def fit(self, x: np.ndarray, y: np.ndarray) -> Arrays:
         """Returns each column's mean, which is NaN for one that is empty."""
-        rows = self.flat(x)
-        is_known = rows == rows
-        with np.errstate(invalid="ignore"):
-            return {"centre": rows.sum(0, np.float64, where=is_known) / is_known.sum(0)}
+        return {"centre": self._means(x, is_first=True)}
 
     def extend(self, x: np.ndarray, categorical: Collection[int]) -> Arrays:
         """Takes the mean of each column that was empty until now."""
         if not (is_empty := np.isnan(self._centre)).any():
             return {}
-        return {"centre": np.where(is_empty, self.fit(x, x)["centre"], self._centre)}
+        return {"centre": np.where(is_empty, self._means(x, is_first=False), self._centre)}
+
+    def _means(self, x: np.ndarray, is_first: bool) -> np.ndarray:
+        rows = few_rows.for_scales(self.flat(x), is_first)
+        is_known = rows == rows
+        with np.errstate(invalid="ignore"):
+            return rows.sum(0, np.float64, where=is_known) / is_known.sum(0)
 
     def restore(self, arrays: Arrays) -> None:
         """Keeps the means. A model of format 1 has none."""

@@ -10,9 +10,10 @@ import tensorflow as tf
 
 from pgma_tf import code_hash, console, storage
 from pgma_tf.config import Config, plugins
+from pgma_tf.data import few_rows
 from pgma_tf.data.dataset import InputSpec
 from pgma_tf.errors import UserError
-from pgma_tf.features import choose
+from pgma_tf.features import choose, column_scales
 from pgma_tf.features.base import Extractor, Graph, Numbers, Pixels
 from pgma_tf.features.cache import cached, extract, fill
 from pgma_tf.features.image_layouts import channels_last
@@ -78,7 +79,10 @@ class Features:
         if features._cache and later:
             parts = [features._in_shape(part, watches=False) for part in (x, *later)]
             fill(np.concatenate(parts), features.extractor, features._cache)
-        if not isinstance(extractor, Pixels):
+        if isinstance(extractor, Numbers):
+            rows = few_rows.for_scales(column_scales.sample_of(features(x)), is_first=True)
+            features.arrays |= _moments(column_scales.without_wild_cells(rows))
+        elif not isinstance(extractor, Pixels):
             features.arrays |= _moments(features(x))
         return features
 

@@ -5,6 +5,8 @@ from collections.abc import Collection
 import numpy as np
 import tensorflow as tf
 
+from pgma_tf.config import plugins
+from pgma_tf.data import few_rows
 from pgma_tf.features import categories, column_scales
 from pgma_tf.features.base import Graph, Numbers
 from pgma_tf.storage import Arrays, under_prefix
@@ -27,26 +29,29 @@ class TableFeatures(Numbers):
         """Returns each number's scale, and each category's features."""
         rows, categorical = self.flat(x), self.config.features.categorical
         numeric = np.setdiff1d(np.arange(rows.shape[1]), categorical)
-        arrays = column_scales.fit(column_scales.sample_of(rows)[:, numeric])
-        arrays |= {"numeric": numeric, "ramps": np.zeros((0, 4))}
+        arrays = self._scales(column_scales.sample_of(rows)[:, numeric], is_first=True)
         for k in (*categorical, *numeric[np.isinf(arrays["unit"])]):
-            arrays[f"categories/{k}"] = categories.directions(rows[:, k], int(k)) * (
-                k in categorical
-            )
-        return arrays
+            directions = categories.directions(rows[:, k], int(k))
+            arrays[f"categories/{k}"] = directions * (k in categorical)
+        return arrays | {"numeric": numeric}
 
     def extend(self, x: np.ndarray, categorical: Collection[int]) -> Arrays:
-        """Settles each column that was empty until now, and each range that no task has reached."""
-        columns = column_scales.sample_of(self.flat(x))[:, self._numeric]
-        arrays = {}
-        if (is_empty := np.isinf(self._scale["unit"])).any():
-            is_coded = np.isin(self._numeric, list(categorical))
-            found = column_scales.fit(columns)
-            for name in ("mean", "unit", "gain", "missing", "settled"):
-                arrays[name] = np.where(is_empty & ~is_coded, found[name], self._scale[name])
-            for k in self._numeric[is_coded].tolist():
-                arrays[f"categories/{k}"] = categories.directions(np.zeros(0), k)
-        return arrays | column_scales.ramps_for(columns, self._scale | arrays)
+        """Settles each column that was empty until now."""
+        if not (is_empty := np.isinf(self._scale["unit"])).any():
+            return {}
+        found = self._scales(column_scales.sample_of(self.flat(x))[:, self._numeric])
+        is_coded = np.isin(self._numeric, list(categorical))
+        arrays = {
+            name: np.where(is_empty & ~is_coded, found[name], self._scale[name])
+            for name in ("mean", "unit", "gain", "missing")
+        }
+        for k in self._numeric[is_coded].tolist():
+            arrays[f"categories/{k}"] = categories.directions(np.zeros(0), k)
+        return arrays
+
+    def _scales(self, columns: np.ndarray, is_first: bool = False) -> Arrays:
+        method = plugins.class_for("method", self.config.method)
+        return column_scales.fit(few_rows.for_scales(columns, is_first), method.takes_far_values)
 
     def restore(self, arrays: Arrays) -> None:
         """Keeps the statistics."""
@@ -70,7 +75,7 @@ class TableFeatures(Numbers):
             scaled = (numbers - scale["mean"]) / scale["unit"]
             squashed = tf.where(scale["is_constant"], tf.asinh(tf.asinh(scaled)), tf.asinh(scaled))
             features = scale["gain"] * squashed
-            if len(scale["ramps"]):
+            if len(scale.get("ramps", ())):
                 features += _ramps(features, scale["ramps"])
             bands = _bands(tf.gather(scaled, self._banded, axis=1))
             parts = [tf.cast(part, tf.float32) for part in (features, *bands)]
@@ -82,7 +87,10 @@ class TableFeatures(Numbers):
 
 
 def _ramps(features: tf.Tensor, ramps: np.ndarray) -> tf.Tensor:
-    """Returns each column's sum of ramps. One is zero up to its start, and level past its end."""
+    """Returns each column's sum of ramps, which only models of format 3 have.
+
+    A ramp is a column, the values at which it starts and ends, and its slope between them.
+    """
     columns, starts, ends, slopes = ramps.T
     places = columns.astype(np.int32)
     within = tf.gather(features, places, axis=1)

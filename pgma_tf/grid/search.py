@@ -116,13 +116,13 @@ class Search:
 
         Methods read different keys, so the begun runs are indexed once for each set of keys.
         """
-        keys = tuple(settings)
+        keys = tuple(key for key in settings if key != "preset")  # Its values are all there.
         if keys not in self._folders_by_keys:
             self._folders_by_keys[keys] = {
                 tuple(map(stored.get, keys)): folder for folder, stored in self._stored.items()
             }
         new = self._workdir / storage.digest(settings)[:12]
-        return self._folders_by_keys[keys].get(tuple(settings.values()), new)
+        return self._folders_by_keys[keys].get(tuple(map(settings.get, keys)), new)
 
     def ranking(self) -> list[dict[str, Any]]:
         """Returns the trials whose seeds have all finished, the best on validation first."""

@@ -50,19 +50,6 @@ class PooledCovariance:
         self.directions.assign(directions)
         self.rest.assign((variances - np.square(directions).sum(axis=0)).clip(0))
 
-    def correlated_noise(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """Returns noise with its correlations, and with a variance of 1 in every input."""
-        directions, variances = self.directions.numpy(), self.variances()
-        is_known = variances > 0
-        deviations = np.sqrt(np.where(is_known, variances, 1))
-        own_share = np.where(is_known, np.sqrt(self.rest.numpy()) / deviations, 1)
-        noise = rng.standard_normal((count, len(variances)), np.float32)
-        noise *= own_share
-        noise += rng.standard_normal((count, len(directions)), np.float32) @ (
-            directions / deviations
-        )
-        return noise
-
     def solve(self, vectors: np.ndarray) -> np.ndarray:
         """Returns rows times its inverse. It is shrunk towards a sphere first."""
         variances = self.variances().astype(np.float64)

@@ -11,6 +11,7 @@ from pgma_tf.training.method import UNSEEN
 _OWN_SHARE = 0.7
 _WIDENING = 0.2
 _MOST_BY_CHANCE = 0.7  # Of the squared distances between the classes' means.
+SOLVER_ALONE = (1.0, 0.0, 0.0)
 
 
 class Discriminants:
@@ -18,6 +19,8 @@ class Discriminants:
 
     def __init__(self, width: int, code_size: int, outputs: int) -> None:
         """Starts with scores of 0."""
+        self.weights = tf.Variable(SOLVER_ALONE)  # Of the solver's logits, and of these two.
+        self._known = tf.Variable(tf.zeros(outputs))  # 1 for each class in the summary.
         self._code_size, self._outputs = code_size, outputs
         self._kernel = tf.Variable(tf.zeros((width, outputs)))
         self._bias = tf.Variable(tf.zeros(outputs))
@@ -27,6 +30,14 @@ class Discriminants:
         self._offsets = tf.Variable(tf.zeros(code_size), shape=(None,))
         self._peaks = tf.Variable(tf.zeros(1), shape=(None,))
         self._labels = tf.Variable(tf.zeros(1, tf.int32), shape=(None,))
+
+    def blended(
+        self, logits: tf.Tensor, x: tf.Tensor, codes: tf.Tensor, seen: tf.Variable
+    ) -> tf.Tensor:
+        """Adds both to the solver's logits, unless the summary still lacks a class that is seen."""
+        scores = tf.stack([logits, self.linear(x), self.quadratic(codes)], axis=2)
+        weights = tf.where(tf.reduce_all(self._known == seen), self.weights, SOLVER_ALONE)
+        return tf.reduce_sum(scores * weights, axis=2)
 
     def linear(self, x: tf.Tensor) -> tf.Tensor:
         """Scores each class by its mean and the pooled covariance."""
@@ -41,9 +52,11 @@ class Discriminants:
         return tf.maximum(tf.transpose(best), UNSEEN)
 
     def follow(self, summary: Summary) -> None:
-        """Solves for both, from a summary that holds at least one group."""
-        self._solve_linear(summary)
-        self._solve_quadratic(summary)
+        """Solves for both, if the summary holds a group whose count is known."""
+        if summary.counts.numpy().any():
+            self._known.assign(np.isin(range(self._outputs), summary.labels.numpy()))
+            self._solve_linear(summary)
+            self._solve_quadratic(summary)
 
     def _solve_linear(self, summary: Summary) -> None:
         counts, centres = summary.counts.numpy().astype(np.float64), summary.centres.numpy()

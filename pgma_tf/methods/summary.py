@@ -73,8 +73,9 @@ class Summary:
         codes_of: Codes,
         most_gaussians: int,
         rng: np.random.Generator,
+        draws_per_example: int = 1,
     ) -> None:
-        """Adds a task's groups."""
+        """Adds a task's groups. `x` is its examples, or so many draws in place of each."""
         labels, group_of_row, counts = np.unique(y, return_inverse=True, return_counts=True)
         centres = np.stack([x[y == label].mean(axis=0, dtype=np.float64) for label in labels])
 
@@ -95,7 +96,7 @@ class Summary:
         sizes = [len(mixture.shares) for mixture in mixtures]
         covariances = np.concatenate([mixture.covariances for mixture in mixtures])
         _append(self.labels, labels)
-        _append(self.counts, counts)
+        _append(self.counts, counts // draws_per_example)
         _append(self.centres, centres)
         _append(self.groups, first_group + np.repeat(range(len(labels)), sizes))
         _append(self.shares, np.concatenate([mixture.shares for mixture in mixtures]))
@@ -104,14 +105,7 @@ class Summary:
 
         some_rows = rng.permutation(len(x))[:MOST_ROWS]
         deviations = x[some_rows] - centres.astype(np.float32)[group_of_row[some_rows]]
-        self.covariance.add(deviations, len(x) - len(labels), rng)
-
-    def copy(self) -> "Summary":
-        """Returns a summary to which groups can be added without changing this one."""
-        twin = Summary(self.centres.shape[1], self.means.shape[1])
-        for name, variable in twin.variables().items():
-            variable.assign(self.variables()[name])
-        return twin
+        self.covariance.add(deviations, len(x) // draws_per_example - len(labels), rng)
 
     def draw(self, at_least: int, temperature: float, rng: np.random.Generator) -> Draws:
         """Draws codes. `temperature` multiplies the Gaussians' deviations.

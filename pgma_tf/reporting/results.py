@@ -11,6 +11,7 @@ SPLITS = ("validation", "test")
 METHOD_NAMES = {
     **{"pgma": "PGMA", "plus": "PGMA plus", "adam": "Adam", "ewc": "EWC", "gr": "GR", "imm": "IMM"},
     **{"lwf": "LwF", "er": "ER", "ncm": "NCM", "lda": "LDA", "ridge": "Ridge", "joint": "Joint"},
+    "mixture": "Mixture",
 }
 DATA_NAMES = {
     **{"mnist": "MNIST", "shuffled_mnist": "Shuffled MNIST", "cifar10": "CIFAR-10"},
@@ -48,6 +49,7 @@ def title(results: Results) -> str:
     config = results["config"]
     count = config["data"]["num_tasks"]
     name = DATA_NAMES.get(config["name"], config["name"])
-    preset = f" ({config['preset']})" * (config["preset"] != config["method"])
+    # A preset that is named after a method would suggest that method.
+    preset = f" ({config['preset']})" * (config["preset"] not in METHOD_NAMES)
     method = f"{method_name(results)}{preset}, seed {config['seed']}"
     return f"{name}, {count} task{'s' * (count > 1)}: {method}"

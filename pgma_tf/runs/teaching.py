@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -23,12 +22,14 @@ from pgma_tf.config import (
 )
 from pgma_tf.config.resolving import require_no_rivals, rivals_set_aside, share_settings, undecided
 from pgma_tf.config.stored import changed_keys, differences, settings_read
+from pgma_tf.data import few_rows
 from pgma_tf.data.dataset import Columns, Label
 from pgma_tf.errors import UserError
 from pgma_tf.manifest import MANIFEST, Manifest, Trust, require_model_or_nothing
 from pgma_tf.model_files import ModelFiles
 from pgma_tf.own import checks, readers
 from pgma_tf.own.readers.labels import lookalikes, typed_labels
+from pgma_tf.runs.unfinished import Unfinished
 from pgma_tf.storage import ownership
 from pgma_tf.training import cluster
 from pgma_tf.training.checkpoint import Checkpoint, Snapshot
@@ -37,9 +38,7 @@ if TYPE_CHECKING:
     from pgma_tf.learner import Learner
     from pgma_tf.training.loop import Progress
 
-# Holds a checkpoint and cached features, which derive from the examples, until the task ends.
-_UNFINISHED = ".unfinished"
-_CHECKPOINT = "checkpoint.json"
+_FEWEST_TO_HASH = 10  # Different rows. Fewer could be found by trying values against their hash.
 _LENGTH_KEYS = ("train.steps_per_task", "train.epochs", "train.min_steps", "train.max_steps")
 _SCORED = 10000  # The most examples on which the new task's accuracy is taken.
 
@@ -67,7 +66,8 @@ def teach(
     given = (flatten(config) if config else {}) | changes
     named = plugins.modules_of(given.get(key) for key in plugins.CLASS_KEYS)
     trust = dataclasses.replace(trust, allow=(*trust.allow, *named))
-    with _claimed(model):
+    work = Unfinished(model)
+    with _claimed(model, work):
         manifest = Manifest.read(model) if (model / MANIFEST).exists() else None
         if manifest:
             config = _continued_config(model, manifest.full_config(trust, model), config, changes)
@@ -80,20 +80,22 @@ def teach(
         known = manifest.classes if manifest else []
         y = typed_labels(records, known)
         task = storage.digest(records.x, y)
-        cache = model / _UNFINISHED
         if manifest and _is_last_task(manifest, task, records.x, y):
-            _clear(cache, manifest.last_task)  # A kill may have come right after the save.
+            work.clear(
+                only_of_task=manifest.last_task
+            )  # A kill may have come right after the save.
             return f"{data} is the last task that {model} learned. Nothing was changed."
         _note_lookalikes([*known, *y], records.columns)
 
         console.say(runtime.device_notice())
-        learner = _open(model, config, y) if manifest else _new_learner(config, cache)
+        cache = work.create()
+        learner = _open(model, config, y, cache) if manifest else _new_learner(config, cache)
         with naming(data):
-            _learn_resumably(learner, records, y, task, cache / _CHECKPOINT)
+            _learn_resumably(learner, records, y, task, work.checkpoint)
         learner.save(model, overwrite=overwrite)
         every = len(y) // _SCORED + 1
         predicted = learner.classes_[learner.logits(records.x[::every]).argmax(axis=1)]
-        _clear(cache)
+        work.clear()
     return _report(model, learner, known, len(y), np.mean(predicted == y[::every]))
 
 
@@ -103,7 +105,7 @@ def _new_learner(config: Config, cache: Path) -> "Learner":
     return Learner(config, cache=cache)
 
 
-def _open(model: Path, config: Config, labels: np.ndarray) -> "Learner":
+def _open(model: Path, config: Config, labels: np.ndarray, cache: Path) -> "Learner":
     """Opens a saved model. Its labels become text if the task's are."""
     from pgma_tf.learner import Learner
 
@@ -113,7 +115,7 @@ def _open(model: Path, config: Config, labels: np.ndarray) -> "Learner":
         console.say("These labels are not all whole numbers, so all labels are now text.")
         manifest = dataclasses.replace(saved.manifest, classes=[str(label) for label in classes])
         saved = dataclasses.replace(saved, manifest=manifest)
-    return Learner.from_saved(saved, config, model / _UNFINISHED)
+    return Learner.from_saved(saved, config, cache)
 
 
 def _note_lookalikes(labels: list[Label], columns: Columns | None) -> None:
@@ -152,29 +154,6 @@ def _report(
     return "\n".join(lines)
 
 
-def _clear(cache: Path, only_of_task: str | None = None) -> None:
-    """Removes a task's checkpoint and cached features, unless they are of another task."""
-    checkpoint = cache / _CHECKPOINT
-    notes = storage.read_json(checkpoint) if only_of_task and checkpoint.exists() else {}
-    if notes.get("task", only_of_task) != only_of_task:
-        return
-    for bundle in (checkpoint, *cache.glob("*-checkpoint.json")):
-        storage.remove_bundle(bundle)
-    _remove_features(cache)
-
-
-def _remove_features(cache: Path) -> None:
-    """Removes the cached features, from which the examples could be worked out."""
-    folders = [path for path in cache.glob("*") if path.is_dir()]
-    for folder in (*folders, cache):
-        # Cache entries are named by a hash of their content.
-        entries = [p for p in folder.glob("*") if re.fullmatch(r"[0-9a-f]{32}\.(npz|lock)", p.name)]
-        ours = [path for path in entries if ownership.is_signed(path) or not path.stat().st_size]
-        for path in (*ours, *ownership.abandoned(folder)):
-            path.unlink()
-    ownership.remove_if_empty([*folders, cache])
-
-
 @contextlib.contextmanager
 def naming(data: Path) -> Iterator[None]:
     """Adds a file's name to an error about the examples that came from it."""
@@ -185,14 +164,14 @@ def naming(data: Path) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _claimed(model: Path) -> Iterator[None]:
+def _claimed(model: Path, work: Unfinished) -> Iterator[None]:
     """Locks a model's folder. A new one in which nothing was saved is removed again."""
     is_new = not model.exists()
     if (model / MANIFEST).exists() and not ownership.began_as_ours(model / MANIFEST):
         raise ownership.not_ours(model / MANIFEST, "choose another --model")
     if model.is_dir() and not (model / MANIFEST).exists():
         # Signed arrays with no manifest are left by a kill, but only while a task is unfinished.
-        is_unfinished = (model / _UNFINISHED).exists()
+        is_unfinished = work.exists()
         if not all(is_unfinished and ownership.is_signed(path) for path in model.glob("[!.]*")):
             raise UserError(
                 f"{model} is not empty and has no {MANIFEST}. Give a saved model, such as a "
@@ -200,12 +179,12 @@ def _claimed(model: Path) -> Iterator[None]:
             )
     with storage.locked(model, "model"):
         try:
+            work.take_from_model()
             yield
         except Exception:  # After Ctrl-C they stay, so that the same command continues at once.
-            _remove_features(model / _UNFINISHED)
+            work.remove_features()
             raise
         finally:
-            ownership.remove_if_empty([model / _UNFINISHED])
             if is_new and {path.name for path in model.iterdir()} <= {storage.LOCK}:
                 with contextlib.suppress(OSError):
                     (model / storage.LOCK).unlink(missing_ok=True)
@@ -260,8 +239,7 @@ def _learn_resumably(
             if snapshot
             else "Starting afresh: the unfinished task had other data or settings."
         )
-    with contextlib.suppress(OSError):  # If this fails, so does the save, with a message.
-        path.parent.mkdir(0o700, exist_ok=True)
+    rows = len(np.unique(few_rows.first_copies(records.x)))
 
     def on_progress(progress: "Progress") -> None:
         if not bar.total:
@@ -280,5 +258,5 @@ def _learn_resumably(
             columns=records.columns,
             on_progress=on_progress,
             resume=snapshot,
-            fingerprint=task,
+            fingerprint=task if rows >= _FEWEST_TO_HASH else None,
         )

@@ -3,15 +3,19 @@
 Format 2 differs from format 1 in its configs, in the models whose extractor was `columns`, and in
 what `plus` and `ridge` keep. Format 3 differs from format 2 in its configs, in the hash of outside
 code, in the scaling of tables, in the origin from which `lda` measures, and in one more metric.
+Format 4 differs from format 3 in its configs, and has no enciphered checkpoints.
 """
 
 from typing import Any
 
 import numpy as np
 
+from pgma_tf import console
+from pgma_tf.config.schema import SCHEMA
+from pgma_tf.config.values import nested
 from pgma_tf.storage import format2_code
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 # Format 1 gained keys over time. A config that lacks one ran with this value.
 _IMPLIED: dict[str, dict[str, Any]] = {
@@ -46,10 +50,33 @@ def upgrade(content: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
         _from_format_1(content, arrays)
     if content["format_version"] < 3:
         _from_format_2(content, arrays)
+    if content["format_version"] < 4:
+        _from_format_3(content, arrays)
+    content["format_version"] = FORMAT_VERSION
+
+
+def _from_format_3(content: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
     config = content.get("config", content)
     if "solver" in config:
         _keep_generated_rows(config["solver"])
-    content["format_version"] = FORMAT_VERSION
+    if "plus" in config:
+        _config_from_format_3(config)
+    if arrays.keys() & {"seal", "plus/calibration/weights"}:  # Enciphered, or with held-out rows.
+        console.say("The unfinished task starts again, since `plus` now trains in another way.")
+        del content["snapshot"]
+        arrays.clear()
+
+
+def _config_from_format_3(config: dict[str, Any]) -> None:
+    """No run of that format read the section `mixture`, so it takes the present defaults."""
+    config["mixture"] = nested({key: each.default for key, each in SCHEMA.items()})["mixture"]
+    plus = config["plus"]
+    held_out = plus.pop("held_out")
+    plus["weights"] = None if held_out else [1.0, 0.0, 0.0]  # Those that it found are an array.
+    if config["method"] == "plus" and held_out:
+        config["retired"].append(f"plus.held_out={held_out}")
+    if config["method"] == "plus" and plus["hide_rows"]:
+        config["retired"].append("plus.hide_rows=blurred")
 
 
 def _keep_generated_rows(solver: dict[str, Any]) -> None:
@@ -86,13 +113,11 @@ def _add_final_accuracy(metrics: dict[str, Any]) -> None:
 
 
 def _keep_table_scaling(arrays: dict[str, np.ndarray]) -> None:
-    """Gives a table's columns no logarithm and no ramp, now or in a later task."""
+    """Gives a table's columns no logarithm."""
     mean = arrays["features/extractor/mean"]
     added = {
         "missing": mean,
         "gain": np.ones(len(mean)),
-        "settled": np.outer([-np.inf, np.inf], np.ones(len(mean))),
-        "ramps": np.zeros((0, 4)),
     }
     arrays.update({f"features/extractor/{name}": array for name, array in added.items()})
 

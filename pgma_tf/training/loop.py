@@ -7,8 +7,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import tensorflow as tf
 
-from pgma_tf import console
-from pgma_tf.errors import DivergedError, UnusableCheckpoint
+from pgma_tf.errors import DivergedError
 from pgma_tf.training import replicas
 from pgma_tf.training.checkpoint import Snapshot
 from pgma_tf.training.compiled import CompiledSteps
@@ -52,13 +51,9 @@ class TaskLoop:
         bank = method.begin_task(task)
         first_step = 0
         if resume:
-            try:
-                method.restore(resume.arrays)
-            except UnusableCheckpoint as error:
-                console.say(f"{error} It starts again.")
-            else:
-                first_step = resume.step
-                started = time.perf_counter() - resume.seconds
+            method.restore(resume.arrays)
+            first_step = resume.step
+            started = time.perf_counter() - resume.seconds
 
         for progress in self._steps(task, bank, first_step):
             if on_progress:

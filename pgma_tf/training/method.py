@@ -62,6 +62,7 @@ class Method(abc.ABC):
     # The keys and sections of ours that it reads. A user who sets any other is refused.
     reads: ClassVar[tuple[str, ...]] = ("train",)
     takes_wide_features = False  # Thousands of them, as `patches` gives.
+    takes_far_values = False  # Then a table's columns are not squashed beyond their usual range.
     # Outputs to add ahead, as a share of the classes, if unused ones have no effect. Each rebuild
     # is compiled again, and TensorFlow keeps some memory of it.
     grows_ahead = 0.0

@@ -60,7 +60,7 @@ def test_many_noisy_columns_are_learned_with_a_confidence_that_fits():
 def test_a_far_cluster_keeps_its_differences_and_changes_no_old_feature(sign, tmp_path):
     x, y, _ = later_classes_far_away(np.random.default_rng(0))
     x *= sign
-    learner = Learner(tiny(method="lda", features__kind="table")).learn(x[y < 2], y[y < 2])
+    learner = Learner().learn(x[y < 2], y[y < 2])
     old = learner.extract(x[y < 2])
     learner.learn(x[y >= 2], y[y >= 2]).export(tmp_path)
     assert_array_equal(learner.extract(x[y < 2]), old)
@@ -106,11 +106,3 @@ def test_the_covariance_solves_as_numpy_does():
     shrunk = (1 - share) * full + (share + 1e-3) * trace / 5 * np.eye(5)
     vectors = rng.normal(size=(2, 5))
     assert_allclose(covariance.solve(vectors), np.linalg.solve(shrunk, vectors.T).T, atol=1e-4)
-
-
-def test_the_solver_does_not_learn_from_the_rows_that_are_held_out():
-    method = build_method(tiny(method="plus", plus__held_out=0.1))
-    for rows, trained_on in ((100, 180), (20000, 38000)):
-        task = TaskData(0, *blobs([0, 1], rows))
-        method.begin_task(task)
-        assert len(method.training_part(task).y) == trained_on

@@ -11,7 +11,7 @@ from pgma_tf.config import apply_overrides, resolve
 from pgma_tf.data.dataset import InputSpec
 from pgma_tf.features import choose
 
-BOTH = pytest.mark.parametrize("method", ["plus", "ridge"])
+BOTH = pytest.mark.parametrize("method", ["mixture", "plus", "ridge"])
 
 
 def overlapping(count, gap, share=0.5, seed=0):
@@ -20,19 +20,21 @@ def overlapping(count, gap, share=0.5, seed=0):
     return rng.normal(size=(count, 5)) + np.outer(y, [gap, 0, 0, 0, 0]), y
 
 
-def test_every_way_in_defaults_to_plus_and_a_model_does_not_determine_its_rows(tmp_path, capsys):
-    assert Learner().config.method == ContinualClassifier().method == "plus"
+def test_every_way_in_defaults_to_mixture_and_a_model_does_not_determine_its_rows(tmp_path, capsys):
+    assert Learner().config.method == ContinualClassifier().method == "mixture"
     x, y = overlapping(300, 1.0)
     pd.DataFrame(x).add_prefix("x").assign(label=y).to_csv(tmp_path / "a.csv", index=False)
     command = ["learn", f"--data={tmp_path / 'a.csv'}"]
     assert cli.main([*command, f"--model={tmp_path / 'm'}"]) == 0
     said = capsys.readouterr()
-    assert "Taken from the data" in said.err and "wae.latent_size=5" in said.err
-    assert "keeps" not in said.out
+    assert "Taken from the data" in said.err and "keeps" not in said.out
     content, arrays = storage.read_bundle(tmp_path / "m" / "model.json")
-    assert content["config"]["method"] == "plus"
-    # Beside its networks it holds far fewer numbers than the rows have.
-    assert sum(a.size for name, a in arrays.items() if "/plus/" in name) < x.size / 2
+    assert content["config"]["method"] == "mixture"
+    assert sum(a.size for name, a in arrays.items() if "evidence" not in name) < x.size / 4
+
+    assert cli.main([*command, f"--model={tmp_path / 'p'}", "--config.method=plus"]) == 0
+    said = capsys.readouterr()
+    assert "wae.latent_size=5" in said.err and "keeps" not in said.out
     assert cli.main([*command, f"--model={tmp_path / 'r'}", "--config.method=ridge"]) == 0
     assert "keeps sums that can give back its examples" in capsys.readouterr().out
 

@@ -89,7 +89,7 @@ def test_a_search_runs_no_finished_trial_again(stored, capsys):
 
 
 def test_a_run_whose_settings_followed_the_data_opens_but_is_no_present_trial(stored, capsys):
-    config = get_config("custom")
+    config = get_config("custom:plus")
     config.data.path = "blobs.npz"
     config.train.steps_per_task = 20
     config.train.eval_every = 10**9

@@ -86,17 +86,33 @@ def test_a_model_predicts_as_it_did_and_learns_on_in_place(stored, name):
     assert np.mean(Learner.load(name).predict(x) == y) > (0.6 if name == "quadratic" else 0.9)
 
 
-def test_a_model_that_was_stopped_in_its_second_task_finishes_it(stored):
+def test_a_model_that_was_stopped_in_its_second_task_finishes_it(stored, capsys):
     assert cli.main(["learn", "--model=stopped", "--data=second.csv"]) == 0
+    assert "The unfinished task starts again" in capsys.readouterr().err
     everything = table([0, 1, 2])
     assert np.mean(Learner.load("stopped").predict(everything) == everything.label) > 0.95
     assert not (stored / "stopped/.unfinished").exists()
 
 
-def test_a_workdir_finishes_with_the_command_that_began_it(stored):
+def test_a_workdir_finishes_with_the_command_that_began_it(stored, capsys):
     command = ["--config=custom", "--config.data.path=blobs.npz", "--workdir=workdir", *SMALL]
-    assert cli.main(command) == 0
+    assert cli.main([*command, "--config.method=plus"]) == 0
+    said = capsys.readouterr().err
+    assert "The unfinished task starts again" in said and "Resuming at step 0 of task 2" in said
     assert storage.read_json(stored / "workdir/results.json")["test"]["average_accuracy"] > 0.9
+
+
+def test_a_model_keeps_its_weights_and_its_ramps_and_goes_on_hiding_its_rows(stored):
+    quadratic, ramps = Learner.load("quadratic"), Learner.load("ramps")
+    weights = quadratic.learn(*spreads([3])).method.discriminants.weights
+    assert_allclose(weights, [0.074, 0, 0.593], atol=1e-3)
+
+    before, (x, y) = ramps.features.arrays["extractor/ramps"], far([3])
+    x[:, 1] += 900
+    ramps.learn(x, y).learn(x[:1] - 3, [4])
+    assert len(before) == 2 and (ramps.features.arrays["extractor/ramps"] == before).all()
+    gap = ramps.method.summary.centres[-1] - ramps.extract(x[:1] - 3)[0]
+    assert np.abs(gap).max() > 0.05 and not ramps.method.keeps()
 
 
 def test_a_finished_run_and_a_search_are_not_run_again(stored, capsys):

@@ -1,12 +1,12 @@
-"""The discriminants of `plus`, and the choice of their weights."""
+"""The discriminants of `plus`, and their weights."""
 
 import numpy as np
+import pytest
 import scipy.stats
 from helpers import blobs, tiny
 from numpy.testing import assert_allclose, assert_array_equal
 
-from pgma_tf import Learner
-from pgma_tf.methods.calibration import Calibration
+from pgma_tf import Learner, UserError
 from pgma_tf.methods.covariance import PooledCovariance
 from pgma_tf.methods.discriminants import Discriminants
 from pgma_tf.methods.summary import Summary
@@ -49,21 +49,25 @@ def test_small_directions_survive_beside_very_large_ones():
     assert_allclose(np.linalg.norm(covariance.directions, axis=1)[:100], sizes, rtol=0.06)
 
 
-def test_a_bias_towards_the_newest_task_earns_no_weight():
-    rng, y = np.random.default_rng(0), 2 + np.arange(400) % 2
-    informed = rng.normal(size=(400, 4)) + np.eye(4)[y]
-    biased = np.broadcast_to([0, 0, 100, 100], (400, 4))
-    calibration = Calibration(width=1, code_size=1, outputs=4)
-    calibration.add_evidence(np.stack([0 * informed, informed, biased], axis=2), y, np.arange(4))
-    calibration.choose(400, has_old_classes=True)
-    _, linear, quadratic = calibration.weights.numpy()
-    assert linear > 0.5 and quadratic == 0
+def test_a_prediction_is_the_weighted_sum_once_the_summary_has_every_class():
+    x, y = blobs([0, 1])
+    found, logits = discriminants_of(x, y), np.float32(np.arange(360).reshape(120, 3))
+    found.weights.assign([0.5, 2, 0.25])
+    expected = 0.5 * logits + 2 * found.linear(x) + 0.25 * found.quadratic(x)
+    assert_allclose(found.blended(logits, x, x, [1.0, 1, 0]), expected, rtol=1e-4, atol=1e-3)
+    assert_allclose(found.blended(logits, x, x, [1.0, 1, 1]), logits)
+
+
+@pytest.mark.parametrize("weights", [(1.0, 0.5), (0.0, 0.0, 0.0)])
+def test_weights_that_make_no_prediction_are_refused(weights):
+    with pytest.raises(UserError, match="one weight each"):
+        Learner(tiny(method="plus", plus__weights=weights))
 
 
 def test_classes_that_differ_in_spread_alone_are_told_apart_and_stay_so_when_saved(tmp_path):
     rng, y = np.random.default_rng(0), np.arange(1200) % 2
     x = rng.normal(size=(1200, 20)) * (1 + y[:, None])
-    config = tiny(method="plus", plus__held_out=0.2, wae__hidden=(), wae__latent_size=20)
+    config = tiny(method="plus", plus__weights=(0.1, 0, 1), wae__hidden=(), wae__latent_size=20)
     learner = Learner(config).learn(x[:400], y[:400])
     assert np.mean(learner.predict(x[400:]) == y[400:]) > 0.85
     learner.save(tmp_path / "model")

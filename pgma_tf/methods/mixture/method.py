@@ -1,0 +1,78 @@
+"""`mixture` as a method. It takes no gradient step."""
+
+import numpy as np
+import tensorflow as tf
+
+from pgma_tf.config import Config
+from pgma_tf.data import few_rows
+from pgma_tf.errors import UserError
+from pgma_tf.methods.baselines.closed_form import ClosedForm
+from pgma_tf.methods.mixture.model import MixtureModel
+from pgma_tf.methods.mixture.pool import Pool
+from pgma_tf.storage import Arrays, under_prefix, with_prefix
+from pgma_tf.training.chunks import in_chunks
+from pgma_tf.training.method import UNSEEN, InputSpec, Method, Rows, TaskData
+from pgma_tf.training.randomness import stream
+
+
+class Mixture(ClosedForm):
+    """Describes each class by a few clusters, and keeps nothing that rests on a few rows."""
+
+    reads = ("mixture",)
+    takes_wide_features = True
+    takes_far_values = True
+    grows_ahead = 0.5
+
+    def __init__(self, config: Config, inputs: InputSpec, outputs: int) -> None:
+        """Starts with no class."""
+        super().__init__(config, inputs, outputs)
+        pool = Pool(np.zeros((0, inputs.width), np.float32), np.zeros(inputs.width, np.float32), 0)
+        self.model = MixtureModel.of_no_class(config.mixture, pool)
+
+    @classmethod
+    def check(cls, config: Config) -> None:
+        """Refuses a single fold."""
+        super().check(config)
+        if config.mixture.folds < 2:
+            raise UserError("config.mixture.folds must be at least 2: one fold is held out.")
+
+    def end_task(self, task: TaskData) -> None:
+        """Adds the task to the clusters, and to the evidence for the model's choices."""
+        if task.index == 0:
+            few_rows.require_enough(task.x, "choose another config.method")
+        rng = stream(self.config.seed, "mixture", task.index)
+        self.model = self.model.including(task.x, task.y, rng)
+
+    def logits(self, x: tf.Tensor) -> tf.Tensor:
+        """Returns each class's scaled log density, plus the logarithm of its weight."""
+        labels, outputs = self.model.density.labels, np.arange(self.outputs)
+        columns = np.searchsorted(labels, outputs).clip(max=len(labels) - 1)
+        logits = tf.gather(self.model.logits(x), columns, axis=1)
+        return tf.where(np.isin(outputs, labels), logits, UNSEEN)
+
+    def predict(self, x: np.ndarray) -> np.ndarray:
+        """It is not compiled, since every task changes its shapes."""
+        return in_chunks(self.logits, x)
+
+    def draw_samples(self, count: int, rng: np.random.Generator) -> Rows:
+        """Returns draws from the clusters, with their classes."""
+        density = self.model.density
+        shares = np.exp(density.log_weights, dtype=np.float64)
+        labels = rng.choice(density.labels, count, p=shares / shares.sum())
+        return {"x": tf.constant(density.draw(labels, rng)), "y": tf.constant(labels, tf.int32)}
+
+    def parameter_counts(self) -> dict[str, int]:
+        """Counts the statistics."""
+        return {"mixture": sum(array.size for array in self.model.statistics.arrays().values())}
+
+    def state(self, mid_task: bool = False) -> Arrays:
+        """Returns the model. It has no variables, since every task gives a new one."""
+        return with_prefix("mixture", self.model.arrays())
+
+    def restore(self, arrays: Arrays) -> None:
+        """Takes what `state` returned."""
+        self.model = MixtureModel.from_arrays(self.config.mixture, under_prefix("mixture", arrays))
+
+    def inherit(self, old: Method, has_spare: bool) -> None:
+        """Nothing that it keeps has an axis over the outputs."""
+        self.restore(old.state())

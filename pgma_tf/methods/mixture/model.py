@@ -1,0 +1,116 @@
+"""A mixture: its statistics, and the three choices that held-out rows make for it."""
+
+import dataclasses
+import functools
+
+import numpy as np
+import tensorflow as tf
+
+from pgma_tf.config import Config
+from pgma_tf.data import few_rows
+from pgma_tf.methods.mixture.density import Density
+from pgma_tf.methods.mixture.pool import Pool
+from pgma_tf.methods.mixture.statistics import Statistics, WeightedRows
+from pgma_tf.storage import Arrays
+from pgma_tf.training.chunks import CHUNK
+
+
+@dataclasses.dataclass(frozen=True)
+class MixtureModel:
+    """A task gives a new model, and leaves this one as it is.
+
+    The choices are the pool's shrinkage, the share of a cluster's own covariance, and the scale of
+    the logits. `evidence` has an axis for each, and holds the cross entropy of all held-out rows.
+    """
+
+    settings: Config  # The section `mixture`.
+    statistics: Statistics
+    evidence: np.ndarray
+
+    @classmethod
+    def of_no_class(cls, settings: Config, pool: Pool) -> "MixtureModel":
+        """Returns a model that slightly prefers the middle of each list of choices."""
+        counts = len(settings.shrinkages), len(settings.own_shares), 2 * settings.scale_steps + 1
+        steps = np.meshgrid(*(np.arange(n) - n // 2 for n in counts), indexing="ij")
+        evidence = settings.preference * np.abs(steps).sum(axis=0)
+        return cls(settings, Statistics.of_no_class(pool), evidence)
+
+    def including(self, x: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> "MixtureModel":
+        """Returns the model with one more task."""
+        settings, task, evidence = self.settings, WeightedRows.of(x, y), self.evidence
+        for is_held in _folds(task, settings, rng):
+            without = self.statistics.including(task.select(~is_held), settings, rng, is_kept=False)
+            evidence = evidence + self._losses(without, task.select(is_held))
+        return MixtureModel(settings, self.statistics.including(task, settings, rng), evidence)
+
+    def _losses(self, statistics: Statistics, held: WeightedRows) -> np.ndarray:
+        """Scores rows against all classes so far, under every combination of the choices."""
+        losses = np.zeros(self.evidence.shape)
+        copies = held.weights / held.weights.mean()
+        rows = np.flatnonzero(np.isin(held.y, statistics.column("label")))
+        for number, shrinkage in enumerate(self.settings.shrinkages if len(rows) else ()):
+            density = Density(statistics, shrinkage, self.settings.own_shares, self.settings)
+            scales = self._scales(density)[:, None, None]
+            for chunk in np.split(rows, range(CHUNK, len(rows), CHUNK)):
+                # The axes are the own share, the scale, the row and the class.
+                logits = scales * density(held.x[chunk])[:, None] + density.log_weights
+                log_probabilities = tf.nn.log_softmax(logits).numpy()
+                classes = np.searchsorted(density.labels, held.y[chunk])
+                losses[number] -= log_probabilities[..., range(len(chunk)), classes] @ copies[chunk]
+        return losses
+
+    def _scales(self, density: Density) -> np.ndarray:
+        """Log densities differ more in more dimensions, so those get smaller scales."""
+        steps = np.arange(-self.settings.scale_steps, self.settings.scale_steps + 1)
+        middle = min(self.settings.scaled_width / density.dimensions, 1)
+        return (middle * np.sqrt(2) ** steps).astype(np.float32)
+
+    @property
+    def _best(self) -> tuple[np.intp, ...]:
+        return np.unravel_index(self.evidence.argmin(), self.evidence.shape)
+
+    @functools.cached_property
+    def density(self) -> Density:
+        """The clusters' densities, under the shrinkage and own share with the lowest loss."""
+        settings, (first, second, _) = self.settings, self._best
+        shrinkage, own_share = settings.shrinkages[first], settings.own_shares[second]
+        with tf.init_scope():  # An export may be the first to ask, while it is being traced.
+            return Density(self.statistics, shrinkage, [own_share], settings)
+
+    @property
+    def scale(self) -> float:
+        """The best scale. A parabola through its neighbours' losses finds it between the steps."""
+        first, second, step = self._best
+        scales, losses = self._scales(self.density), self.evidence[first, second]
+        if not 0 < step < len(scales) - 1:
+            return scales[step]
+        before, best, after = losses[step - 1 : step + 2]
+        shift = (before - after) / (2 * (before - 2 * best + after))
+        return float(scales[step] * np.sqrt(2) ** shift)
+
+    def logits(self, x: tf.Tensor) -> tf.Tensor:
+        """Returns a column for each of `density.labels`."""
+        return self.scale * self.density(x)[0] + self.density.log_weights
+
+    def arrays(self) -> Arrays:
+        """Returns what a saved model holds."""
+        return self.statistics.arrays() | {"evidence": self.evidence}
+
+    @classmethod
+    def from_arrays(cls, settings: Config, arrays: Arrays) -> "MixtureModel":
+        """Undoes `arrays`."""
+        return cls(settings, Statistics.from_arrays(arrays), arrays["evidence"])
+
+
+def _folds(task: WeightedRows, settings: Config, rng: np.random.Generator) -> list[np.ndarray]:
+    """Returns masks of the rows to hold out in turn, with about the same share of each class."""
+    rows = len(task.y)
+    shuffled = rng.permutation(rows)
+    by_class = shuffled[np.argsort(task.y[shuffled], kind="stable")]
+    wanted = max(settings.held_out, settings.held_out_values // task.x.shape[1])
+    parts = max(settings.folds, rows // wanted)
+    part_of = np.argsort(by_class) % parts
+    # A row that has several labels goes with all of them, or it would count against itself.
+    part_of = part_of[few_rows.first_copies(task.x)]
+    masks = [part_of == part for part in range(parts)[: max(wanted * parts // rows, 1)]]
+    return [is_held for is_held in masks if is_held.any() and not is_held.all()]

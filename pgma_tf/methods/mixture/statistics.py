@@ -1,0 +1,134 @@
+"""All that a mixture keeps of its rows, and how a task adds to that."""
+
+import dataclasses
+from collections.abc import Iterator
+
+import numpy as np
+
+from pgma_tf.config import Config
+from pgma_tf.data import few_rows
+from pgma_tf.methods.mixture import grouping
+from pgma_tf.methods.mixture.clusters import Arrival, Cluster, Shaper, most_directions
+from pgma_tf.methods.mixture.pool import Pool
+from pgma_tf.storage import Arrays
+
+
+@dataclasses.dataclass(frozen=True)
+class WeightedRows:
+    """A task's different rows."""
+
+    x: np.ndarray
+    y: np.ndarray
+    weights: np.ndarray
+
+    @classmethod
+    def of(cls, x: np.ndarray, y: np.ndarray) -> "WeightedRows":
+        """Every task's average class weighs 1, as a file's size says nothing of its classes."""
+        pairs = few_rows.first_copies(x) * (y.max() + 1) + y
+        _, firsts, copies = np.unique(pairs, return_index=True, return_counts=True)
+        return cls(x[firsts], y[firsts], copies * len(np.unique(y)) / len(y))
+
+    def select(self, rows: np.ndarray) -> "WeightedRows":
+        """Returns some rows, by number or by mask."""
+        return WeightedRows(self.x[rows], self.y[rows], self.weights[rows])
+
+
+@dataclasses.dataclass(frozen=True)
+class Statistics:
+    """The clusters of all classes so far, and their pooled covariance."""
+
+    pool: Pool
+    clusters: tuple[Cluster, ...]
+    usual: np.ndarray  # Each sparse column's usual value, and NaN for the others.
+
+    @classmethod
+    def of_no_class(cls, pool: Pool) -> "Statistics":
+        """Returns statistics to which a first task can be added."""
+        return cls(pool, (), np.full(len(pool.rest), np.nan, np.float32))
+
+    def including(
+        self, task: WeightedRows, settings: Config, rng: np.random.Generator, is_kept: bool = True
+    ) -> "Statistics":
+        """Returns the statistics with one more task. Those of a fold are not kept."""
+        usual = self.usual
+        if len(task.y) >= few_rows.TO_SHOW_SPARSITY or not self.pool.count:
+            usual = few_rows.usual_values(task.x)
+
+        arrivals = [
+            Arrival.of(few_rows.without_rare_cells(rows, usual), weights, cluster)
+            for cluster, rows, weights in self._groups(task, settings, rng)
+        ]
+        deviations = np.vstack([arrival.deviations for arrival in arrivals])
+        freedom = sum(arrival.freedom for arrival in arrivals)
+        pool = self.pool.including(deviations, freedom, settings, rng)
+        del deviations
+        if pool.count < settings.fewest_rows:
+            pool = _with_spread_of(few_rows.without_rare_cells(task.x, usual), pool)
+
+        # Whoever could draw the noise on a small cluster's mean again could take it off.
+        noise = np.random.default_rng() if is_kept and settings.secret_noise else rng
+        shaper = Shaper(pool, settings, rng)
+        clusters = [cluster for cluster in self.clusters if cluster.label not in task.y]
+        for label in np.unique(task.y):
+            own = [arrival for arrival in arrivals if arrival.cluster.label == label]
+            joined = {id(arrival.cluster) for arrival in own}
+            others = [cluster for cluster in self._of_class(label) if id(cluster) not in joined]
+            most = most_directions(len(own) + len(others), settings)
+            clusters += shaper.fewer(others + [shaper.joined(each, most, noise) for each in own])
+        return Statistics(pool, tuple(clusters), usual)
+
+    def _groups(
+        self, task: WeightedRows, settings: Config, rng: np.random.Generator
+    ) -> Iterator[tuple[Cluster, np.ndarray, np.ndarray]]:
+        """Yields each cluster that gets rows, with those rows and their weights.
+
+        A class that returns with too few rows for a cluster adds them to its nearest ones.
+        """
+        width, shaper = task.x.shape[1], None
+        classes = {int(label): task.select(task.y == label) for label in np.unique(task.y)}
+        ranges = grouping.usual_ranges([own.x for own in classes.values()], self.pool)
+        for label, own in classes.items():
+            known = self._of_class(label)
+            if known and len(own.y) < grouping.rows_per_cluster(width, settings):
+                shaper = shaper or Shaper(self.pool, settings, rng)
+                nearest = grouping.nearest_clusters(own.x, known, shaper, settings)
+                for number in np.unique(nearest[nearest >= 0]):
+                    cluster, joining = known[number], own.select(nearest == number)
+                    tame = grouping.near(cluster, joining.x, ranges, settings)
+                    yield cluster, tame, joining.weights
+                own = own.select(nearest < 0)
+            if len(own.y):
+                for places, tame in grouping.new_groups(own.x, ranges, settings, rng):
+                    yield Cluster.empty(label, width), tame, own.weights[places]
+
+    def _of_class(self, label: int) -> list[Cluster]:
+        return [cluster for cluster in self.clusters if cluster.label == label]
+
+    def column(self, field: str) -> np.ndarray:
+        """Returns one field of all clusters."""
+        return np.array([getattr(cluster, field) for cluster in self.clusters])
+
+    def arrays(self) -> Arrays:
+        """Returns what a model stores."""
+        directions = [cluster.directions for cluster in self.clusters]
+        return {
+            **{f"pool_{name}": np.asarray(value) for name, value in vars(self.pool).items()},
+            **{name: self.column(name) for name in ("label", "count", "weight", "mean", "rest")},
+            "rank": np.array([len(each) for each in directions], int),
+            "directions": np.vstack([self.pool.directions[:0], *directions]),
+            "usual": self.usual,
+        }
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays) -> "Statistics":
+        """Undoes `arrays`."""
+        pool = Pool(arrays["pool_directions"], arrays["pool_rest"], float(arrays["pool_count"]))
+        directions = np.split(arrays["directions"], np.cumsum(arrays["rank"]))[:-1]
+        numbers = (arrays[name].tolist() for name in ("label", "count", "weight"))
+        clusters = map(Cluster, *numbers, arrays["mean"], directions, arrays["rest"].tolist())
+        return cls(pool, tuple(clusters), arrays["usual"])
+
+
+def _with_spread_of(rows: np.ndarray, pool: Pool) -> Pool:
+    """One-shot classes show no spread, so half of that between all rows stands in for it."""
+    return Pool(pool.directions, pool.rest + rows.var(axis=0) / 2, max(pool.count, 1))
