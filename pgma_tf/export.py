@@ -85,7 +85,9 @@ def export(
             shutil.copymode(target, new)
             target.rename(old)
         new.rename(target)
-    except (OSError, tf.errors.OpError) as error:
+    except OSError as error:
+        raise storage.failed("write", path, error) from error
+    except tf.errors.OpError as error:
         raise UserError(f"Cannot write {path}: {error}") from error
     finally:
         if old.exists() and not target.exists():

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
-from pgma_tf.errors import UserError
 from pgma_tf.storage import ownership
+from pgma_tf.storage.paths import failed
 
 
 @contextlib.contextmanager
@@ -39,10 +39,7 @@ def atomic_file(path: Path, like: Path | None = None) -> Iterator[IO[bytes]]:
     except BrokenPipeError:
         raise
     except OSError as error:
-        raise UserError(
-            f"Cannot write {path}: {error.strerror or error}. Free some space or choose another "
-            "folder; what was saved before is intact."
-        ) from error
+        raise failed("write", path, error) from error
     finally:
         with contextlib.suppress(OSError):
             partial.unlink()

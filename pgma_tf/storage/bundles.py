@@ -7,10 +7,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from pgma_tf import console
 from pgma_tf.errors import UserError
 from pgma_tf.storage import json_files, ownership
 from pgma_tf.storage.arrays import Arrays, read_arrays, write_arrays
-from pgma_tf.storage.paths import damaged
+from pgma_tf.storage.paths import damaged, remove
 
 
 def write_bundle(
@@ -30,10 +31,14 @@ def write_bundle(
     try:
         json_files.write_json(manifest, named, overwrite)
     except UserError:  # The disk is full, say: give back the room.
-        new.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):
+            new.unlink()
         raise
     for path in stale:
-        path.unlink(missing_ok=True)
+        try:
+            remove(path)
+        except UserError as error:  # The save itself has succeeded, and the next one tries again.
+            console.say(str(error))
     return new.name
 
 
@@ -60,8 +65,8 @@ def remove_bundle(manifest: Path) -> None:
     if not ownership.is_replaceable_json(manifest):
         return
     for path in _our_arrays(manifest):
-        path.unlink(missing_ok=True)
-    manifest.unlink(missing_ok=True)
+        remove(path)
+    remove(manifest)
 
 
 def _our_arrays(manifest: Path) -> set[Path]:

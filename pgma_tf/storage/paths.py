@@ -1,6 +1,7 @@
 """Paths as users give them, the cache folder, and the lock on a folder."""
 
 import contextlib
+import errno
 import os
 import re
 from collections.abc import Iterator
@@ -50,8 +51,32 @@ def locked(folder: Path, kind: Literal["model", "workdir"]) -> Iterator[None]:
         yield
 
 
+def failed(action: str, path: object, error: OSError) -> UserError:
+    """Returns the error for a file that the system would not let us write or remove."""
+    advice = "Choose another folder"
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        advice = "Free some space or choose another folder"
+    elif isinstance(error, PermissionError):  # Windows also says so of a file that is open.
+        advice = "Close any program that has it open, or give yourself permission to change it"
+    return UserError(
+        f"Cannot {action} {path}: {error.strerror or error}. {advice}; what was saved before is "
+        "intact."
+    )
+
+
+def remove(path: Path) -> None:
+    """Removes a file, if it is there. The caller has made sure that it is ours."""
+    try:
+        path.unlink(missing_ok=True)
+    except OSError as error:
+        raise failed("remove", path, error) from error
+
+
 def damaged(path: Path, error: Exception) -> UserError:
     """Returns the error for a stored file that cannot be used."""
     if isinstance(error, PermissionError):
-        return UserError(f"{path} cannot be read. Give yourself permission to read it.")
+        return UserError(
+            f"{path} cannot be read. Give yourself permission to read it, or close any program "
+            "that has it open."
+        )
     return UserError(f"{path} is missing or damaged ({error}). Restore it from a copy.")
