@@ -9,7 +9,7 @@ from pgma_tf.config import plugins
 from pgma_tf.config.loading import run_file
 from pgma_tf.config.presets import METHOD_OF_PRESET
 from pgma_tf.config.schema import SCHEMA
-from pgma_tf.config.values import AUTO, Config, Schema, Settings, checked, flatten, nested, plain
+from pgma_tf.config.values import AUTO, Config, Schema, Settings, checked, flatten, is_auto, nested, plain
 from pgma_tf.errors import UserError, unknown
 
 
@@ -45,7 +45,7 @@ def replaced(config: Config, changes: Settings) -> Config:
 
 def undecided(config: Config) -> list[str]:
     """Returns the keys of a resolved config that the first task has yet to decide."""
-    return [key for key, value in flatten(config).items() if value == AUTO]
+    return [key for key, value in flatten(config).items() if is_auto(key, value)]
 
 
 def with_defaults(config: Config, prefix: str = "") -> Config:
@@ -66,7 +66,7 @@ def given_values(config: Config | Mapping[str, Any]) -> Settings:
     values = {key: plain(value) for key, value in flatten(config).items()}
     values.pop("allow_unread", None)
     if values.pop("experiment", None):
-        return {key: value for key, value in values.items() if value != AUTO}
+        return {key: value for key, value in values.items() if not is_auto(key, value)}
     return values
 
 

@@ -16,6 +16,11 @@ AUTO = "auto"  # Left to the preset or, once a config is resolved, to the first 
 Config: TypeAlias = ConfigDict
 Settings: TypeAlias = dict[str, Any]  # By dotted key: {"solver.keep": 0.9}.
 
+# These hold the user's own names, which no preset tunes. In them, "auto" is a name too.
+_NAMES = (
+    *("name", "data.dir", "data.path", "data.sheet", "data.label_column", "data.task_column"),
+    *("data.columns", "data.ignore", "data.categories"),
+)
 _WORDS = {"none": None, "true": True, "false": False}
 
 
@@ -61,12 +66,17 @@ def nested(settings: Settings) -> dict[str, Any]:
     return sections
 
 
+def is_auto(key: str, value: Any) -> bool:
+    """Tells whether a value leaves its key to the preset or to the data."""
+    return value == AUTO and key not in _NAMES
+
+
 def checked(key: str, value: Any, schema: Schema) -> Any:
     """Returns `value` in its key's type, if the schema allows it. A flag's text is read too."""
     if key not in schema:
         raise unknown_key(key, schema)
     value, rule = plain(value), schema[key].values
-    if value == AUTO:
+    if is_auto(key, value):
         return value
     if isinstance(value, str) and rule.type is not str:
         value = plain(_parsed(value, rule))
