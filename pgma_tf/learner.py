@@ -21,14 +21,14 @@ from pgma_tf.data.dataset import Columns, Examples, Label
 from pgma_tf.errors import UserError, out_of_room
 from pgma_tf.export import export
 from pgma_tf.features import choose
+from pgma_tf.features.backbone import Backbone
 from pgma_tf.features.pipeline import Features
-from pgma_tf.features.pretrained import KerasModel
 from pgma_tf.manifest import Manifest, Trust
 from pgma_tf.methods import plus_format1
 from pgma_tf.methods.baselines.gr import GenerativeReplay
 from pgma_tf.methods.pgma import PGMA
 from pgma_tf.methods.quirks import with_quirks
-from pgma_tf.model_files import ModelFiles, Versions, write_model
+from pgma_tf.model_files import ModelFiles, write_model
 from pgma_tf.own import checks, frames, limits
 from pgma_tf.own.checks import as_labels
 from pgma_tf.storage import Arrays
@@ -80,9 +80,9 @@ class Learner:
         """
         config = "custom" if config is None else config
         self.config = resolve(get_config(config) if isinstance(config, str) else config)
-        self._backbone = None
+        self._backbone: Backbone | None = None  # Until the features are fitted.
         if backbone is not None:
-            self._backbone = KerasModel.packed(backbone)
+            self._backbone = Backbone(backbone)
             with_backbone = replaced(self.config, {"features.model": "backbone.keras"})
             self.config = with_defaults(with_backbone, "features.")
         run_checks(with_defaults(self.config))
@@ -97,7 +97,7 @@ class Learner:
         self._cache = cache
         self._code = fingerprints.of_classes(self.config)  # Taken now, before any edit to its file.
         self._loop: TaskLoop | None = None
-        self._versions: Versions = {}  # Of the folders that it has loaded or saved.
+        self._versions: set[str] = set()  # Of the models that it has loaded or saved.
 
     def learn(
         self,
@@ -165,11 +165,15 @@ class Learner:
         inputs, labels, columns = self._checked_task(x, y)
         targets = np.unique(labels, return_inverse=True)[1]
         config = choose.with_features_for(self.config, inputs, self.columns or columns)
-        features = Features.fit(config, inputs, targets, self._cache, self._backbone, later)
+        fitted = self._backbone.arrays if self._backbone else None
+        features = Features.fit(config, inputs, targets, self._cache, fitted, later)
+        if self._backbone:
+            self._backbone.require_same(features.extractor, inputs)
         config = choose.with_networks_for(config, features.spec, len(self._classes))
         run_checks(config)
         choose.note_choices(self.config, config, features.description["kind"])
         self.config, self.features = config, features
+        self._backbone = None
         self.columns = self.columns or columns
 
     @property
@@ -249,7 +253,7 @@ class Learner:
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Writes the model into a folder. A failed save leaves the model that was there.
 
-        A `model.json` that is not as we wrote it is replaced only with `overwrite`.
+        Without `overwrite`, it replaces only a model that is as this learner loaded or saved it.
         """
         features, method = self._fitted_features(), self.method
         manifest = Manifest(
@@ -264,9 +268,8 @@ class Learner:
         )
         arrays = storage.with_prefix("method", method.state())
         arrays |= storage.with_prefix("features", features.arrays)
-        self._versions = self._versions | write_model(
-            path, manifest, arrays, self._versions, overwrite
-        )
+        version = write_model(path, manifest, arrays, self._versions, overwrite)
+        self._versions = {*self._versions, version}  # A copy of the learner may share the old set.
 
     @classmethod
     def load(
@@ -304,7 +307,7 @@ class Learner:
             )
         learner.tasks_learned = manifest.tasks_learned
         learner.last_task = manifest.last_task
-        learner._versions = saved.version
+        learner._versions = {saved.version}
         return learner
 
     def export(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:

@@ -52,7 +52,7 @@ class Manifest:
                 last_task=content.get("last_task"),
                 code=dict(content.get("code", {})),
             )
-            if not 0 <= manifest.outputs - (count := len(manifest.classes)) <= count // 2 + 1:
+            if manifest.outputs < len(manifest.classes):
                 raise ValueError("its classes do not match its outputs")
             tuple(manifest.features["example_shape"])
         except UserError as error:

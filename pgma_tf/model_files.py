@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from pgma_tf import storage
@@ -11,8 +11,6 @@ from pgma_tf.config.stored import portable
 from pgma_tf.errors import UserError
 from pgma_tf.manifest import MANIFEST, Manifest, manifest_path, require_model_or_nothing
 from pgma_tf.storage import Arrays
-
-Versions = dict[Path, str]  # By manifest, the name of its arrays, which every save changes.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,7 +20,7 @@ class ModelFiles:
     file: Path
     manifest: Manifest
     arrays: Arrays
-    version: Versions
+    version: str  # The name of its arrays, which every save changes and a move does not.
 
     @classmethod
     def read(cls, folder: str | os.PathLike[str]) -> "ModelFiles":
@@ -30,8 +28,7 @@ class ModelFiles:
         file = manifest_path(folder)
         with _naming_the_cause(file, MemoryError):
             content, arrays = storage.read_bundle(file)
-        version = {file.parent.resolve() / MANIFEST: content["arrays"]}
-        return cls(file, Manifest.parse(file, content), arrays, version)
+        return cls(file, Manifest.parse(file, content), arrays, content["arrays"])
 
     def naming_the_cause(self, out_of_memory: type[Exception]) -> contextlib.AbstractContextManager:
         """Turns a failure to build the model from these files into a message."""
@@ -42,10 +39,10 @@ def write_model(
     path: str | os.PathLike[str],
     manifest: Manifest,
     arrays: Arrays,
-    seen: Versions,
+    seen: Collection[str],
     overwrite: bool,
-) -> Versions:
-    """Saves a model and returns its version, unless the folder has changed since it was `seen`."""
+) -> str:
+    """Saves a model and returns its version. It replaces only a version that has been `seen`."""
     folder = storage.user_path(path)
     if not overwrite:
         require_model_or_nothing(folder)
@@ -53,12 +50,14 @@ def write_model(
     content = vars(manifest) | {"columns": columns, "config": portable(manifest.config)}
     with storage.locked(folder, "model"):
         file = folder.resolve() / MANIFEST
-        if file in seen and file.exists() and storage.read_json(file).get("arrays") != seen[file]:
+        is_taken = file.is_file() and file.stat().st_size > 0
+        if is_taken and not overwrite and storage.read_json(file).get("arrays") not in seen:
             raise UserError(
-                f"{path} has changed since this learner loaded or saved it, and saving would "
-                "drop that change. Load it again and repeat the task, or save elsewhere."
+                f"{path} holds another model, or one that has changed since this learner loaded "
+                "or saved it. Load that model and teach it, save elsewhere, or give overwrite=True "
+                "to replace it."
             )
-        return {file: storage.write_bundle(file, content, arrays, overwrite)}
+        return storage.write_bundle(file, content, arrays, overwrite)
 
 
 @contextlib.contextmanager

@@ -15,6 +15,7 @@ import tensorflow as tf
 from pgma_tf import runtime, storage
 from pgma_tf.errors import UserError
 from pgma_tf.features import hub
+from pgma_tf.features.backbone import require_same_outputs
 from pgma_tf.features.base import Extractor, Graph, scaled_pixels
 from pgma_tf.features.pretrained_networks import ResNet
 from pgma_tf.features.vision_transformer import (
@@ -125,23 +126,18 @@ class ImageModel(Pretrained):
 class KerasModel(Pretrained):
     """A user's `.keras` file. It gets the raw inputs as float32, and does its own scaling."""
 
-    @staticmethod
-    def packed(network: keras.Model) -> Arrays:
-        """Returns what `fit` would for a file that holds `network` as it is now."""
-        if not isinstance(network, keras.Model):
-            raise UserError(f"A backbone must be a keras.Model, not a {type(network).__name__}.")
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder) / "extractor.keras"
-            network.save(path)
-            return {"file": np.frombuffer(path.read_bytes(), np.uint8)}
-
     def fit(self, x: np.ndarray, y: np.ndarray) -> Arrays:
-        """Reads the file."""
+        """Reads the file. Weights that Keras fails to load are random, so two loads must agree."""
         path = storage.user_path(self.config.features.model)
         try:
-            return {"file": np.frombuffer(path.read_bytes(), np.uint8)}
+            arrays = {"file": np.frombuffer(path.read_bytes(), np.uint8)}
         except OSError as error:
             raise UserError(f"Cannot read {path}: {error.strerror}.") from error
+        self.restore(arrays)
+        first = self.network
+        self.restore(arrays)
+        require_same_outputs(first, self, x)
+        return arrays
 
     def restore(self, arrays: Arrays) -> None:
         """Loads the model in Keras' safe mode, and tries it on one example."""

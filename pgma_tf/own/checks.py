@@ -146,10 +146,8 @@ def note_task(x: np.ndarray, labels: list[Label], columns: Columns | None) -> No
     MissingCells().add(x).note(columns)
     counts = collections.Counter(labels)
     if rare := [label for label, count in counts.items() if count < _FEW_EXAMPLES]:
-        console.say(
-            f"Under {_FEW_EXAMPLES} examples teach a class poorly, and can be partly recovered "
-            f"from the model: {first_few([repr(label) for label in rare])}."
-        )
+        names = first_few([repr(label) for label in rare])
+        console.say(f"Under {_FEW_EXAMPLES} examples teach a class poorly: {names}.")
     for label in counts:
         if str(label).lower() in MISSING:
             console.say(f"Note that {label!r} is a class. If such rows have no label, drop them.")

@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from pgma_tf import console, runtime, storage
-from pgma_tf.manifest import Manifest, Trust
+from pgma_tf.manifest import Trust
+from pgma_tf.model_files import ModelFiles
 from pgma_tf.own import checks, readers
 from pgma_tf.own.readers.labels import matcher
 from pgma_tf.reporting.formats import csv_lines
@@ -31,12 +32,12 @@ def write_predictions(
     It has a column for each class's probability if asked to. Unless told to `overwrite`, it
     replaces only a file that is as we wrote it.
     """
-    classes, count = sorted(Manifest.read(model).classes), 0
+    saved, count = ModelFiles.read(model), 0
+    classes = sorted(saved.manifest.classes)
     with storage.output_file(output, overwrite) as file:
-        for records, shares in _probabilities(model, data, request, trust):
+        for records, shares in _probabilities(saved, data, request, trust):
             columns: dict[str, Iterable[object]] = {
-                **({} if "file" in records.names else {"row": range(count, count + len(shares))}),
-                **records.names,
+                **(records.names or {"row": range(count, count + len(shares))}),
                 "prediction": np.array(classes, object)[shares.argmax(axis=1)],
                 "confidence": map("{:.4f}".format, shares.max(axis=1)),
             }
@@ -51,9 +52,10 @@ def write_predictions(
 
 def evaluate(model: Path, data: Path, request: readers.Request, trust: Trust) -> Confusion:
     """Returns how the model does on each label of a file. One that it never learned is wrong."""
-    classes = sorted(Manifest.read(model).classes)
+    saved = ModelFiles.read(model)
+    classes = sorted(saved.manifest.classes)
     pairs: collections.Counter[tuple[checks.Label, int]] = collections.Counter()
-    for records, shares in _probabilities(model, data, request, trust):
+    for records, shares in _probabilities(saved, data, request, trust):
         pairs.update(zip(records.y, shares.argmax(axis=1).tolist(), strict=True))
     counts: collections.Counter[tuple[str, str]] = collections.Counter()
     match = matcher(classes)
@@ -63,9 +65,10 @@ def evaluate(model: Path, data: Path, request: readers.Request, trust: Trust) ->
 
 
 def _probabilities(
-    model: Path, data: Path, request: readers.Request, trust: Trust
+    saved: ModelFiles, data: Path, request: readers.Request, trust: Trust
 ) -> Iterator[tuple[readers.Records, np.ndarray]]:
-    manifest = Manifest.read(model)
+    """Takes all from one reading of the model, which a `learn` may replace at any time."""
+    manifest, model = saved.manifest, saved.file.parent
     manifest.require_allowed(trust.allow, model)
     blocks = readers.read_blocks(
         data, dataclasses.replace(request.for_model(manifest), streamed=True)
@@ -76,7 +79,7 @@ def _probabilities(
 
     from pgma_tf.learner import Learner
 
-    learner = Learner.load(model, **vars(trust))
+    learner = Learner.from_saved(saved, manifest.full_config(trust, model))
     missing = checks.MissingCells()
     if kept := learner.method.keeps():
         console.say(f"This model keeps {kept}.")
