@@ -54,4 +54,6 @@ def checksums(data: Config) -> dict[str, str] | None:
 def users_checksums(data: Config) -> dict[str, str] | None:
     """May load the data, so a search's trials share the answer. New work calls `cache_clear`."""
     on_disk = custom.checksums_on_disk(data) if data.name == "custom" else None
-    return on_disk or load_dataset(data).origin.get("sha256")
+    if on_disk and not custom.may_list_images(data):
+        return on_disk
+    return load_dataset(data).origin.get("sha256")

@@ -13,6 +13,8 @@ from pgma_tf.data.catalog import CATALOG
 from pgma_tf.data.tasks import make_tasks, task_classes, with_given_tasks
 from pgma_tf.data.vectors import locate_vectors, reads_vectors
 from pgma_tf.errors import out_of_room
+from pgma_tf.manifest import Manifest
+from pgma_tf.own.custom import with_named_categories
 from pgma_tf.runs.workdir import Workdir
 from pgma_tf.training import cluster
 from pgma_tf.training.threads import choose_threads
@@ -56,6 +58,10 @@ def run(config: Config, workdir: str | os.PathLike[str], lean: bool = False) -> 
     has_own_count = bool(given.get("experiment")) and "data.num_tasks" in given_values(given)
     config = with_given_tasks(config, dataset, has_own_count)
     tasks = make_tasks(dataset, config.data, config.seed)
+    if dataset.columns and dataset.columns.categories:
+        known = Manifest.read(folder.model).columns if folder.has_model else None
+        dataset = with_named_categories(dataset, [task.train for task in tasks], known)
+        tasks = make_tasks(dataset, config.data, config.seed)
     if reads_vectors(config):
         locate_vectors(config)
 

@@ -16,7 +16,8 @@ from pgma_tf.data.dataset import Columns, Label
 from pgma_tf.errors import UserError
 from pgma_tf.features.base import Graph
 from pgma_tf.features.spelling import Composer, lookup_table, stripped
-from pgma_tf.own.readers.cells import WHOLE_AS_FLOAT
+from pgma_tf.own.checks import MISSING
+from pgma_tf.own.readers.cells import HASH_BASE, HASH_PRIME, WHOLE_AS_FLOAT
 from pgma_tf.storage import ownership
 from pgma_tf.training.method import Method
 
@@ -56,7 +57,9 @@ def export(
     def as_number(k: int, column: tf.Tensor) -> tf.Tensor:
         if compose is not None and k in tables:
             plain = tf.strings.regex_replace(compose(stripped(column)), WHOLE_AS_FLOAT, r"\1")
-            column = tables[k].lookup(plain)
+            column = tf.cast(tables[k].lookup(plain), tf.float64)
+            if k in columns.hashed:
+                column = tf.where(column < 0, _hashes(plain), column)
         return tf.cast(column, tf.float64)
 
     def signature(dtype: tf.DType) -> Any:
@@ -94,6 +97,19 @@ def export(
             old.rename(target)
         for folder in (new, old, *ownership.abandoned(target.parent)):
             shutil.rmtree(folder, ignore_errors=True)
+
+
+def _hashes(values: tf.Tensor) -> tf.Tensor:
+    """Returns the hashes that `cells.code_of` does, and -1 for a missing value."""
+    letters = tf.cast(tf.strings.unicode_decode(values, "UTF-8").to_tensor(), tf.int64)
+    remainders = tf.foldr(
+        lambda number, digits: (number * HASH_BASE + digits) % HASH_PRIME,
+        tf.transpose(tf.pad(letters, [(0, 0), (0, 1)])),  # TensorFlow cannot fold nothing.
+        tf.zeros_like(values, tf.int64),
+    )
+    hashes = -0.5 - tf.cast(remainders, tf.float64) / HASH_BASE
+    is_missing = tf.reduce_any(tf.strings.lower(values)[:, None] == MISSING, axis=1)
+    return tf.where(is_missing, -tf.ones_like(hashes), hashes)
 
 
 def _require_earlier_export(target: Path, extra_files: Iterable[str], overwrite: bool) -> None:

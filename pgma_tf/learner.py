@@ -14,7 +14,7 @@ import tensorflow as tf
 
 from pgma_tf import console, fingerprints, runtime, storage
 from pgma_tf.classes import Classes
-from pgma_tf.config import Config, get_config, replaced, resolve
+from pgma_tf.config import Config, get_config, plugins, replaced, resolve
 from pgma_tf.config.checks import run_checks
 from pgma_tf.config.resolving import with_defaults
 from pgma_tf.data.dataset import Columns, Examples, Label
@@ -113,7 +113,7 @@ class Learner:
         """Learns one task and returns the learner. If it fails, the learner is as it was.
 
         Args:
-            x: Raw inputs, one example a row: images as they are on disk, numbers, or texts.
+            x: Raw inputs, one example a row: images or their paths, numbers, or texts.
                 A DataFrame's columns are matched by name. A `tf.data.Dataset` yields (x, y).
             y: Their labels, ints or strings, which may be new, old or both; or the name of the
                 DataFrame's column that holds them.
@@ -123,7 +123,7 @@ class Learner:
             fingerprint: Kept as `last_task`, by which a caller can tell that it taught this task.
             columns: The columns and categories of `x`, if `pgma_tf.own.readers` has read it.
         """
-        inputs, labels, found = self._checked_task(x, y)
+        inputs, labels, found = self._checked_task(x, y, columns=columns)
         columns = columns or found
         if not columns:
             self._refuse_array_for_categories()
@@ -372,7 +372,11 @@ class Learner:
     def _checked_inputs(self, x: Data) -> np.ndarray:
         if not frames.is_frame(x):
             self._refuse_array_for_categories()
-        return frames.inputs_of(x, self.columns, self._fitted_features().extractor.example_shape)
+        shape = self._fitted_features().extractor.example_shape
+        return frames.inputs_of(x, self.columns, shape, self._first_type())
+
+    def _first_type(self) -> str | None:
+        return self.features.description.get("inputs", {}).get("type") if self.features else None
 
     def _refuse_array_for_categories(self) -> None:
         if self.columns and self.columns.categories:
@@ -388,20 +392,29 @@ class Learner:
         return self.features
 
     def _checked_task(
-        self, x: Data, y: Data, learns: bool = True
+        self, x: Data, y: Data, learns: bool = True, columns: Columns | None = None
     ) -> tuple[np.ndarray, list[Label], Columns | None]:
         shape = self._fitted_features().extractor.example_shape if self.features else None
+        if shape is None and self._has_own_reader_of_strings() and not frames.is_frame(x):
+            shape = ()
         inputs, labels, columns = frames.task_of(
-            x, y, self.columns, shape, self._classes.labels, learns
+            x, y, self.columns or columns, shape, self._classes.labels, learns, self._first_type()
         )
         limits.check_classes(len({*self._classes.labels, *labels}))
         return inputs, labels, columns
+
+    def _has_own_reader_of_strings(self) -> bool:
+        """Tells whether the user's extractor takes strings, which may be paths that it opens."""
+        kind = self.config.features.kind
+        return plugins.is_outside(kind) and plugins.class_for("features.kind", kind).reads_text
 
     def _take_columns(self, columns: Columns | None, inputs: np.ndarray) -> None:
         """Keeps the first task's columns, every task's categories, and which are still empty."""
         if known := self.columns or (columns if self.features is None else None):
             now = (columns or known).filled_by(inputs)
-            self.columns = dataclasses.replace(known, categories=now.categories, empty=now.empty)
+            self.columns = dataclasses.replace(
+                now, names=known.names, label=known.label, width=known.width
+            )
 
     def _build(self, outputs: int) -> None:
         _require_usable_tensorflow()

@@ -31,7 +31,7 @@ TABLE: Flags = {
                 "The table's decimal mark, if it is unclear."),
 }
 MODEL_AND_DATA: Flags = MODEL | TABLE | {
-    "data": (TEXT, None, "A CSV, TSV, .xlsx or .npz file, or a folder of images by class."),
+    "data": (TEXT, None, "A CSV, TSV, .xlsx, Parquet or .npz file, or a folder of images."),
 }
 # fmt: on
 

@@ -9,7 +9,17 @@ from pgma_tf.config import plugins
 from pgma_tf.config.loading import run_file
 from pgma_tf.config.presets import METHOD_OF_PRESET
 from pgma_tf.config.schema import SCHEMA
-from pgma_tf.config.values import AUTO, Config, Schema, Settings, checked, flatten, is_auto, nested, plain
+from pgma_tf.config.values import (
+    AUTO,
+    Config,
+    Schema,
+    Settings,
+    checked,
+    flatten,
+    is_auto,
+    nested,
+    plain,
+)
 from pgma_tf.errors import UserError, unknown
 
 

@@ -18,9 +18,11 @@ class Columns:
     label: str | None = None
     # Set if the table had no header. Names are then positions from "1", the label's included.
     width: int | None = None
-    # For each column of categories, its position and its values. Inputs hold a value's position.
+    # For each column of categories, its position and the values that the model names. Inputs hold
+    # such a value's position.
     categories: tuple[tuple[int, tuple[str, ...]], ...] = ()
     empty: tuple[int, ...] = ()  # Columns with no value so far. They may still take categories.
+    hashed: tuple[int, ...] = ()  # Columns in which any other value is known by its hash.
 
     def filled_by(self, x: np.ndarray) -> "Columns":
         """Returns these columns once they have had the inputs `x`."""
@@ -33,7 +35,8 @@ class Columns:
         """Undoes `dataclasses.asdict` and JSON."""
         categories = tuple((int(k), tuple(values)) for k, values in content.get("categories", ()))
         names, empty = tuple(content["names"]), tuple(content.get("empty", ()))
-        return cls(names, content["label"], content["width"], categories, empty)
+        hashed = tuple(content.get("hashed", ()))
+        return cls(names, content["label"], content["width"], categories, empty, hashed)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -4,21 +4,24 @@ import numpy as np
 import tensorflow as tf
 
 from pgma_tf.own import limits
+from pgma_tf.own.readers.categories import common
 from pgma_tf.training.randomness import stream
 
-_SPARE = (8, 32)  # The fewest and most values that a column keeps for later categories.
+_SPARE = (8, 32)  # The fewest and most values that a column keeps for other categories.
 _CATEGORY_SIZE = 0.5  # Two categories are then about as far apart as two standard deviations.
+_WAVES = 2.0**40  # So many that the nearest two hashes get unrelated sines.
 
 
 def directions(column: np.ndarray, number: int) -> np.ndarray:
-    """Returns a row for every category that there may ever be, and a last row of zeros for none.
+    """Returns a row for every category that may ever be named, and a last row of zeros for none.
 
-    Those of the first task are one-hot. So are the next few, in spare values that the rest share
-    as random directions.
+    The common ones of the first task are one-hot. So are the next few, in spare values that the
+    rest share as random directions. Of the rare ones, the table shows at most their number.
     """
-    seen = np.unique(column[(column >= 0) & (column < limits.CATEGORIES)]).astype(int)
+    seen = common(column[(column >= 0) & (column < limits.CATEGORIES)]).astype(int)
     later = np.setdiff1d(np.arange(limits.CATEGORIES), seen)
-    spare = int(np.clip(len(seen), *_SPARE))
+    distinct = len(np.unique(column[~np.isnan(column)]))
+    spare = int(np.clip(distinct, *_SPARE))
     random = stream(0, "categories", number).standard_normal((len(later), spare))
     random[:spare] = np.eye(spare)[: len(later)]
     table = np.zeros((limits.CATEGORIES + 1, len(seen) + spare), np.float32)
@@ -28,7 +31,19 @@ def directions(column: np.ndarray, number: int) -> np.ndarray:
 
 
 def features(column: tf.Tensor, table: np.ndarray) -> tf.Tensor:
-    """Looks up a column's categories in what `directions` returned."""
+    """Returns the directions of a column's positions and hashes, given what `directions` did."""
     none = len(table) - 1.0
     places = tf.where((column >= 0) & (column < none), column, none)
-    return tf.gather(table, tf.cast(places, tf.int32))
+    return tf.gather(table, tf.cast(places, tf.int32)) + _of_hashes(column, table)
+
+
+def _of_hashes(column: tf.Tensor, table: np.ndarray) -> tf.Tensor:
+    """Returns a random direction for each hash, which lies between -1 and 0, and else zeros.
+
+    Its values are sines of the hash. The last category's row gives their frequencies, since it is
+    random in the spare values and zero in the others.
+    """
+    hashes = tf.where((column > -1) & (column < 0), column, tf.zeros_like(column))
+    frequencies = _WAVES * table[-2].astype(np.float64)
+    sines = tf.cast(tf.sin(hashes[:, None] * frequencies), tf.float32)
+    return _CATEGORY_SIZE * tf.math.l2_normalize(sines, axis=1)

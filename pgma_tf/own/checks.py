@@ -1,6 +1,7 @@
 """Checks the arrays that a caller hands to the learner."""
 
 import collections
+import os
 import unicodedata
 from typing import Any
 
@@ -45,6 +46,8 @@ def as_inputs(x: ArrayLike, first_row: int = 0) -> np.ndarray:
     try:
         has_texts = isinstance(x, list | tuple) and any(isinstance(item, str) for item in x)
         array = np.asarray(x, dtype=object if has_texts else None)
+        if array.ndim == 1 and array.dtype == object and len(array) and np.ndim(array[0]):
+            array = np.stack(list(array))  # A column of vectors, as pandas holds it.
         if array.ndim == 1 and array.dtype.kind in "OUT":
             return _as_texts(array)
         if array.dtype.kind == "c":
@@ -74,6 +77,8 @@ def as_inputs(x: ArrayLike, first_row: int = 0) -> np.ndarray:
 def _as_texts(array: np.ndarray) -> np.ndarray:
     texts = array.astype(object)
     for row, text in enumerate(texts):
+        if isinstance(text, os.PathLike):
+            text = os.fspath(text)
         if not isinstance(text, str):
             raise UserError(f"x[{row}] is {text!r}, among texts. Fill or drop it.")
         texts[row] = unicodedata.normalize("NFC", text)

@@ -1,6 +1,8 @@
 """A user's own file, or any TFDS classification set, as an experiment's data set."""
 
+import contextlib
 import dataclasses
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +12,10 @@ from pgma_tf import runtime, storage
 from pgma_tf.config import Config
 from pgma_tf.config.schema import SCHEMA
 from pgma_tf.data import files
-from pgma_tf.data.dataset import Dataset, Examples, hold_out
+from pgma_tf.data.dataset import Columns, Dataset, Examples, hold_out
 from pgma_tf.errors import UserError
 from pgma_tf.own import limits, readers
+from pgma_tf.own.readers import categories
 from pgma_tf.own.readers.labels import typed_labels
 
 _TEST_SHARE = 0.2  # Of a source with no test part.
@@ -43,6 +46,8 @@ def load_custom(data: Config) -> Dataset:
     _check_counts(test, labels, 1, f"{source} to test on")
     validation, train = hold_out(train, data.validation or _VALIDATION_SHARE, at_least=1)
     checksums = checksums_on_disk(data) or {"data": storage.digest(whole.x, y)}
+    if whole.columns and whole.x.ndim > 2:  # A list's own checksum says nothing of its images.
+        checksums["images"] = storage.digest(whole.x)
     origin: dict[str, Any] = {
         "name": "custom",
         "copy": source,
@@ -53,6 +58,28 @@ def load_custom(data: Config) -> Dataset:
         origin["task_names"] = task_names
     names = tuple(map(str, labels))
     return Dataset(train, validation, test, names, origin, tuple(labels.tolist()), whole.columns)
+
+
+def with_named_categories(
+    dataset: Dataset, tasks: Sequence[Examples], known: Columns | None
+) -> Dataset:
+    """Recodes a table's categories in place, given each task's training examples.
+
+    `known` are the columns of a run that has begun, which keeps its lists.
+    """
+    assert dataset.columns is not None
+    columns = known or categories.named(dataset.columns, None, [task.x for task in tasks])
+    for part in (dataset.train, dataset.validation, dataset.test):
+        categories.recode(part.x, dataset.columns, columns)
+    return dataclasses.replace(dataset, columns=columns)
+
+
+def may_list_images(data: Config) -> bool:
+    """Tells whether `data.path` is a table whose checksums are known only by reading it."""
+    with contextlib.suppress(UserError):  # It is no table, or reading it will name the fault.
+        path = storage.user_path(data.path)
+        return path.is_file() and readers.tabular.may_list_images(path, readers.Request.of(data))
+    return False
 
 
 def checksums_on_disk(data: Config) -> dict[str, str] | None:
@@ -73,7 +100,7 @@ def _read_parts(data: Config) -> list[readers.Records]:
     request = dataclasses.replace(
         readers.Request.of(data), task_column=data.task_column, task_is_input=not data.task_column
     )
-    parts = [readers.read(path, request)]
+    parts = [readers.Records.join(readers.read_blocks(path, request))]  # With every category.
     if readers.has_test_part(path):
         shape = parts[0].x.shape[1:]
         request = dataclasses.replace(request, known_shape=shape, known_type=parts[0].x.dtype.name)

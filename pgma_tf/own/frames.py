@@ -2,6 +2,8 @@
 
 import dataclasses
 from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,25 +14,29 @@ from pgma_tf.data.dataset import Columns, Label
 from pgma_tf.errors import UserError
 from pgma_tf.own import limits, tf_datasets
 from pgma_tf.own.checks import as_inputs, as_labels
-from pgma_tf.own.readers import kinds
-from pgma_tf.own.readers.cells import Encoder, joined_text, spelt
+from pgma_tf.own.readers import Request, categories, image_lists, images, kinds, vectors
+from pgma_tf.own.readers.cells import Cells, Encoder, joined_texts, spelt
+from pgma_tf.own.readers.choice import Candidates
 from pgma_tf.own.readers.labels import Twins
-from pgma_tf.own.readers.sheet import Header, listed, sample_size
+from pgma_tf.own.readers.layout import columns_by_name, form_of
+from pgma_tf.own.readers.sheet import Header, key, listed, sample_size
 
 _IT = "The DataFrame"
-_BLOCK_CELLS = 2**19
 
 
-def inputs_of(x: Any, known: Columns | None, shape: tuple[int, ...] | None) -> np.ndarray:
-    """Returns the checked inputs in an array, a DataFrame or a data set.
+def inputs_of(
+    x: Any, known: Columns | None, shape: tuple[int, ...] | None, pixels: str | None = None
+) -> np.ndarray:
+    """Returns the checked inputs in an array, a list, a DataFrame or a data set.
 
-    `known` and `shape` are what the model takes.
+    `known` and `shape` are what the model takes, and `pixels` the type of its first inputs.
     """
+    request = Request(labelled=False, known_columns=known, known_shape=shape, known_type=pixels)
     if is_frame(x):
-        x, _ = _from_frame(x, known, shape, learns=False)
-    elif isinstance(x, tf.data.Dataset):
+        return as_inputs(_from_frame(x, request)[0])
+    if isinstance(x, tf.data.Dataset):
         x, _ = tf_datasets.from_dataset(x, None if shape is None else len(shape))
-    return as_inputs(x)
+    return _from_array(x, request)
 
 
 def task_of(
@@ -40,21 +46,25 @@ def task_of(
     shape: tuple[int, ...] | None,
     classes: Sequence[Label],
     learns: bool = True,
+    pixels: str | None = None,
 ) -> tuple[np.ndarray, list[Label], Columns | None]:
     """Returns the checked inputs and labels of a task, and a frame's columns."""
+    request = Request(labelled=learns, known_columns=known, known_shape=shape, known_type=pixels)
     columns = None
     if is_frame(x):
         frame, y = _split_label(x, y if y is not None or not known or known.width else known.label)
         label = str(y.name) if frame.shape[1] < x.shape[1] else None
-        x, columns = _from_frame(frame, known, shape, learns)
+        x, columns = _from_frame(frame, request)
         columns = dataclasses.replace(columns, label=label)
         if not known and shape is None and len(x):
             _refuse_twins(frame, columns, as_labels(y, len(x)))
+    elif isinstance(x, tf.data.Dataset) and y is None:
+        x, y = tf_datasets.labelled(x, classes)
     elif isinstance(x, tf.data.Dataset):
-        x, y = tf_datasets.labelled(x, classes) if y is None else (inputs_of(x, None, shape), y)
+        x = inputs_of(x, None, shape, pixels)
     if y is None:
         raise UserError("The labels are missing. Call learn(x, y).")
-    if not len(inputs := as_inputs(x)):
+    if not len(inputs := as_inputs(x) if columns else _from_array(x, request)):
         raise UserError("The task has no examples.")
     return inputs, as_labels(y, len(inputs)), columns
 
@@ -74,35 +84,97 @@ def _split_label(frame: Any, y: Any) -> tuple[Any, Any]:
     return (frame.drop(columns=name) if is_own_column else frame), y
 
 
-def _from_frame(
-    frame: Any, known: Columns | None, shape: tuple[int, ...] | None, learns: bool
-) -> tuple[np.ndarray, Columns]:
+def _from_array(x: Any, request: Request) -> np.ndarray:
+    """Returns checked inputs. Strings are taken for texts only if they stand for nothing else."""
+    inputs = as_inputs(x)
+    if inputs.dtype != object or (request.known_columns and request.known_shape is None):
+        return inputs  # In the second case, a file's reader has judged them.
+    if image_lists.are_paths(inputs, request.known_shape):
+        return _images(inputs.tolist(), range(len(inputs)), request, _fail_in_array)
+    sample = inputs[: sample_size(1)].tolist()
+    if request.known_shape is None and (kind := kinds.stands_for(sample)):
+        raise UserError(f"x {kinds.problem(kind, sample)}.")
+    return inputs
+
+
+def _from_frame(frame: Any, request: Request) -> tuple[np.ndarray, Columns]:
     """Returns a frame's inputs by the rules for a CSV file: the model's columns, or new ones."""
+    known, shape = request.known_columns, request.known_shape
+    frame = _with_vectors_spread(frame, known)
     limits.check_size("x", frame.shape, itemsize=8)
+    names, form = [str(name) for name in frame.columns], form_of(known, shape)
+    given = {k for k, dtype in enumerate(frame.dtypes) if dtype.name == "category"}
     if known and not known.width:
-        frame = frame.iloc[:, Header(frame.columns, _IT).find(known.names)]
+        inputs, columns = columns_by_name(Header(names, _IT), known), known
+    else:
+        if not names or len(set(names)) < len(names):
+            raise UserError("The DataFrame needs columns of inputs, each with a name of its own.")
+        chosen = list(range(len(names)))
+        if shape is None or not known:
+            chosen, form = _choose(frame, given, request)
+        is_open = form == kinds.NUMBER and shape is None
+        columns = known or Columns((), empty=tuple(range(len(chosen) * is_open)))
+        columns = dataclasses.replace(columns, names=tuple(names[k] for k in chosen))
+        inputs = dict(enumerate(chosen))
+
+    series = {i: frame.iloc[:, k] for i, k in inputs.items()}
+    if form == kinds.TEXT:
+        return joined_texts(map(_spelt, series.values()), frame.index, _fail), columns
+    if form == kinds.IMAGE:
+        return _images(_spelt(series[0]), frame.index, request, _fail), columns
+    coded = [i for i, k in inputs.items() if k in given]
+    encoder = Encoder(columns, coded, request.learns, partial(kinds.judge, refuse=_refuse), _fail)
+    categorical = dict(columns.categories)
+    cells = {i: _spelt(each) if i in categorical else _cells(each) for i, each in series.items()}
+    x = encoder.encode(cells, frame.index)
+    encoder.finish()
+    return x, categories.settle(x, encoder.columns, known) if request.learns else columns
+
+
+def _choose(frame: Any, given: set[int], request: Request) -> tuple[list[int], str]:
     names = [str(name) for name in frame.columns]
-    if not names or len(set(names)) < len(names):
-        raise UserError("The DataFrame needs columns of inputs, each with a name of its own.")
-    given = [k for k, dtype in enumerate(frame.dtypes) if dtype.name == "category"]
-    inputs, coded = list(range(len(names))), None if shape == () else given
-    if shape is None or not known:
-        samples = _cells(frame.iloc[: sample_size(len(names) + 1)], inputs)
-        inputs, coded = kinds.choose_inputs(names, samples, given, shape, bool(known), _refuse)
-        is_alone = len(names) == 1 and coded == [] and shape is None
-        if is_alone and all(isinstance(value, str) for value in frame.iloc[:9, 0]):
-            coded = None  # Only the frame's type says that "1984" is a text.
-        if unused := [names[k] for k in sorted(samples.keys() - set(inputs))]:
-            console.say(f"Not using column(s) {listed(unused)} of the DataFrame.")
-    frame, is_open = frame.iloc[:, inputs], coded is not None and shape is None
-    columns = known or Columns((), empty=tuple(range(len(inputs) * is_open)))
-    columns = dataclasses.replace(columns, names=tuple(names[k] for k in inputs))
-    if coded is None:
-        rows = zip(frame.index, *_cells(frame, range(len(inputs))).values(), strict=True)
-        return np.array([joined_text(row, place, _fail) for place, *row in rows], object), columns
-    encoder = Encoder(columns, coded, learns, _fail)
-    x = _numbers(frame, encoder)
-    return x, encoder.columns.filled_by(x)
+    head = frame.iloc[: sample_size(len(names) + 1)]
+    samples = {k: _spelt(head.iloc[:, k]) for k in range(len(names))}
+    candidates = Candidates(names, samples, given, bool(request.known_columns), _refuse, Path())
+    chosen, form = candidates.choose(request.known_shape)
+    if unused := [names[k] for k in sorted(samples.keys() - set(chosen))]:
+        console.say(f"Not using column(s) {listed(unused)} of the DataFrame.")
+    is_alone = len(names) == 1 and not given and request.known_shape is None
+    if is_alone and form == kinds.NUMBER and kinds.kind_of(samples[0]) == kinds.NUMBER:
+        # Only the frame's type says that "1984" is a text.
+        form = kinds.TEXT if all(isinstance(value, str) for value in head.iloc[:9, 0]) else form
+    return chosen, form
+
+
+def _with_vectors_spread(frame: Any, known: Columns | None) -> Any:
+    """Returns the frame with a column for each number of the vectors that a model may read."""
+    wanted = known and {key(vectors.whole_name(name)) for name in known.names}
+    lengths = {
+        k: vectors.length_of(_objects(frame.iloc[: sample_size(1), k]))
+        for k, (name, dtype) in enumerate(frame.dtypes.items())
+        if dtype.kind == "O" and (not wanted or key(name) in wanted)
+    }
+    if not any(lengths.values()):
+        return frame
+    limits.check_size("x", (len(frame), sum(lengths.values())), itemsize=8)
+    names, columns = [], []
+    for k, (name, series) in enumerate(frame.items()):
+        if length := lengths.get(k):
+            names += vectors.part_names(name, length)
+            columns += list(vectors.stacked(name, _objects(series), length, frame.index, _fail).T)
+        else:
+            names.append(name)
+            columns.append(series.array)
+    spread = type(frame)(dict(enumerate(columns)), index=frame.index, copy=False)
+    spread.columns = names
+    return spread
+
+
+def _images(cells: Sequence[str], places: Any, request: Request, fail: Any) -> np.ndarray:
+    """Returns the images at some paths, which start from the working folder."""
+    paths = image_lists.located(cells, places, Path(), fail).tolist()
+    blocks = [x for _, x in images.load(paths, "x", request)] if paths else []
+    return np.concatenate(blocks or [np.zeros((0, *(request.known_shape or (1,))), np.uint8)])
 
 
 def _refuse_twins(frame: Any, columns: Columns, labels: list[Label]) -> None:
@@ -121,21 +193,21 @@ def _fail(place: Any, problem: str) -> UserError:
     return UserError(f"At index {place} of the DataFrame, {problem}")
 
 
-def _numbers(frame: Any, encoder: Encoder) -> np.ndarray:
-    """Takes numeric columns as they are, and spells the others for the encoder."""
-    categorical = dict(encoder.columns.categories)
-    is_plain = [t.kind in "buif" and k not in categorical for k, t in enumerate(frame.dtypes)]
-    plain, others = np.flatnonzero(is_plain), np.flatnonzero(np.logical_not(is_plain)).tolist()
-    x, size = np.empty(frame.shape), _BLOCK_CELLS // max(len(others), 1) + 1
-    x[:, plain] = frame.iloc[:, plain].to_numpy(np.float64, na_value=np.nan)
-    for start in range(0, len(x) * bool(others), size):
-        block = frame.iloc[start : start + size]
-        x[start : start + size, others] = encoder.encode(_cells(block, others), block.index)
-    encoder.finish()
-    return x
+def _fail_in_array(place: int, problem: str) -> UserError:
+    return UserError(f"At x[{place}], {problem}")
 
 
-def _cells(frame: Any, columns: Sequence[int]) -> dict[int, Sequence[str]]:
-    frame = frame.iloc[:, list(columns)]
-    values: Any = np.where(frame.isna().to_numpy(bool), None, frame.astype(object).to_numpy())
-    return {k: list(map(spelt, column)) for k, column in zip(columns, values.T, strict=True)}
+def _cells(series: Any) -> Cells:
+    """Takes a numeric column as it is, and spells any other."""
+    if series.dtype.kind in "buif":
+        return series.to_numpy(np.float64, na_value=np.nan)
+    return _spelt(series)
+
+
+def _spelt(series: Any) -> list[str]:
+    return list(map(spelt, _objects(series)))
+
+
+def _objects(series: Any) -> Any:
+    """Returns a column's values, with None for each that is missing."""
+    return np.where(series.isna().to_numpy(bool), None, series.astype(object).to_numpy())

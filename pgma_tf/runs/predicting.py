@@ -73,7 +73,8 @@ def _probabilities(
     blocks = readers.read_blocks(
         data, dataclasses.replace(request.for_model(manifest), streamed=True)
     )
-    first = next(blocks)  # Most faults in a file show before TensorFlow has to start.
+    # Most faults in a file show before TensorFlow has to start. The iterator lets its block go.
+    first = iter([next(blocks)])
     runtime.start_tensorflow()
     import scipy.special
 
@@ -83,7 +84,7 @@ def _probabilities(
     missing = checks.MissingCells()
     if kept := learner.method.keeps():
         console.say(f"This model keeps {kept}.")
-    for records in itertools.chain([first], blocks):
+    for records in itertools.chain(first, blocks):
         with naming(data):
             yield records, scipy.special.softmax(learner.logits(records.x), axis=1)
         missing.add(records.x)

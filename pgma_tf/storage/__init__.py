@@ -15,4 +15,13 @@ from pgma_tf.storage.atomic import atomic_file, write_text
 from pgma_tf.storage.bundles import read_bundle, remove_bundle, write_bundle
 from pgma_tf.storage.json_files import read_json, write_json
 from pgma_tf.storage.outputs import output_file, write_outputs
-from pgma_tf.storage.paths import LOCK, cache_dir, damaged, failed, for_tensorflow, locked, remove, user_path
+from pgma_tf.storage.paths import (
+    LOCK,
+    cache_dir,
+    damaged,
+    failed,
+    for_tensorflow,
+    locked,
+    remove,
+    user_path,
+)

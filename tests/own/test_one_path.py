@@ -95,7 +95,7 @@ def test_a_column_that_was_empty_takes_categories_and_old_features_stay(capsys):
     ill = healthy.assign(rash=["Mild", "Severe"] * 100, label=["measles", "pox"] * 100)
     assert learn(healthy, LDA) == 0
     before = Learner.load("m").extract(healthy)
-    for flag in ("--ignore=rash", "--categories=age"):
+    for flag in ("--ignore=age", "--categories=age"):
         assert learn(ill, flag) == 2 and "as its first task had it" in capsys.readouterr().err
     assert learn(ill) == 0
     learner, both = Learner.load("m"), pd.concat([healthy, ill])
@@ -112,7 +112,7 @@ def test_a_column_that_numbers_have_filled_takes_no_categories():
 
 
 def test_categories_may_begin_after_the_first_thousand_rows(tmp_path):
-    records = read(tmp_path, "a,rash,label\n" + "1,,x\n" * 1200 + "2,mild,x\n")
+    records = read(tmp_path, "a,rash,label\n" + "1,,x\n" * 1200 + "2,mild,x\n" * 5)
     assert records.columns.categories == ((1, ("mild",)),)
 
 

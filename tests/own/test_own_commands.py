@@ -269,5 +269,5 @@ def test_control_characters_stay_text(tmp_path, capsys):
     assert r"column 'v\x1b[2J' is 'x'" in capsys.readouterr().err
     (tmp_path / "a.csv").write_bytes(b'v,label\n1,"a\rb"\n2,"a\rb"\n3,"a\rb"\n')
     assert pgma("learn", **given) == 0 == pgma("predict", output=tmp_path / "out.csv", **given)
-    assert "can be partly recovered from the model: 'a\\rb'" in capsys.readouterr().err
+    assert "teach a class poorly: 'a\\rb'" in capsys.readouterr().err
     assert pd.read_csv(tmp_path / "out.csv").prediction.tolist() == ["a\rb"] * 3

@@ -197,21 +197,24 @@ def test_lookalike_labels():
 
 
 def test_booleans_categories_and_missing_cells(read):
-    first = read("id,wet,n,colour,label\nr1,True,,red,a\nr2,FALSE,NA,green,b\nr3,?,2,,a\n")
-    assert_array_equal(first.x, [[1, np.nan, 0], [0, np.nan, 1], [np.nan, 2, np.nan]])
-    assert first.names["id"] == ["r1", "r2", "r3"]
-    later, known = "colour,n,wet,label\nblue,1,0,c\nred,1,1,c\n", {"known_columns": first.columns}
+    rows = "r1,True,,red,a\nr2,FALSE,NA,green,b\nr3,?,2,,a\n"
+    first = read("id,wet,n,colour,label\n" + rows * 5)
+    assert_array_equal(first.x, [[1, np.nan, 1], [0, np.nan, 0], [np.nan, 2, np.nan]] * 5)
+    assert first.names["id"] == ["r1", "r2", "r3"] * 5
+    later = "colour,n,wet,label\n" + "blue,1,0,c\nred,1,1,c\n" * 5
+    known = {"known_columns": first.columns}
     assert read(later, known_shape=(3,), **known).columns.categories == (
-        (2, ("red", "green", "blue")),
+        (2, ("green", "red", "blue")),
     )
-    assert_array_equal(read(later, known_shape=(3,), labelled=False, **known).x[:, 2], [np.nan, 0])
+    unlabelled = read(later, known_shape=(3,), labelled=False, **known)
+    assert_array_equal(unlabelled.x[:, 2], [np.nan, 1] * 5)
     assert read("wet,cold,label\nTrue,False,x\n").x.tolist() == [[1, 0]]
 
 
 def test_columns_can_be_left_out_or_taken_as_categories(read):
-    content = "day,zip,n,label\n2026-01-01,7,1,a\n2026-01-02,3,2,a\n"
+    content = "day,zip,n,label\n" + "2026-01-01,7,1,a\n2026-01-02,3,2,a\n" * 5
     records = read(content, ignore=("day",), categories=("zip",))
-    assert records.x.tolist() == [[0, 1], [1, 2]] and records.columns.names == ("zip", "n")
+    assert records.x.tolist() == [[1, 1], [0, 2]] * 5 and records.columns.names == ("zip", "n")
 
 
 def test_columns_between_spaces(read):

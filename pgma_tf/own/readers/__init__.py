@@ -1,17 +1,18 @@
-"""Reads users' own data: `.npz` files, tables, and folders of images. Needs no TensorFlow."""
+"""Reads users' own data: `.npz` files, tables and images. Needs no TensorFlow."""
 
+import dataclasses
 from collections.abc import Iterator
 from pathlib import Path
 
 from pgma_tf.errors import UserError
-from pgma_tf.own.readers import arrays, images, tabular
+from pgma_tf.own.readers import arrays, categories, image_lists, images, tabular
 from pgma_tf.own.readers.records import Records, Request
+from pgma_tf.own.readers.sheet import SAVE_AGAIN
 
 _ADVICE = {
     **dict.fromkeys((".xls", ".xlsb", ".ods", ".numbers"), "Save the sheet as .xlsx or CSV."),
     **dict.fromkeys((".zip", ".tar", ".tgz", ".7z", ".rar"), "Unpack it, and give what is inside."),
-    **dict.fromkeys((".json", ".jsonl", ".parquet", ".pkl"), "Convert it to CSV or .npz."),
-    ".npy": "Save it with numpy.savez(path, x=..., y=...).",
+    **dict.fromkeys((".json", ".jsonl", ".npy", ".pkl", ".mat", ".h5", ".hdf5", ".pt"), SAVE_AGAIN),
 }
 
 
@@ -28,12 +29,32 @@ def read_blocks(path: Path, request: Request) -> Iterator[Records]:
         )
     if suffix == ".npz" and request.known_columns and request.known_columns.categories:
         raise UserError(f"The model has columns of categories, so {path} must be a table instead.")
-    return arrays.read(path, request) if suffix == ".npz" else tabular.read(path, request)
+    return _from_arrays(path, request) if suffix == ".npz" else tabular.read(path, request)
 
 
 def read(path: Path, request: Request) -> Records:
-    """Returns all examples of a file or folder."""
-    return Records.join(read_blocks(path, request))
+    """Returns all examples of a file or folder, with their categories as a model takes them."""
+    records = Records.join(read_blocks(path, request))
+    if not (records.columns and request.learns):
+        return records
+    columns = categories.settle(records.x, records.columns, request.known_columns)
+    return dataclasses.replace(records, columns=columns)
+
+
+def _from_arrays(path: Path, request: Request) -> Iterator[Records]:
+    """Yields the examples of an `.npz` file, whose texts may be the paths of images."""
+
+    def fail(row: int, problem: str) -> UserError:
+        return UserError(f"{path}, x[{row}]: {problem}")
+
+    rows = range(0)
+    for records in arrays.read(path, request):
+        rows = range(rows.stop, rows.stop + len(records.x))
+        if image_lists.are_paths(records.x, request.known_shape):
+            paths = image_lists.located(records.x, rows, path.parent, fail)
+            yield from image_lists.read([dataclasses.replace(records, x=paths)], path, request)
+        else:
+            yield records
 
 
 def has_test_part(path: Path) -> bool:

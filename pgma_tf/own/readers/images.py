@@ -1,27 +1,28 @@
-"""A folder of images, with a subfolder for each class."""
+"""Image files, and a folder of them with a subfolder for each class."""
 
 import collections
 import contextlib
+import os
 import re
 import unicodedata
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
-from pgma_tf import console
+from pgma_tf import console, storage
 from pgma_tf.errors import UserError
 from pgma_tf.own import limits
 from pgma_tf.own.readers.records import Records, Request
 
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "PPM")
 # HEIC is listed so that such a photo is reported as unreadable, and not passed over.
-_SUFFIXES = {
+_SUFFIXES = (
     *(".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff"),
     *(".webp", ".avif", ".ppm", ".pgm", ".pbm", ".heic", ".heif"),
-}
+)
 _CLUTTER = ("__macosx", "thumbs.db", "desktop.ini", "@eadir")
 _LONGEST_SIDE = 224
 _LONGEST_DIM_SIDE = 64  # Such images are learned as plain numbers, so they must be few.
@@ -34,9 +35,19 @@ _PARTS = {
 _BLOCK = 1024
 
 
-def is_image(path: Path) -> bool:
+def is_image(path: Path | str) -> bool:
     """Tells whether a file is named like an image."""
-    return path.suffix.lower() in _SUFFIXES
+    return str(path).lower().endswith(_SUFFIXES)
+
+
+def locate(cell: str, root: Path) -> Path | None:
+    """Returns the file that a list in the folder `root` names, in any system's spelling."""
+    text = cell.strip()
+    forward = text.replace("\\", "/")
+    for form in (text, forward, *(unicodedata.normalize(n, forward) for n in ("NFC", "NFD"))):
+        if os.path.isfile(path := root / storage.user_path(form)):  # noqa: PTH113 (it never raises)
+            return path
+    return None
 
 
 def parts_of(folder: Path) -> dict[str, Path]:
@@ -60,14 +71,24 @@ def _part(source: Path, split: str) -> Path:
 
 
 def read(source: Path, request: Request) -> Iterator[Records]:
-    """Yields the images, all in the model's shape or else in the commonest one.
-
-    They are uint8, unless the first task's were 16-bit images too dim for that.
-    """
+    """Yields the images of a folder, or one image."""
     folder = _part(source, request.split)
     paths, labels = _labelled(folder) if request.labelled else (_images_in(folder), [])
     if not paths:
         raise UserError(f"{folder} has no images.")
+    root = source if source.is_dir() else source.parent
+    for part, x in load(paths, source, request):
+        files = [path.relative_to(root).as_posix() for path in paths[part]]
+        yield Records(x, np.array(labels[part], dtype=object), names={"file": files})
+
+
+def load(
+    paths: Sequence[Path], source: object, request: Request
+) -> Iterator[tuple[slice, np.ndarray]]:
+    """Yields parts of `paths` with their images, in the model's shape or else the commonest one.
+
+    They are uint8, unless the first task's were 16-bit images too dim for that.
+    """
     shape, is_deep = request.known_shape, request.known_type == "uint16"
     if shape is None:
         is_deep = np.median([_level(path) for path in paths[:: len(paths) // 64 + 1]]) < _DIM
@@ -79,16 +100,14 @@ def read(source: Path, request: Request) -> Iterator[Records]:
         console.say(f"{notice} Reading them in grey.")
     if len(shape) not in (2, 3) or (*shape, 1)[2] not in (1, 3):
         raise UserError(f"{source} holds images, but the model was not taught grey or RGB ones.")
-    if request.labelled:
-        limits.check_size(folder, (len(paths), *shape), itemsize=1)
-    root = source if source.is_dir() else source.parent
+    if not request.streamed:
+        limits.check_size(source, (len(paths), *shape), itemsize=1)
     with console.progress_bar("Images", len(paths), delay=1) as bar:
         for start in range(0, len(paths), _BLOCK):
-            block, y = paths[start : start + _BLOCK], labels[start : start + _BLOCK]
-            x = np.stack([(_levels if is_deep else _pixels)(path, shape) for path in block])
-            files = [path.relative_to(root).as_posix() for path in block]
-            yield Records(x, np.array(y, dtype=object), names={"file": files})
-            bar.update(len(block))
+            part = slice(start, start + _BLOCK)
+            x = np.stack([(_levels if is_deep else _pixels)(path, shape) for path in paths[part]])
+            yield part, x
+            bar.update(len(x))
 
 
 def _entries(folder: Path) -> list[Path]:
@@ -152,7 +171,7 @@ def _opened(path: Path) -> Iterator[Image.Image]:
         ) from error
 
 
-def _common_shape(paths: list[Path], longest: int) -> tuple[int, int, int]:
+def _common_shape(paths: Sequence[Path], longest: int) -> tuple[int, int, int]:
     """Returns the commonest upright size, shrunk if large, and 1 channel if all are grey."""
     sizes: collections.Counter[tuple[int, int]] = collections.Counter()
     for path in paths:

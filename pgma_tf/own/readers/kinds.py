@@ -1,21 +1,24 @@
-"""What each column of a table holds, and so which columns a new model reads and how.
+"""What a column of a table holds.
 
-CSV files, workbooks and DataFrames all come here, with their first rows spelt as text.
+Files and DataFrames all come here, with their first rows spelt as text.
 """
 
 import collections
-import math
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 from pgma_tf import console
 from pgma_tf.errors import UserError
 from pgma_tf.own.checks import MISSING
+from pgma_tf.own.readers import images
 from pgma_tf.own.readers.sheet import key
 
 NUMBER, CATEGORY, TEXT, DATE, MEASURE = "numbers", "categories", "free text", "dates", "measures"
+IMAGE, FILE, IDENTIFIER = "paths of images", "names of files", "unique names"
+VECTOR, OBJECT = "vectors printed as text", "lists, bytes or other objects"
 BOOLEANS = {"false": 0.0, "true": 1.0}
-ROW_NAMES = ("", "id", "index", "unnamed: 0")  # Columns that name rows and say nothing of them.
+# Columns that name rows and say nothing of them. pandas writes the last two.
+ROW_NAMES = ("", "id", "index", "unnamed: 0", "index level 0")
 NOT_INPUTS = (*ROW_NAMES, "task")  # A model is never told the task.
 
 _NUMBER = re.compile(r"[-+\u2212]?((\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?|inf)")
@@ -29,13 +32,29 @@ _MEASURE = re.compile(r"(\W{0,3}|[A-Z]{3} )\d[\d\s.,'\u2019]{0,30}[^\d\s]{0,8}\d
 _FEW_VALUES = 10  # So few measures, such as "36 months" and "60 months", are categories.
 _MANY_ROWS = 20
 _FILE_NAME = re.compile(r"\S+\.[A-Za-z][A-Za-z0-9]{2,3}")
+# Unlike "example.com", these can only be files.
+_DATA_FILE = re.compile(
+    r".+\.(wav|mp[34]|flac|ogg|m4a|avi|mkv|webm|np[yz]|pth?|mat|h5|hdf5|pkl|bin|dcm|nii|gz|txt|pdf"
+    r"|docx?|csv|json|svg|exr)",
+    re.IGNORECASE,
+)
+# What Python, NumPy and PyTorch print between and around a vector's numbers.
+_BETWEEN_NUMBERS = re.compile(r"[][\s,;|(){}]|np\.\w+|array|tensor|dtype=[\w.]+|\.\.\.|nan")
+_OBJECT = re.compile(r"<\w+ object>")  # As `cells.spelt` writes one.
 _NAME_HEADER = re.compile(r"(^| )(\w*name|id|uuid|key|file|\w*path|url|email)$")
 _MOSTLY_UNIQUE = 0.9
 _REFUSALS = {
     TEXT: "A model takes either text, or numbers and categories",
     DATE: "A model cannot use them as they are",
     MEASURE: "Write them as plain numbers, with no unit or thousands separator",
+    IMAGE: "A model takes one column of images, and nothing beside it",
+    FILE: "Only images are read from a list. Save other files' features with numpy.savez, or name "
+    "the column 'text' to learn from the names themselves",
+    VECTOR: "Keep them as arrays, in a DataFrame or a Parquet file, or give each number a column",
+    OBJECT: "A cell may hold a number, a text, or a vector of numbers as long as the others",
 }
+
+Refuse = Callable[[str, str], UserError]  # Makes the error for a column's name and its problem.
 
 
 def filled(cells: Sequence[str]) -> list[str]:
@@ -51,23 +70,63 @@ def is_number(cell: str) -> bool:
 def kind_of(cells: Sequence[str]) -> str:
     """Returns what most of a column's cells are. An empty column counts as numbers."""
     values = filled(cells)
-
-    def mostly(test: Callable[[str], object]) -> bool:
-        return 2 * sum(bool(test(value)) for value in values) > len(values)
-
-    if not values or mostly(is_number):
+    if not values or _mostly(is_number, values):
         return CATEGORY if _are_codes(values) else NUMBER
-    if mostly(_DATE.fullmatch):
+    if _mostly(_DATE.fullmatch, values):
         return DATE
     distinct = len(set(values))
     is_varied = 2 * distinct > len(values)
-    if (
-        mostly(_MEASURE.fullmatch)
-        and not mostly(_FILE_NAME.fullmatch)
-        and (is_varied or distinct > _FEW_VALUES)
-    ):
-        return MEASURE
-    return TEXT if is_varied and (len(values) >= _MANY_ROWS or mostly(_is_long)) else CATEGORY
+    is_long, meant = _mostly(is_long_text, values), stands_for(values)
+    if is_varied or distinct > _FEW_VALUES:
+        if meant:
+            return meant
+        if _mostly(_MEASURE.fullmatch, values) and not _mostly(_FILE_NAME.fullmatch, values):
+            return MEASURE
+    if meant == OBJECT or (meant == VECTOR and is_long):
+        return meant
+    return TEXT if is_varied and (len(values) >= _MANY_ROWS or is_long) else CATEGORY
+
+
+def stands_for(cells: Sequence[str]) -> str | None:
+    """Returns the kind of strings that are no words, but stand for something else."""
+    values = filled(cells)
+    tests: dict[str, Callable[[str], object]] = {
+        IMAGE: images.is_image,
+        FILE: _DATA_FILE.fullmatch,
+        VECTOR: _is_vector,
+        OBJECT: _OBJECT.fullmatch,
+    }
+    return next((kind for kind, test in tests.items() if _mostly(test, values)), None)
+
+
+def judge(name: str, cells: Sequence[str], refuse: Refuse, is_chosen: bool = False) -> str:
+    """Returns NUMBER, CATEGORY or IDENTIFIER for a column of a table of numbers and categories.
+
+    It refuses any other kind, and an identifier that the user has chosen as an input.
+    """
+    kind = kind_of(cells)
+    if not is_chosen and is_identifier(name, cells, kind, is_beside_numbers=True):
+        return IDENTIFIER
+    if kind in _REFUSALS:
+        raise refuse(name, problem(kind, cells))
+    return kind
+
+
+def problem(kind: str, cells: Sequence[str]) -> str:
+    """Says why a model cannot take some cells."""
+    return f"holds {kind}, such as {filled(cells)[0][:40]!r}. {_REFUSALS[kind]}"
+
+
+def _mostly(test: Callable[[str], object], values: Sequence[str]) -> bool:
+    return 2 * sum(bool(test(value)) for value in values) > len(values)
+
+
+def _is_vector(value: str) -> bool:
+    """Tells "[1, 2]" and "0.5 -3 7" from "1,200,000" and from the interval "(1, 2]"."""
+    parts = _BETWEEN_NUMBERS.sub(" ", value).split()
+    is_list = value.startswith("[") and value.endswith("]")
+    is_several = len(parts) > 1 and not _MEASURE.fullmatch(value)
+    return (is_list or is_several) and all(map(_NUMBER.fullmatch, parts))
 
 
 def _are_codes(values: Sequence[str]) -> bool:
@@ -76,6 +135,14 @@ def _are_codes(values: Sequence[str]) -> bool:
     words = [value for value in counts if not is_number(value)]
     is_short = len(counts) <= min(_FEW_VALUES, len(values) / 2)
     return is_short and bool(words) and all(counts[word] > 1 for word in words)
+
+
+def is_identifier(name: str, cells: Sequence[str], kind: str, is_beside_numbers: bool) -> bool:
+    """Tells whether a column only names its rows, and says so."""
+    if kind in (IMAGE, FILE) or (kind == TEXT and _names_rows(name, cells, is_beside_numbers)):
+        console.say(f"Column '{name}' holds {IDENTIFIER}, so it is an identifier.")
+        return True
+    return False
 
 
 def _names_rows(name: str, cells: Sequence[str], is_beside_numbers: bool) -> bool:
@@ -95,64 +162,6 @@ def _names_rows(name: str, cells: Sequence[str], is_beside_numbers: bool) -> boo
     return len(words) >= _MOSTLY_UNIQUE * len(values)
 
 
-def choose_inputs(
-    header: Sequence[str],
-    samples: Mapping[int, Sequence[str]],
-    given: Collection[int],
-    shape: tuple[int, ...] | None,
-    takes_all: bool,
-    refuse: Callable[[str, str], UserError],
-    left_out: Collection[str] = NOT_INPUTS,
-) -> tuple[list[int], list[int] | None]:
-    """Returns the columns to read, and the positions of those with categories; None for text.
-
-    Args:
-        header: The names of all columns.
-        samples: The first cells of each column that may be an input.
-        given: The columns that the user or the source says hold categories.
-        shape: That of an example, if the model was taught from arrays.
-        takes_all: The user has chosen these columns, so none is left out.
-        refuse: Makes the error for a column's name and its problem.
-        left_out: The names of columns that are inputs only if the user asks for them.
-    """
-    takes_all = takes_all or bool(shape and len(samples) == math.prod(shape))
-    inputs = [k for k in samples if takes_all or k in given or key(header[k]) not in left_out]
-    if shape:
-        return inputs, []
-    kinds = {k: CATEGORY if k in given else kind_of(samples[k]) for k in inputs}
-    named = [k for k in inputs if key(header[k]) == "text" and k not in given]
-    if named and (len(inputs) == 1 or not (takes_all or kinds[named[0]] == NUMBER)):
-        return named, None
-    if not takes_all:
-        has_numbers = any(kinds[k] == NUMBER and filled(samples[k]) for k in inputs)
-        for k in [k for k in inputs if kinds[k] == TEXT]:
-            is_last = sum(bool(filled(samples[other])) for other in inputs) == 1
-            if not is_last and _names_rows(header[k], samples[k], has_numbers):
-                console.say(f"Column '{header[k]}' holds unique names, so it is an identifier.")
-                inputs.remove(k)
-                del kinds[k]
-    if shape is not None:
-        return [k for k in inputs if takes_all or kinds[k] != NUMBER] or inputs, None
-    present = [k for k in inputs if filled(samples[k])]
-    if len(present) == 1 and kinds[present[0]] == CATEGORY and present[0] not in given:
-        values = filled(samples[present[0]])  # Alone, categories must be short and repeated.
-        if 2 * len(set(values)) > len(values) or any(map(_is_long, values)):
-            return present, None
-    if TEXT in kinds.values() and {kinds[k] for k in present} <= {TEXT, CATEGORY}:
-        return present, None
-    for k in inputs:
-        if kinds[k] in _REFUSALS:
-            example = filled(samples[k])[0][:40]
-            raise refuse(header[k], f"holds {kinds[k]}, such as {example!r}. {_REFUSALS[kinds[k]]}")
-        if kinds[k] == CATEGORY and k not in given and _has_numbers_and_words(samples[k]):
-            codes = ", ".join(sorted(set(filled(samples[k])))[:_FEW_VALUES])
-            console.say(f"Reading column '{header[k]}' as categories: {codes}.")
-    return inputs, [i for i, k in enumerate(inputs) if kinds[k] == CATEGORY]
-
-
-def _has_numbers_and_words(cells: Sequence[str]) -> bool:
-    return len(set(map(is_number, filled(cells)))) == 2
-
-
-def _is_long(value: str) -> bool:
+def is_long_text(value: str) -> bool:
+    """Tells whether a value is more like a sentence than like a category."""
     return len(value) > 24 or len(value.split()) >= 3

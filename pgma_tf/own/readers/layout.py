@@ -8,7 +8,9 @@ from functools import partial
 from pgma_tf import console
 from pgma_tf.data.dataset import Columns
 from pgma_tf.errors import UserError
-from pgma_tf.own.readers import kinds
+from pgma_tf.own.readers import image_lists, kinds
+from pgma_tf.own.readers.choice import Candidates
+from pgma_tf.own.readers.images import is_image
 from pgma_tf.own.readers.records import Request
 from pgma_tf.own.readers.sheet import Header, Row, RowSource, key, listed
 
@@ -22,9 +24,10 @@ class Layout:
     first_line: int  # Of the data.
     header: list[str]  # Positions from "1", if the file has none.
     label: int | None
-    inputs: list[int]
+    inputs: dict[int, int]  # By their positions in the model, which may have other, empty ones.
+    form: str  # What they make: `kinds.TEXT`, `kinds.IMAGE`, or `kinds.NUMBER` for a table.
     columns: Columns
-    coded: list[int] | None  # Positions among the inputs that hold categories; None for text.
+    coded: list[int]  # The positions of those that the user says hold categories.
     task: int | None
 
 
@@ -49,12 +52,14 @@ def find_layout(sheet: RowSource, request: Request) -> Layout:
     width = collections.Counter(len(cells) for _, cells in sheet.sample).most_common(1)[0][0]
     has_header = start is not None
     if start is not None:
-        (_, first), *rows = sheet.sample[start:]
+        (header_line, first), *rows = sheet.sample[start:]
+        first_line = header_line + 1
         header = [cell.strip() for cell in first]
         rows = [row for row in rows if not repeats_header(row[1], header)]
     else:
         start = next(i for i, (_, cells) in enumerate(sheet.sample) if len(cells) == width)
         rows, header = sheet.sample[start:], [str(k + 1) for k in range(width)]
+        first_line = rows[0][0] if start else 1
     names = Header(header, sheet.path, "Rename one, or give --label_column or --columns.")
     if has_header:
         label = min(names.find([label_name(request)], request.labelled), default=None)
@@ -65,57 +70,87 @@ def find_layout(sheet: RowSource, request: Request) -> Layout:
     if not rows:
         raise UserError(f"{sheet.path} has a header and no rows.")
 
-    ignored = set(names.find(request.ignore))
+    ignored = set(names.find(names.with_parts(request.ignore)))
+    given = names.find(names.with_parts(request.categories))
     task = _task_column(names, request, label)
     others = [k for k in range(len(header)) if k not in (label, task) and k not in ignored]
+    is_by_name = bool(known and not known.width and has_header and not request.columns)
     if request.columns:
-        inputs = names.find(request.columns)
-    elif known and (known.width or not has_header):
-        inputs = _by_position(len(header), others, label, known)
+        inputs = dict(enumerate(names.find(names.with_parts(request.columns))))
+    elif known and is_by_name:
+        inputs = columns_by_name(names, known)
     else:
-        inputs = names.find(known.names) if known else others
-    given, coded = names.find(request.categories), None
-    if not known and label not in inputs:
-        samples, refuse = {k: _column(rows, k) for k in inputs}, partial(refusal, sheet, request)
-        shape, takes_all = request.known_shape, bool(request.columns)
-        left_out = kinds.ROW_NAMES if request.task_is_input else kinds.NOT_INPUTS
-        inputs, coded = kinds.choose_inputs(
-            header, samples, given, shape, takes_all, refuse, left_out
-        )
-        names.find([header[k] for k in inputs])  # Refuses a name that two of them have.
-    elif known and request.known_shape != ():
-        coded = [i for i, k in enumerate(inputs) if k in given]
-        may_be = {*dict(known.categories), *known.empty}
-        if fixed := [*ignored.intersection(inputs), *(inputs[i] for i in coded if i not in may_be)]:
-            raise UserError(
-                f"The model reads column '{header[fixed[0]]}' as its first task had it. Leave it "
-                "out of --ignore and --categories, or begin a new model."
-            )
-    if label in inputs or not inputs:
+        inputs = dict(enumerate(_by_position(len(header), others, label, known)))
+    form = form_of(known, request.known_shape)
+    if not known and label not in inputs.values():
+        chosen, form = Candidates(
+            header,
+            {k: _column(rows, k) for k in inputs.values()},
+            given,
+            are_chosen=bool(request.columns),
+            refuse=partial(refusal, sheet, request),
+            root=sheet.path.parent,
+            left_out=kinds.ROW_NAMES if request.task_is_input else kinds.NOT_INPUTS,
+        ).choose(request.known_shape)
+        names.find([header[k] for k in chosen])  # Refuses a name that two of them have.
+        inputs = dict(enumerate(chosen))
+    if label in inputs.values() or not inputs:
         raise UserError(f"{sheet.path} needs at least one column of inputs beside the label's.")
-    if known and len(inputs) != len(known.names) and not (coded is None and request.columns):
+    takes_any_count = is_by_name or (form == kinds.TEXT and request.columns)
+    if known and len(inputs) != len(known.names) and not takes_any_count:
         raise UserError(
             f"{sheet.path} has {len(inputs)} column(s) of inputs, but the model takes "
             f"{len(known.names)}. Choose them with --columns."
         )
-    if unused := [header[k] for k in sorted(set(others).difference(inputs)) if header[k]]:
-        console.say(f"Not using column(s) {listed(unused)} of {sheet.path}.")
 
-    is_open = coded is not None and request.known_shape is None
+    is_open = form == kinds.NUMBER and request.known_shape is None
     columns = dataclasses.replace(
         known or Columns((), empty=tuple(range(len(inputs) * is_open))),
-        names=tuple(header[k] for k in inputs),
+        names=known.names if known and is_by_name else tuple(header[k] for k in inputs.values()),
         label=None if label is None else header[label],
         width=None if has_header else width,
     )
-    return Layout(rows[0][0], header, label, inputs, columns, coded, task)
+    coded = [i for i, k in inputs.items() if k in given]
+    if known and form == kinds.NUMBER:
+        _require_still_open(columns, [i for i, k in inputs.items() if k in ignored], coded)
+        inputs = {i: k for i, k in inputs.items() if k not in ignored}
+    if unused := [header[k] for k in sorted(set(others).difference(inputs.values())) if header[k]]:
+        console.say(f"Not using column(s) {listed(unused)} of {sheet.path}.")
+    return Layout(first_line, header, label, inputs, form, columns, coded, task)
+
+
+def form_of(known: Columns | None, shape: tuple[int, ...] | None) -> str:
+    """Returns what the columns of a model's first table made."""
+    if shape == ():
+        return kinds.TEXT
+    has_one_column = known is not None and len(known.names) == 1
+    is_of_images = has_one_column and shape is not None and image_lists.takes_images(shape)
+    return kinds.IMAGE if is_of_images else kinds.NUMBER
+
+
+def columns_by_name(names: Header, known: Columns) -> dict[int, int]:
+    """Returns the table's column for each of a model's. One that is still empty may be absent."""
+    empty = set(known.empty)
+    found = (names.find([name], required=i not in empty) for i, name in enumerate(known.names))
+    return {i: places[0] for i, places in enumerate(found) if places}
+
+
+def _require_still_open(columns: Columns, ignored: list[int], coded: list[int]) -> None:
+    """Refuses to leave out a column, or to take it as categories, once a task has filled it."""
+    changed = {*ignored, *set(coded).difference(dict(columns.categories))}
+    if fixed := changed.difference(columns.empty):
+        raise UserError(
+            f"The model reads column '{columns.names[min(fixed)]}' as its first task had it. "
+            "Leave it out of --ignore and --categories, or begin a new model."
+        )
 
 
 def _task_column(names: Header, request: Request, label: int | None) -> int | None:
     """Returns the column that gives the tasks, unless the user has another use for it."""
     if not request.task_column:
         return None
-    taken = {label, *names.find([*request.ignore, *request.columns, *request.categories])}
+    asked = [*request.ignore, *request.columns, *request.categories]
+    taken = {label, *names.find(names.with_parts(asked))}
     found = set(names.find([request.task_column], False))
     return min(found - taken, default=None)
 
@@ -140,15 +175,17 @@ def refusal(sheet: RowSource, request: Request, name: str, problem: str) -> User
 
 def _header_row(sheet: RowSource, request: Request) -> int | None:
     """Returns the header's place in the sample, if there is one."""
+    if sheet.has_header:
+        return 0
     known, names, first = request.known_columns, expected_names(request), sheet.sample[0][1]
     matches = [len(names.intersection(map(key, cells))) for _, cells in sheet.sample[:_TITLE_ROWS]]
     if max(matches):
         return matches.index(max(matches))
     if known and not known.width:  # Its names may all be numbers.
         return 0 if set(known.names) <= set(first) else None
-    if request.known_shape and not request.labelled:  # It takes numbers, and knows no names.
-        has_numbers = any(kinds.is_number(cell.strip()) for cell in first)
-        is_example = has_numbers or (known is not None and bool(known.categories))
+    if request.known_shape and not request.labelled:  # It takes no text, and knows no names.
+        has_inputs = any(kinds.is_number(cell.strip()) or is_image(cell.strip()) for cell in first)
+        is_example = has_inputs or (known is not None and bool(known.categories))
         return 0 if _counts_up(first) or not is_example else None
     return None
 
@@ -193,8 +230,12 @@ def _unnamed_label(sheet: RowSource, rows: list[Row], request: Request) -> int |
     return label
 
 
-def _by_position(width: int, others: list[int], label: int | None, known: Columns) -> list[int]:
-    """Returns the inputs where the model's first table or this one has no header."""
+def _by_position(
+    width: int, others: list[int], label: int | None, known: Columns | None
+) -> list[int]:
+    """Returns the inputs where the model has no names, or this table has no header."""
+    if known is None:
+        return others
     if known.width == width and label is not None and known.label == str(label + 1):
         return [int(name) - 1 for name in known.names]
     if known.width == width + 1 and label is None and known.label:

@@ -60,7 +60,8 @@ class Records:
     y: np.ndarray  # Ints, or strings as the file spells them; empty if none were asked for.
     columns: Columns | None = None
     has_typed_labels: bool = False  # The source tells the number 1 from the text "1".
-    names: dict[str, Sequence[str]] = dataclasses.field(default_factory=dict)  # "file" or "id".
+    # What joins a prediction to its example: a table's "row" and "id", or an image's "file".
+    names: dict[str, Sequence[object]] = dataclasses.field(default_factory=dict)
     tasks: np.ndarray | None = None  # As the labels are, if they were asked for and are there.
 
     @staticmethod

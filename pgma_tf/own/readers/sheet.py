@@ -3,8 +3,10 @@
 import collections
 import contextlib
 import csv
+import functools
 import io
 import re
+import string
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -12,9 +14,15 @@ from pathlib import Path
 from pgma_tf.data import files
 from pgma_tf.errors import UserError
 from pgma_tf.own import limits
+from pgma_tf.own.readers import vectors
 
 Row = tuple[int, list[str]]  # The line on which it starts, and its cells.
 
+SAVE_AGAIN = (
+    "Save arrays with numpy.savez(path, x=..., y=...), and a table as Parquet or as UTF-8 CSV."
+)
+
+_TEXT_SUFFIXES = {".csv", ".tsv", ".tab", ".psv", ".txt"}
 _SEPARATORS = "\t;|,"  # A tie goes to the earlier, as commas also occur in numbers and texts.
 _NOT_TEXT = re.compile("[\0\udc80-\udcff]")  # Python's stand-ins for bytes that it cannot decode.
 _CHUNK = 2**22
@@ -27,18 +35,22 @@ class RowSource:
     """Rows of cells from a file.
 
     Attributes:
-        lines: A bound on the number of rows, if that is known before they are read.
-        sample: The first rows that are not blank.
+        sample: The first rows that have a value.
+        has_header: The first row is known to be the header.
     """
 
     path: Path
     sample: list[Row]
-    lines = 0
+    has_header = False
     separator = ""
 
     def rows(self) -> Iterator[Row]:
-        """Yields every row that is not blank."""
+        """Yields every row that pandas would count, even if all of its cells are empty."""
         raise NotImplementedError
+
+    def count_rows(self) -> int:
+        """Returns about the number of rows, or 0 if only reading them would tell."""
+        return 0
 
     def faults(self) -> Iterable[tuple[int, int, str]]:
         """Returns the row, the column and the problem of each cell that only looks empty."""
@@ -56,7 +68,7 @@ class Sheet(RowSource):
         """Works out how the file is written. A row with one of `names` shows its separator."""
         self.path = path
         csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_LINE))
-        self.lines, self._encoding = self._count_lines(), encoding or "UTF-8"
+        self._encoding = encoding or "UTF-8"
         samples = {mark: first_rows(path, self._rows(delimiter=mark)) for mark in _SEPARATORS}
         if all(_fitness(sample, set())[1] <= len(sample) / 2 for sample in samples.values()):
             spaced = first_rows(path, self._rows(delimiter=" "))
@@ -71,9 +83,19 @@ class Sheet(RowSource):
             raise UserError(f"{path} has no rows.")
 
     def rows(self) -> Iterator[Row]:
-        """Yields every row that is not blank."""
+        """Yields a row for every line that is not blank."""
         quoting = csv.QUOTE_MINIMAL if self._is_quoted else csv.QUOTE_NONE
         return self._rows(delimiter=self.separator, quoting=quoting, strict=True)
+
+    def count_rows(self) -> int:
+        """Counts the lines, until they pass the limit."""
+        lines = 0
+        with files.reading(self.path), files.open_bytes(self.path) as file:
+            while lines <= limits.ROWS + _SAMPLE_ROWS and (chunk := file.read(_CHUNK)):
+                lines += chunk.count(b"\n") or chunk.count(b"\r")
+        if lines > limits.ROWS + _SAMPLE_ROWS:
+            raise UserError(f"{self.path} passes the limit of {limits.ROWS:,} rows. Split it.")
+        return lines
 
     def _rows(self, **dialect: object) -> Iterator[Row]:
         line = 1
@@ -82,14 +104,17 @@ class Sheet(RowSource):
                 text = io.TextIOWrapper(raw, self._encoding, "surrogateescape", newline="")
             except LookupError as error:
                 raise UserError(f"Unknown encoding '{self._encoding}'. Try utf-8.") from error
-            lines = (self._checked(number, line) for number, line in enumerate(text, 1))
+            read_line = functools.partial(text.readline, _LONGEST_LINE)
+            lines = (self._checked(*pair) for pair in enumerate(iter(read_line, ""), 1))
+            blank = string.whitespace.replace(str(dialect["delimiter"]), "")
+            lines = (line if line.strip(blank) else "\n" for line in lines)
             if dialect["delimiter"] == " ":
                 lines = (line.replace("\t", " ").strip() for line in lines)
             spaces = dialect["delimiter"] != "\t"
             reader = csv.reader(lines, skipinitialspace=spaces, **dialect)  # type: ignore[arg-type]
             try:
                 for cells in reader:
-                    if any(map(str.strip, cells)):
+                    if cells:
                         yield line, cells
                     line = reader.line_num + 1
             except csv.Error as error:
@@ -104,25 +129,16 @@ class Sheet(RowSource):
             return True
         return False
 
-    def _count_lines(self) -> int:
-        lines, run = 0, 0
-        with files.reading(self.path), files.open_bytes(self.path) as file:
-            while chunk := file.read(_CHUNK):
-                breaks = chunk.count(b"\n") or chunk.count(b"\r")
-                lines, run = lines + breaks, 0 if breaks else run + len(chunk)
-                if lines > limits.ROWS + _SAMPLE_ROWS or run > _LONGEST_LINE:
-                    raise UserError(
-                        f"{self.path} passes the limit of {limits.ROWS:,} rows, or of "
-                        f"{_LONGEST_LINE // 2**20} MiB a row. Split it."
-                    )
-        return lines
-
     def _checked(self, number: int, line: str) -> str:
         if _NOT_TEXT.search(line):
             raise self._other_encoding(number)
+        if len(line) == _LONGEST_LINE:
+            raise self.error(number, f"it passes the limit of {_LONGEST_LINE // 2**20} MiB a row.")
         return line.removeprefix("\ufeff")
 
     def _other_encoding(self, line: int) -> UserError:
+        if _TEXT_SUFFIXES.isdisjoint(map(str.lower, self.path.suffixes)):
+            return self.error(line, f"it is not {self._encoding} text. {SAVE_AGAIN}")
         return self.error(
             line,
             f"it is not {self._encoding} text. Save the file as UTF-8 CSV, or name its encoding, "
@@ -135,10 +151,15 @@ def sample_size(width: int) -> int:
     return min(max(_SAMPLE_CELLS // max(width, 1), 20), _SAMPLE_ROWS)
 
 
+def has_values(row: Row) -> bool:
+    """Tells whether any cell of a row is filled."""
+    return any(map(str.strip, row[1]))
+
+
 def first_rows(path: Path, rows: Iterable[Row]) -> list[Row]:
     """Returns a table's sample."""
     sample = []
-    for row in rows:
+    for row in filter(has_values, rows):
         limits.check_size(path, (1, len(row[1]) - 1))
         sample.append(row)
         if len(sample) > sample_size(len(row[1])):
@@ -158,9 +179,16 @@ class Header:
         """Indexes the names of the table `where`."""
         self._names, self._where, self._advice = list(map(str, names)), where, advice
         self._exact, self._by_key = collections.defaultdict(list), collections.defaultdict(list)
+        self._parts = collections.defaultdict(list)
         for k, name in enumerate(self._names):
+            if whole := vectors.whole_name(name):
+                self._parts[key(whole)].append(name)
             self._exact[name].append(k)
             self._by_key[key(name)].append(k)
+
+    def with_parts(self, names: Iterable[str]) -> list[str]:
+        """Returns the names that a user gave, with that of a vector replaced by its parts'."""
+        return [part for name in names for part in self._parts.get(key(name), [name])]
 
     def find(self, names: Iterable[str], required: bool = True) -> list[int]:
         """Returns the names' columns. It refuses a name that two have."""

@@ -32,7 +32,7 @@ class Workbook(RowSource):
         self.sample = samples[self._title]
 
     def rows(self) -> Iterator[Row]:
-        """Yields every row that is not blank."""
+        """Yields every row."""
         with self._opened() as book:
             yield from _rows(book[self._title])
 
@@ -94,6 +94,5 @@ def _rows(sheet: Any) -> Iterator[Row]:
         cells = [spelt(value) for value in values]
         while cells and not cells[-1].strip():
             cells.pop()
-        if cells:
-            width = max(width, len(cells))
-            yield line, cells + [""] * (width - len(cells))
+        width = max(width, len(cells))
+        yield line, cells + [""] * (width - len(cells))
