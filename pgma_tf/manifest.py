@@ -52,7 +52,7 @@ class Manifest:
                 last_task=content.get("last_task"),
                 code=dict(content.get("code", {})),
             )
-            if manifest.outputs < len(manifest.classes):
+            if not 0 < len(manifest.classes) <= manifest.outputs:
                 raise ValueError("its classes do not match its outputs")
             tuple(manifest.features["example_shape"])
         except UserError as error:

@@ -51,7 +51,7 @@ def test_numpys_scalars_act_as_pythons():
 
 def test_the_estimators_notice_names_the_label(capsys):
     ContinualClassifier("lda").fit(X[57:], Y[57:] + 7)
-    assert "from the model: 7." in capsys.readouterr().err
+    assert "teach a class poorly: 7." in capsys.readouterr().err
 
 
 def test_many_models_bring_no_warning_of_retracing(caplog):

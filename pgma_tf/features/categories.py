@@ -16,12 +16,14 @@ def directions(column: np.ndarray, number: int) -> np.ndarray:
     """Returns a row for every category that may ever be named, and a last row of zeros for none.
 
     The common ones of the first task are one-hot. So are the next few, in spare values that the
-    rest share as random directions. Of the rare ones, the table shows at most their number.
+    rest share as random directions. The more rows have rare ones, as in a small batch, the more
+    values are spare. The table shows nothing else of those.
     """
     seen = common(column[(column >= 0) & (column < limits.CATEGORIES)]).astype(int)
     later = np.setdiff1d(np.arange(limits.CATEGORIES), seen)
-    distinct = len(np.unique(column[~np.isnan(column)]))
-    spare = int(np.clip(distinct, *_SPARE))
+    filled = column[~np.isnan(column)]
+    rare_share = np.isin(filled, seen, invert=True).sum() / max(len(filled), 1)
+    spare = int(np.clip(max(len(seen), rare_share * _SPARE[1]), *_SPARE))
     random = stream(0, "categories", number).standard_normal((len(later), spare))
     random[:spare] = np.eye(spare)[: len(later)]
     table = np.zeros((limits.CATEGORIES + 1, len(seen) + spare), np.float32)

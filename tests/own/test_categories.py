@@ -117,12 +117,12 @@ def test_common_values_of_later_tasks_are_one_hot_and_unknown_ones_are_none():
 
 def test_a_stream_of_small_batches_learns_from_its_categories():
     rng, learner = np.random.default_rng(0), lda()
-    names = np.array([f"kind {letter}" for letter in "abcdefgh"])
-    for _ in range(15):
-        kinds = rng.integers(0, 8, 4)
+    names = np.array([f"kind {letter}" for letter in "abcdefghijklmnop"])
+    for _ in range(30):
+        kinds = rng.integers(0, 16, 4)
         learner.learn(table(names[kinds], kinds % 4).assign(n=rng.normal(size=4)))
     assert learner.columns.categories == ((1, ()),)
-    assert_array_equal(learner.predict(table(names)), np.arange(8) % 4)
+    assert_array_equal(learner.predict(table(names)), np.arange(16) % 4)
 
 
 def test_the_export_and_predict_hash_as_the_learner_does():
@@ -145,8 +145,10 @@ def test_the_export_and_predict_hash_as_the_learner_does():
 
 
 def test_a_rare_lookalike_is_pointed_out(capsys):
-    lda().learn(table(["red"] * 59 + ["Red"]))
+    learner = lda().learn(table(["red"] * 59 + ["Red"]))
     assert "'red' and 'Red' are two categories" in capsys.readouterr().err
+    learner.predict(table(["red", "RED"]))
+    assert "does not name, such as 'RED'" in capsys.readouterr().err
 
 
 def experiment_on(values):

@@ -19,6 +19,7 @@ from sklearn.datasets import load_wine
 
 from pgma_tf import Learner, cli, storage
 from pgma_tf.reporting import scores
+from pgma_tf.storage.migration import FORMAT_VERSION
 
 NAMES = np.array(["007", "=cmd|x", "a_b & c"])
 SHORT = ("--config.train.steps_per_task=200", "--config.replay.bank_size=2000")
@@ -172,7 +173,7 @@ def test_mistakes_leave_the_model_as_it_was(wine, model, tmp_path, capsys):
 
 @pytest.mark.parametrize("failing_write", [1, 2])
 def test_a_full_disk_leaves_the_last_good_model(wine, model, monkeypatch, failing_write):
-    learner, writes = Learner.load(wine / "second"), []
+    learner, writes = Learner.load(model), []
 
     def fsync(_):
         writes.append(None)
@@ -188,7 +189,7 @@ def test_a_full_disk_leaves_the_last_good_model(wine, model, monkeypatch, failin
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": 4}, "Upgrade"),
+        ({"format_version": FORMAT_VERSION + 1}, "Upgrade"),
         ({"config": {"solver": {"depth": 3}}}, "needs a newer release of pgma_tf, or the ext"),
         ({"config": {"decay": {"strength": 3}}}, "Unknown config key 'decay.strength'"),
         ({"classes": []}, "model.json is missing or damaged"),

@@ -53,8 +53,8 @@ def test_a_frame_follows_the_rules_for_a_csv_file(capsys):
     assert (
         columns.names == (*"abcdef", "size", "wet") and "'index', 'ID'" in capsys.readouterr().err
     )
-    assert columns.categories == ((6, ("0", "5", "10")),)
-    assert_array_equal(x[:, 6:], np.transpose([Y, Y == 1]))
+    assert columns.categories == ((6, ("0", "10", "5")),)
+    assert_array_equal(x[:, 6:], np.transpose([np.array([0, 2, 1])[Y], Y == 1]))
     for name in ("text", "title"):
         assert frames.inputs_of(pd.DataFrame({name: ["1984"]}), None, None).tolist() == ["1984"]
 
@@ -83,9 +83,9 @@ def test_float_images_are_images_and_another_scale_is_named(capsys):
 
 def test_a_tables_features_by_hand():
     first = pd.DataFrame({"n": [0, 2, None], "same": 5, "c": ["a", "b", "a"], "label": [0, 1, 0]})
-    learner = Learner(custom(method="lda")).learn(first)
+    learner = Learner(custom(method="lda")).learn(pd.concat([first] * 5))
     later = pd.DataFrame({"n": [4, None], "same": [10, 5], "c": ["new", "b"], "label": 2})
-    x = frames.inputs_of(later, learner.learn(later).columns, (3,))
+    x = frames.inputs_of(later, learner.learn(pd.concat([later] * 5)).columns, (3,))
     expected = np.zeros((2, 16))
     expected[0, 2:6] = 0.1 / 1.01, 0.01 / 1.0001, 1e-3, 1e-4  # What "same" has for small changes.
     expected[0, [0, 1, 8]] = np.arcsinh(1), np.arcsinh(np.arcsinh(1)), 0.5

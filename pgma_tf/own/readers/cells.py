@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from pgma_tf import console
 from pgma_tf.data.dataset import Columns
 from pgma_tf.errors import UserError
 from pgma_tf.own import limits
@@ -89,6 +90,7 @@ class Encoder:
         self._columns, self._decimal, self._learns, self._fail = columns, decimal, learns, fail
         self._judge = judge
         self._identifiers: set[int] = set()
+        self._unnamed: dict[int, str] = {}  # A hashed value of each column that also has a list.
         self._known = {k: {v: i for i, v in enumerate(values)} for k, values in columns.categories}
         self._known |= {k: {} for k in coded if k in columns.empty and learns}
         self._empty = set(columns.empty).difference(self._known)
@@ -116,7 +118,15 @@ class Encoder:
         return x
 
     def finish(self, separator: str = "") -> None:
-        """Refuses a table whose decimal mark, to its end, could have marked thousands."""
+        """Refuses a table whose decimal mark, to its end, could have marked thousands.
+
+        It also points out hashed categories, since a misspelt one is no longer an unknown one.
+        """
+        for k, value in self._unnamed.items():
+            console.say(
+                f"Column '{self._columns.names[k]}' has categories that the model does not name, "
+                f"such as {value[:40]!r}. They are rare, new or misspelt."
+            )
         for mark, (place, cell) in self._first.items():
             if not self._is_sure and (mark == "," or separator == ";" or self._has_padding):
                 advice = "Say which is the decimal mark, with --decimal=. or --decimal=,"
@@ -144,6 +154,8 @@ class Encoder:
             if self._learns and value.lower() not in MISSING:
                 known.setdefault(value, len(known))
             codes[cell] = code_of(value, known, k in self._columns.hashed)
+            if known and codes[cell] < 0:
+                self._unnamed.setdefault(k, value)
         limits.check_categories(self._columns.names[k], len(known))
         return [codes[cell] for cell in cells]
 
