@@ -54,8 +54,8 @@ def write_model(
         if is_taken and not overwrite and storage.read_json(file).get("arrays") not in seen:
             raise UserError(
                 f"{path} holds another model, or one that has changed since this learner loaded "
-                "or saved it. Load that model and teach it, save elsewhere, or give overwrite=True "
-                "to replace it."
+                "or saved it, and saving would drop that change. Load that model and teach it, "
+                "save elsewhere, or give overwrite=True to replace it."
             )
         return storage.write_bundle(file, content, arrays, overwrite)
 

@@ -2,6 +2,7 @@
 
 import copy
 import errno
+import pickle
 import shutil
 from pathlib import Path
 
@@ -200,3 +201,12 @@ def test_old_weights_that_are_open_elsewhere_fail_no_save(monkeypatch, capsys):
 def test_a_full_disk_is_still_named():
     error = storage.failed("write", "a", OSError(errno.ENOSPC, "No space left on device"))
     assert "Free some space" in str(error)
+
+
+def test_a_learner_with_a_backbone_can_be_copied_before_its_first_task():
+    network = keras.Sequential([keras.Input((6,)), keras.layers.Dense(4)])
+    learner = Learner(tiny(method="ncm"), backbone=network)
+    copies = copy.deepcopy(learner), pickle.loads(pickle.dumps(learner))
+    expected = learner.learn(X, Y).extract(X)
+    for each in copies:
+        assert_allclose(each.learn(X, Y).extract(X), expected)

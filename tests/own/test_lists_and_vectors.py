@@ -16,6 +16,7 @@ from numpy.testing import assert_array_equal
 from PIL import Image
 
 from pgma_tf import Learner, UserError, cli, get_config
+from pgma_tf.features.base import Extractor
 from pgma_tf.own import frames, limits, readers
 from pgma_tf.own.readers import Request, images, tabular
 
@@ -318,3 +319,17 @@ def test_a_longer_file_takes_no_more_memory_to_stream(listed, name, monkeypatch)
         tracemalloc.stop()
         assert sum(sizes) == 60 * copies and max(sizes) <= 100
     assert peaks[1] < 1.3 * peaks[0]
+
+
+class NameLengths(Extractor):
+    reads_text = True
+
+    def transform(self, x):
+        return np.float32([[len(path), 5] for path in x])
+
+
+def test_a_users_extractor_of_strings_gets_the_paths_themselves():
+    config = get_config("custom")
+    config.method, config.features.kind = "ncm", f"{__name__}:NameLengths"
+    paths = ["a.wav", "longer.wav"] * 10
+    assert Learner(config).learn(paths, [0, 1] * 10).predict(paths[:2]).tolist() == [0, 1]
