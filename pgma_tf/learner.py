@@ -14,21 +14,21 @@ import tensorflow as tf
 
 from pgma_tf import console, fingerprints, runtime, storage
 from pgma_tf.classes import Classes
-from pgma_tf.config import Config, get_config, replaced, resolve
+from pgma_tf.config import Config, get_config, plugins, replaced, resolve
 from pgma_tf.config.checks import run_checks
 from pgma_tf.config.resolving import with_defaults
 from pgma_tf.data.dataset import Columns, Examples, Label
 from pgma_tf.errors import UserError, out_of_room
 from pgma_tf.export import export
 from pgma_tf.features import choose
+from pgma_tf.features.backbone import Backbone
 from pgma_tf.features.pipeline import Features
-from pgma_tf.features.pretrained import KerasModel
 from pgma_tf.manifest import Manifest, Trust
 from pgma_tf.methods import plus_format1
 from pgma_tf.methods.baselines.gr import GenerativeReplay
 from pgma_tf.methods.pgma import PGMA
 from pgma_tf.methods.quirks import with_quirks
-from pgma_tf.model_files import ModelFiles, Versions, write_model
+from pgma_tf.model_files import ModelFiles, write_model
 from pgma_tf.own import checks, frames, limits
 from pgma_tf.own.checks import as_labels
 from pgma_tf.storage import Arrays
@@ -80,9 +80,9 @@ class Learner:
         """
         config = "custom" if config is None else config
         self.config = resolve(get_config(config) if isinstance(config, str) else config)
-        self._backbone = None
+        self._backbone: Backbone | None = None  # Until the features are fitted.
         if backbone is not None:
-            self._backbone = KerasModel.packed(backbone)
+            self._backbone = Backbone(backbone)
             with_backbone = replaced(self.config, {"features.model": "backbone.keras"})
             self.config = with_defaults(with_backbone, "features.")
         run_checks(with_defaults(self.config))
@@ -97,7 +97,7 @@ class Learner:
         self._cache = cache
         self._code = fingerprints.of_classes(self.config)  # Taken now, before any edit to its file.
         self._loop: TaskLoop | None = None
-        self._versions: Versions = {}  # Of the folders that it has loaded or saved.
+        self._versions: set[str] = set()  # Of the models that it has loaded or saved.
 
     def learn(
         self,
@@ -113,7 +113,7 @@ class Learner:
         """Learns one task and returns the learner. If it fails, the learner is as it was.
 
         Args:
-            x: Raw inputs, one example a row: images as they are on disk, numbers, or texts.
+            x: Raw inputs, one example a row: images or their paths, numbers, or texts.
                 A DataFrame's columns are matched by name. A `tf.data.Dataset` yields (x, y).
             y: Their labels, ints or strings, which may be new, old or both; or the name of the
                 DataFrame's column that holds them.
@@ -123,7 +123,7 @@ class Learner:
             fingerprint: Kept as `last_task`, by which a caller can tell that it taught this task.
             columns: The columns and categories of `x`, if `pgma_tf.own.readers` has read it.
         """
-        inputs, labels, found = self._checked_task(x, y)
+        inputs, labels, found = self._checked_task(x, y, columns=columns)
         columns = columns or found
         if not columns:
             self._refuse_array_for_categories()
@@ -165,11 +165,15 @@ class Learner:
         inputs, labels, columns = self._checked_task(x, y)
         targets = np.unique(labels, return_inverse=True)[1]
         config = choose.with_features_for(self.config, inputs, self.columns or columns)
-        features = Features.fit(config, inputs, targets, self._cache, self._backbone, later)
+        fitted = self._backbone.arrays if self._backbone else None
+        features = Features.fit(config, inputs, targets, self._cache, fitted, later)
+        if self._backbone:
+            self._backbone.require_same(features.extractor, inputs)
         config = choose.with_networks_for(config, features.spec, len(self._classes))
         run_checks(config)
         choose.note_choices(self.config, config, features.description["kind"])
         self.config, self.features = config, features
+        self._backbone = None
         self.columns = self.columns or columns
 
     @property
@@ -249,7 +253,7 @@ class Learner:
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Writes the model into a folder. A failed save leaves the model that was there.
 
-        A `model.json` that is not as we wrote it is replaced only with `overwrite`.
+        Without `overwrite`, it replaces only a model that is as this learner loaded or saved it.
         """
         features, method = self._fitted_features(), self.method
         manifest = Manifest(
@@ -264,9 +268,8 @@ class Learner:
         )
         arrays = storage.with_prefix("method", method.state())
         arrays |= storage.with_prefix("features", features.arrays)
-        self._versions = self._versions | write_model(
-            path, manifest, arrays, self._versions, overwrite
-        )
+        version = write_model(path, manifest, arrays, self._versions, overwrite)
+        self._versions = {*self._versions, version}  # A copy of the learner may share the old set.
 
     @classmethod
     def load(
@@ -304,7 +307,7 @@ class Learner:
             )
         learner.tasks_learned = manifest.tasks_learned
         learner.last_task = manifest.last_task
-        learner._versions = saved.version
+        learner._versions = {saved.version}
         return learner
 
     def export(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
@@ -369,7 +372,11 @@ class Learner:
     def _checked_inputs(self, x: Data) -> np.ndarray:
         if not frames.is_frame(x):
             self._refuse_array_for_categories()
-        return frames.inputs_of(x, self.columns, self._fitted_features().extractor.example_shape)
+        shape = self._fitted_features().extractor.example_shape
+        return frames.inputs_of(x, self.columns, shape, self._first_type())
+
+    def _first_type(self) -> str | None:
+        return self.features.description.get("inputs", {}).get("type") if self.features else None
 
     def _refuse_array_for_categories(self) -> None:
         if self.columns and self.columns.categories:
@@ -385,20 +392,29 @@ class Learner:
         return self.features
 
     def _checked_task(
-        self, x: Data, y: Data, learns: bool = True
+        self, x: Data, y: Data, learns: bool = True, columns: Columns | None = None
     ) -> tuple[np.ndarray, list[Label], Columns | None]:
         shape = self._fitted_features().extractor.example_shape if self.features else None
+        if shape is None and self._has_own_reader_of_strings() and not frames.is_frame(x):
+            shape = ()
         inputs, labels, columns = frames.task_of(
-            x, y, self.columns, shape, self._classes.labels, learns
+            x, y, self.columns or columns, shape, self._classes.labels, learns, self._first_type()
         )
         limits.check_classes(len({*self._classes.labels, *labels}))
         return inputs, labels, columns
+
+    def _has_own_reader_of_strings(self) -> bool:
+        """Tells whether the user's extractor takes strings, which may be paths that it opens."""
+        kind = self.config.features.kind
+        return plugins.is_outside(kind) and plugins.class_for("features.kind", kind).reads_text
 
     def _take_columns(self, columns: Columns | None, inputs: np.ndarray) -> None:
         """Keeps the first task's columns, every task's categories, and which are still empty."""
         if known := self.columns or (columns if self.features is None else None):
             now = (columns or known).filled_by(inputs)
-            self.columns = dataclasses.replace(known, categories=now.categories, empty=now.empty)
+            self.columns = dataclasses.replace(
+                now, names=known.names, label=known.label, width=known.width
+            )
 
     def _build(self, outputs: int) -> None:
         _require_usable_tensorflow()
