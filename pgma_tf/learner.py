@@ -224,14 +224,14 @@ class Learner:
         return in_chunks(self._generative().wae.encode, self.extract(x))
 
     def sample(self, n: int, seed: int = 0) -> np.ndarray:
-        """Returns `n` samples of what the model would replay now (Eq. 7).
+        """Returns `n` samples of what the model would replay now (Eq. 7), or a mixture's draws.
 
         They are features, as `extract` gives them. For pixels they have the images' shape, and
         values from 0 to 1.
         """
         method = self.method
         if not hasattr(method, "draw_samples"):
-            raise UserError(f"'{self.config.method}' draws no samples; 'pgma' and 'gr' do.")
+            raise UserError(f"'{self.config.method}' draws no samples; 'pgma' does.")
         if not isinstance(n, int | np.integer) or n < 1:
             raise UserError(f"The number of samples must be a positive integer, not {n!r}.")
         rng = stream(seed, "samples")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from pgma_tf import code_hash, console, storage
+from pgma_tf import code_hash, console, runtime, storage
 from pgma_tf.config import Config, plugins
 from pgma_tf.data import few_rows
 from pgma_tf.data.dataset import InputSpec
@@ -186,6 +186,8 @@ def _cache_key(extractor: Extractor) -> tuple[Any, ...]:
     config, kind = extractor.config, type(extractor)
     names = [*extractor.settings, *plugins.declared_keys(kind)]
     settings = {name: config[name] if "." in name else config.features[name] for name in names}
+    if config.features.precision == "fastest":  # Machines that share a cache may differ in that.
+        settings["precision"] = runtime.precision_for("fastest")
     name = kind.__name__ if _is_ours(extractor) else repr(kind) + code_hash.of_class(kind)
     return extractor.version, name, extractor.example_shape, settings
 

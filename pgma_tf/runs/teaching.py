@@ -23,7 +23,7 @@ from pgma_tf.config import (
 from pgma_tf.config.resolving import require_no_rivals, rivals_set_aside, share_settings, undecided
 from pgma_tf.config.stored import changed_keys, differences, settings_read
 from pgma_tf.data import few_rows
-from pgma_tf.data.dataset import Columns, Label
+from pgma_tf.data.dataset import Label
 from pgma_tf.errors import UserError
 from pgma_tf.manifest import MANIFEST, Manifest, Trust, require_model_or_nothing
 from pgma_tf.model_files import ModelFiles
@@ -85,7 +85,8 @@ def teach(
                 only_of_task=manifest.last_task
             )  # A kill may have come right after the save.
             return f"{data} is the last task that {model} learned. Nothing was changed."
-        _note_lookalikes([*known, *y], records.columns)
+        for a, b in lookalikes([*known, *y]):
+            console.say(f"Note that {a!r} and {b!r} are two classes.")
 
         console.say(runtime.device_notice())
         cache = work.create()
@@ -116,14 +117,6 @@ def _open(model: Path, config: Config, labels: np.ndarray, cache: Path) -> "Lear
         manifest = dataclasses.replace(saved.manifest, classes=[str(label) for label in classes])
         saved = dataclasses.replace(saved, manifest=manifest)
     return Learner.from_saved(saved, config, cache)
-
-
-def _note_lookalikes(labels: list[Label], columns: Columns | None) -> None:
-    for a, b in lookalikes(labels):
-        console.say(f"Note that {a!r} and {b!r} are two classes.")
-    for _, categories in columns.categories if columns else ():
-        for a, b in lookalikes(categories):
-            console.say(f"Note that {a!r} and {b!r} are two categories.")
 
 
 def _is_last_task(manifest: Manifest, task: str, x: np.ndarray, y: np.ndarray) -> bool:

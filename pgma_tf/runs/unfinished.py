@@ -76,5 +76,5 @@ def _remove_features(cache: Path) -> None:
         entries = [p for p in folder.glob("*") if re.fullmatch(r"[0-9a-f]{32}\.(npz|lock)", p.name)]
         ours = [path for path in entries if ownership.is_signed(path) or not path.stat().st_size]
         for path in (*ours, *ownership.abandoned(folder)):
-            path.unlink()
+            storage.remove(path)
     ownership.remove_if_empty([*folders, cache])

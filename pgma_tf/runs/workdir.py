@@ -207,7 +207,7 @@ class Workdir:
         with contextlib.suppress(OSError):
             (self.model / storage.LOCK).unlink()
         if ownership.is_replaceable_json(self._config):
-            self._config.unlink()
+            storage.remove(self._config)
         ownership.remove_if_empty([self.model, self.checkpoint.path.parent])
 
 

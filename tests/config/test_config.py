@@ -77,7 +77,7 @@ COPIES = {
 
 @pytest.mark.parametrize("how", COPIES)
 def test_a_copy_means_the_same(how):
-    config = get_config("custom")
+    config = get_config("custom:plus")
     config.solver.hidden = (7,)
     learner = Learner(COPIES[how](config))
     assert learner.config == resolve(config)
@@ -115,7 +115,7 @@ def test_config_flags_loads_an_experiment_file(monkeypatch):
     assert resolve(values.config) == resolve(apply_overrides(get_config("mnist:paper"), settings))
 
 
-@pytest.mark.parametrize("name", ["digits", "mnist:paper", "custom"])
+@pytest.mark.parametrize("name", ["digits", "mnist:paper", "custom:plus"])
 def test_the_users_epochs_set_the_length(name):
     for epochs in (1, 9):
         settings = {"train.epochs": epochs, "train.batch_size": 10}

@@ -19,6 +19,7 @@ from sklearn.datasets import load_wine
 
 from pgma_tf import Learner, cli, storage
 from pgma_tf.reporting import scores
+from pgma_tf.runs.unfinished import Unfinished
 from pgma_tf.storage.migration import FORMAT_VERSION
 
 NAMES = np.array(["007", "=cmd|x", "a_b & c"])
@@ -129,21 +130,23 @@ def test_the_export_runs_without_the_package(wine, tmp_path):
 @pytest.mark.process
 def test_a_killed_learn_leaves_the_model_and_resumes_exactly(wine, model, tmp_path, capsys):
     flags = ("--config.train.checkpoint_seconds=0", f"--data={wine / 'two.csv'}")
+    work = Unfinished(model)
     with subprocess.Popen(launch_command("learn", f"--model={model}", *flags)) as process:
-        while not (model / ".unfinished/checkpoint.json").exists():
+        while not work.checkpoint.exists():
             assert process.poll() is None
             time.sleep(0.005)
         assert pgma("learn", *flags, model=model) == 2
         process.kill()
     assert "Another run is writing" in capsys.readouterr().err
     assert contents(model) == contents(wine / "first")
-    moved = model.rename(tmp_path / "moved")
-    assert pgma("learn", *flags, model=moved) == 0
+    assert not [path for path in model.iterdir() if path.is_dir()]
+    assert work.folder.stat().st_mode & 0o077 == 0
+    assert pgma("learn", *flags, model=model) == 0
     assert "Resuming at step" in capsys.readouterr().err
     assert_same_arrays(
-        *(storage.read_bundle(m / "model.json")[1] for m in (moved, wine / "second"))
+        *(storage.read_bundle(m / "model.json")[1] for m in (model, wine / "second"))
     )
-    assert not (moved / ".unfinished").exists()
+    assert not work.exists()
 
 
 def test_a_finished_task_is_not_learned_twice(wine, model, capsys):
