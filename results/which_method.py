@@ -15,7 +15,7 @@ import numpy as np
 
 import pgma_tf
 from pgma_tf import runtime, storage
-from pgma_tf.config import Config, Settings, apply_overrides, presets
+from pgma_tf.config import Config, Settings, apply_overrides
 from pgma_tf.data.tasks import make_tasks
 from pgma_tf.datasets import load_dataset
 from pgma_tf.own import readers
@@ -58,8 +58,7 @@ def mnist() -> pgma_tf.Dataset:
 
 CASES: dict[str, tuple[Callable[[], pgma_tf.Dataset], int]] = {  # With the number of tasks.
     "Letter": (letter, 5),
-    "Banking77, multilingual MiniLM": (banking77, 7),
-    "Banking77, English MiniLM": (banking77, 7),
+    "Banking77, MiniLM": (banking77, 7),
     "MNIST, `patches`": (mnist, 5),
     "Two overlapping classes": (overlapping, 2),
 }
@@ -100,13 +99,11 @@ def main(names: list[str]) -> None:
     chosen = {name: case for name, case in CASES.items() if name.startswith(tuple(names or [""]))}
     for seed in range(SEEDS):
         for name, (load, tasks) in chosen.items():
-            for method in ("plus", "ridge"):
+            for method in ("mixture", "plus", "ridge"):
                 stored = storage.read_json(FILE)["data"] if FILE.exists() else {}
                 entry = stored.setdefault(name, {"tasks": tasks, "methods": {}})
                 if len(found := entry["methods"].setdefault(f"`{method}`", [])) == seed:
                     changes: Settings = {"method": method, "data.num_tasks": tasks, "seed": seed}
-                    if "English" in name:  # The one case that is not a default.
-                        changes["features.model"] = presets.ENGLISH_MODEL
                     config = apply_overrides(pgma_tf.get_config("custom"), changes)
                     found.append(measure(config, load()))
                     print(name, method, found[-1], flush=True)

@@ -80,6 +80,7 @@ class InputSpec:
     is_embedding: bool = False  # An extractor's output, and not the data's own columns.
     # The row that an embedding of all zeros has become by centring and scaling.
     zero: np.ndarray | float = dataclasses.field(default=0.0, compare=False)
+    categories: int = 0  # So many of the last values stand for a table's categories.
 
     @property
     def is_image(self) -> bool:

@@ -12,6 +12,7 @@ import numpy as np
 from pgma_tf.errors import UserError
 
 FEWEST = 3  # Rows that a kept value must rest on.
+TO_NAME = 5  # Rows that a category needs, copies included, for a model to name it.
 TO_SHOW_SPARSITY = 10  # Rows.
 _SPARSE = 0.8  # The share of a sparse column's cells that are equal.
 _SAMPLE = 255  # Rows in which to look for a column's usual value.

@@ -82,6 +82,7 @@ class Numbers(Extractor):
     """The inputs themselves. They are centred before they are rounded to float32."""
 
     takes_missing = True
+    category_values = 0  # So many of its last features stand for categories.
     _centre: np.ndarray = np.zeros(1)
 
     def fit(self, x: np.ndarray, y: np.ndarray) -> Arrays:

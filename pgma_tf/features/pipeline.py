@@ -102,7 +102,7 @@ class Features:
             return InputSpec(self.extractor.shape, is_pixels=True)
         mean, scale = self.arrays["mean"], self.arrays["scale"]
         if isinstance(self.extractor, Numbers):
-            return InputSpec(mean.shape, is_pixels=False)
+            return InputSpec(mean.shape, is_pixels=False, categories=self.extractor.category_values)
         return InputSpec(mean.shape, is_pixels=False, is_embedding=True, zero=-mean / scale)
 
     def graph(self) -> Graph:

@@ -60,6 +60,7 @@ class TableFeatures(Numbers):
         self._banded = np.flatnonzero(is_constant & (is_constant.sum() <= _MANY_COLUMNS))
         tables = under_prefix("categories", arrays)
         self._categories = {k: tables[str(k)] for k in sorted(map(int, tables))}
+        self.category_values = sum(table.shape[1] for table in tables.values())
 
     def transform(self, x: np.ndarray) -> np.ndarray:
         """Returns the numbers, and then each column of categories."""

@@ -11,15 +11,16 @@ _MNIST, _CIFAR, _CIFAR100 = ("mnist", 5), ("cifar10", 5), ("cifar100", 10)
 # Nine of its patches a side, which is the nearest to the preset's 128 pixels.
 _DINO = (("features.model", "facebook/dinov2-small"), ("features.image_size", 126))
 _PLUS = Run(_MNIST, "plus", preset="plus")
-_RIDGE = {"Ridge, whose sums can give back examples": "ridge"}
+_CLOSED_FORMS = {"Mixture": "mixture", "Ridge, whose sums can give back examples": "ridge"}
 _ON_CIFAR_100: dict[str, Run | str] = {"PGMA": "pgma", "PGMA plus": _PLUS, "GR": "gr"}
-_RIVALS = {"ER, keeping 2,000 examples": "er", "LDA": "lda", **_RIDGE, "Joint": "joint"}
+_RIVALS = {"ER, keeping 2,000 examples": "er", "LDA": "lda", **_CLOSED_FORMS, "Joint": "joint"}
 _ON_VIT = {
     METHOD_NAMES[method]: Run(_CIFAR100, method, preset="vit")
-    for method in ("pgma", "plus", "gr", "ncm", "lda", "ridge", "joint")
+    for method in ("pgma", "gr", "ncm", "lda", "ridge", "joint")
 }
 _FEATURES = {
     "PGMA plus": Run(_CIFAR, "plus", preset="patches"),
+    "Mixture": Run(_CIFAR, "mixture", is_costly=True, preset="patches"),
     "Ridge": Run(_CIFAR, "ridge", is_costly=True, preset="patches"),
     "Ridge, on DINOv2-small": Run(_CIFAR, "ridge", "dinov2", _DINO, True, "pretrained"),
 }
@@ -60,7 +61,7 @@ TABLES = {
     "rivals": _table(
         "More baselines",
         [_MNIST, _CIFAR],
-        {"LwF": "lwf", "ER, keeping 200 examples": "er", **_RIDGE},
+        {"LwF": "lwf", "ER, keeping 200 examples": "er", **_CLOSED_FORMS},
     ),
     "precision": _table(
         "In bfloat16",

@@ -116,13 +116,36 @@ def _stored(run: Run, workdir: Path) -> list[Results]:
 
 def fill(layout: Layout, stored: Stored) -> Table:
     """Returns a table with its figures."""
-    rows = {name: [_entry(c, stored[c.run]) for c in cells] for name, cells in layout.rows.items()}
+    for cells in zip(*layout.rows.values(), strict=True):
+        require_same_features({cell.run: stored[cell.run] for cell in cells})
+    rows = {name: [_entry(c, stored) for c in cells] for name, cells in layout.rows.items()}
     changed = {key for run in layout.runs for r in stored[run] for key in _departures(run, r)}
     notes = [layout.note]
     if changed:
         notes.append(f"Some runs differ from the shipped configs in {', '.join(sorted(changed))}.")
     styles = dict.fromkeys(layout.columns, Style(layout.decimals))
     return Table(layout.title, layout.columns, rows, notes, styles)
+
+
+def require_same_features(stored: Stored) -> None:
+    """Refuses runs that fitted one extractor to one first task, and yet got other features.
+
+    A CNN differs with the processor and the threads that trained it, which moves every figure.
+    """
+    first_of_its_kind: dict[str, tuple[str, str]] = {}
+    for run, seeds in stored.items():
+        for results in seeds:
+            config, features = results["config"], results["data"]["features"]
+            extractor = config["features"]["kind"], config["features"]["model"]
+            kind = storage.digest(run.setting, extractor, results["tasks"][0])
+            name = f"{run.key}/seed{config['seed']}"
+            first, its_features = first_of_its_kind.setdefault(kind, (name, features))
+            if features != its_features:
+                raise UserError(
+                    f"{first} and {name} have different features ({its_features[:8]} and "
+                    f"{features[:8]}), so one table cannot compare them. Delete the runs of one "
+                    "kind, and run them again with the other's settings and PGMA_CACHE_DIR."
+                )
 
 
 def _departures(run: Run, results: Results) -> dict[str, Any]:
@@ -132,8 +155,15 @@ def _departures(run: Run, results: Results) -> dict[str, Any]:
     return {key: settings[key] for key in keys if key not in ("seed", "train.eval_every")}
 
 
-def _entry(cell: Cell, runs: list[Results]) -> Entry:
-    mean, interval = mean_and_interval([cell.read(r) for r in runs]) if runs else (None, None)
+def _entry(cell: Cell, stored: Stored) -> Entry:
+    runs = stored[cell.run]
+    values = [cell.read(results) for results in runs]
+    if cell.minus:
+        require_same_features({run: stored[run] for run in (cell.run, cell.minus)})
+        others = {results["config"]["seed"]: cell.read(results) for results in stored[cell.minus]}
+        runs = [results for results in runs if results["config"]["seed"] in others]
+        values = [cell.read(results) - others[results["config"]["seed"]] for results in runs]
+    mean, interval = mean_and_interval(values) if values else (None, None)
     settings = cell.run.overrides | (_departures(cell.run, runs[0]) if runs else {})
     settings.pop("retired", None)
     flags = [f"--config.{key}={value}" for key, value in settings.items()]

@@ -16,19 +16,21 @@ from pgma_tf.training.randomness import stream
 _MOST_VALUES = 2**24  # Beyond these, each row gets one draw.
 
 
-def drawn(task: TaskData, earlier: PooledCovariance, config: Config) -> TaskData:
+def drawn(
+    task: TaskData, earlier: PooledCovariance, config: Config, categories: int = 0
+) -> TaskData:
     """Returns equally many draws for each row, from its class in a mixture of this task alone.
 
-    The `earlier` tasks' covariance shows how a class of few rows varies.
+    The `earlier` tasks' covariance shows how a class of few rows varies. `categories` is that of
+    the `InputSpec`.
     """
     if task.index == 0:
         few_rows.require_enough(task.x, "set config.plus.hide_rows=False")
     settings = resolve({"mixture.secret_noise": config.mixture.secret_noise}).mixture
     pool = Pool(earlier.directions.numpy(), earlier.rest.numpy(), float(earlier.examples))
     rng = stream(config.seed, "hiding", task.index)
-    statistics = Statistics.of_no_class(pool).including(
-        WeightedRows.of(task.x, task.y), settings, rng
-    )
+    rows = WeightedRows.of(task.x, task.y, categories)
+    statistics = Statistics.of_no_class(pool).including(rows, settings, rng)
     # The draws should be as like the rows as they can be. Shrinking is left to the networks.
     density = Density(statistics, min(settings.shrinkages), [max(settings.own_shares)], settings)
 

@@ -72,7 +72,8 @@ class PGMAPlus(PGMA):
     def begin_task(self, task: TaskData) -> Rows:
         """Draws the bank, and lets the task's classes take part."""
         if self.config.plus.hide_rows:
-            self._draws = hiding.drawn(task, self.summary.covariance, self.config)
+            earlier = self.summary.covariance
+            self._draws = hiding.drawn(task, earlier, self.config, self.inputs.categories)
         old_classes = self.summary.labels.numpy()
         old_examples = self.summary.counts.numpy().sum()
         self._old_per_new.assign(old_examples / len(task.y))

@@ -1,6 +1,7 @@
 """The default model on ordinary data that is small, correlated, far off or slow to arrive."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from pgma_tf import ContinualClassifier, Learner
@@ -145,3 +146,15 @@ def test_words_that_only_a_later_task_has_are_learned(rng):
     y = np.arange(1200) % 4
     x = rng.poisson(0.25 * (np.arange(200) // 50 == y[:, None]))
     assert recalls(taught(x[:400], y[:400], (0, 1), (2, 3)), x[400:], y[400:]).min() > 0.97
+
+
+@pytest.mark.parametrize("batch", [10, 300])
+def test_a_table_of_categories_is_learned_though_its_rows_repeat(batch, rng):
+    kinds = rng.integers(10, size=600)
+    table = pd.DataFrame({"kind": pd.Categorical(kinds), "label": kinds % 3})
+    if batch < 300:  # In one so small, no category has the rows to be named.
+        table["size"] = rng.normal(size=600)
+    model = Learner()
+    for start in range(0, 300, batch):
+        model.learn(table[start : start + batch])
+    assert np.mean(model.predict(table[300:]) == table.label[300:]) > 0.95

@@ -3,12 +3,14 @@
 import numpy as np
 import tensorflow as tf
 
+from pgma_tf import console
 from pgma_tf.config import Config
 from pgma_tf.data import few_rows
 from pgma_tf.errors import UserError
 from pgma_tf.methods.baselines.closed_form import ClosedForm
 from pgma_tf.methods.mixture.model import MixtureModel
 from pgma_tf.methods.mixture.pool import Pool
+from pgma_tf.methods.mixture.statistics import WeightedRows
 from pgma_tf.storage import Arrays, under_prefix, with_prefix
 from pgma_tf.training.chunks import in_chunks
 from pgma_tf.training.method import UNSEEN, InputSpec, Method, Rows, TaskData
@@ -41,7 +43,14 @@ class Mixture(ClosedForm):
         if task.index == 0:
             few_rows.require_enough(task.x, "choose another config.method")
         rng = stream(self.config.seed, "mixture", task.index)
-        self.model = self.model.including(task.x, task.y, rng)
+        rows = WeightedRows.of(task.x, task.y, self.inputs.categories)
+        self.model = self.model.including(rows, rng)
+        counts = np.unique(rows.y, return_counts=True)[1]
+        if counts.min() < few_rows.FEWEST and np.isfinite(self.model.statistics.usual).any():
+            console.say(
+                f"A class has under {few_rows.FEWEST} different rows here. What they hold in "
+                "columns that seldom vary is left out, since the model would give it back."
+            )
 
     def logits(self, x: tf.Tensor) -> tf.Tensor:
         """Returns each class's scaled log density, plus the logarithm of its weight."""

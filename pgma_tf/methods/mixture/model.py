@@ -35,9 +35,9 @@ class MixtureModel:
         evidence = settings.preference * np.abs(steps).sum(axis=0)
         return cls(settings, Statistics.of_no_class(pool), evidence)
 
-    def including(self, x: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> "MixtureModel":
+    def including(self, task: WeightedRows, rng: np.random.Generator) -> "MixtureModel":
         """Returns the model with one more task."""
-        settings, task, evidence = self.settings, WeightedRows.of(x, y), self.evidence
+        settings, evidence = self.settings, self.evidence
         for is_held in _folds(task, settings, rng):
             without = self.statistics.including(task.select(~is_held), settings, rng, is_kept=False)
             evidence = evidence + self._losses(without, task.select(is_held))
@@ -46,7 +46,7 @@ class MixtureModel:
     def _losses(self, statistics: Statistics, held: WeightedRows) -> np.ndarray:
         """Scores rows against all classes so far, under every combination of the choices."""
         losses = np.zeros(self.evidence.shape)
-        copies = held.weights / held.weights.mean()
+        copies = held.copies / held.copies.mean()
         rows = np.flatnonzero(np.isin(held.y, statistics.column("label")))
         for number, shrinkage in enumerate(self.settings.shrinkages if len(rows) else ()):
             density = Density(statistics, shrinkage, self.settings.own_shares, self.settings)

@@ -19,18 +19,33 @@ class WeightedRows:
 
     x: np.ndarray
     y: np.ndarray
-    weights: np.ndarray
+    copies: np.ndarray  # How often each comes.
+    weight: float  # Of one copy.
+    categories: int  # So many of the last inputs stand for categories.
 
     @classmethod
-    def of(cls, x: np.ndarray, y: np.ndarray) -> "WeightedRows":
+    def of(cls, x: np.ndarray, y: np.ndarray, categories: int = 0) -> "WeightedRows":
         """Every task's average class weighs 1, as a file's size says nothing of its classes."""
         pairs = few_rows.first_copies(x) * (y.max() + 1) + y
         _, firsts, copies = np.unique(pairs, return_index=True, return_counts=True)
-        return cls(x[firsts], y[firsts], copies * len(np.unique(y)) / len(y))
+        return cls(x[firsts], y[firsts], copies, len(np.unique(y)) / len(y), categories)
 
     def select(self, rows: np.ndarray) -> "WeightedRows":
         """Returns some rows, by number or by mask."""
-        return WeightedRows(self.x[rows], self.y[rows], self.weights[rows])
+        return dataclasses.replace(self, x=self.x[rows], y=self.y[rows], copies=self.copies[rows])
+
+    def without_rare_cells(
+        self, x: np.ndarray, copies: np.ndarray, usual: np.ndarray
+    ) -> np.ndarray:
+        """Returns some of the rows as they may be kept.
+
+        A category that has enough rows to be named is no secret, even if those rows are copies.
+        """
+        last = slice(x.shape[1] - self.categories, None)
+        is_named = copies @ (x[:, last] != usual[last]) >= few_rows.TO_NAME
+        usual = usual.copy()
+        usual[last][is_named] = np.nan
+        return few_rows.without_rare_cells(x, usual)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,15 +70,15 @@ class Statistics:
             usual = few_rows.usual_values(task.x)
 
         arrivals = [
-            Arrival.of(few_rows.without_rare_cells(rows, usual), weights, cluster)
-            for cluster, rows, weights in self._groups(task, settings, rng)
+            Arrival.of(task.without_rare_cells(rows, copies, usual), task.weight * copies, cluster)
+            for cluster, rows, copies in self._groups(task, settings, rng)
         ]
         deviations = np.vstack([arrival.deviations for arrival in arrivals])
         freedom = sum(arrival.freedom for arrival in arrivals)
         pool = self.pool.including(deviations, freedom, settings, rng)
         del deviations
         if pool.count < settings.fewest_rows:
-            pool = _with_spread_of(few_rows.without_rare_cells(task.x, usual), pool)
+            pool = _with_spread_of(task.without_rare_cells(task.x, task.copies, usual), pool)
 
         # Whoever could draw the noise on a small cluster's mean again could take it off.
         noise = np.random.default_rng() if is_kept and settings.secret_noise else rng
@@ -80,7 +95,7 @@ class Statistics:
     def _groups(
         self, task: WeightedRows, settings: Config, rng: np.random.Generator
     ) -> Iterator[tuple[Cluster, np.ndarray, np.ndarray]]:
-        """Yields each cluster that gets rows, with those rows and their weights.
+        """Yields each cluster that gets rows, with those rows and their copies.
 
         A class that returns with too few rows for a cluster adds them to its nearest ones.
         """
@@ -95,11 +110,11 @@ class Statistics:
                 for number in np.unique(nearest[nearest >= 0]):
                     cluster, joining = known[number], own.select(nearest == number)
                     tame = grouping.near(cluster, joining.x, ranges, settings)
-                    yield cluster, tame, joining.weights
+                    yield cluster, tame, joining.copies
                 own = own.select(nearest < 0)
             if len(own.y):
                 for places, tame in grouping.new_groups(own.x, ranges, settings, rng):
-                    yield Cluster.empty(label, width), tame, own.weights[places]
+                    yield Cluster.empty(label, width), tame, own.copies[places]
 
     def _of_class(self, label: int) -> list[Cluster]:
         return [cluster for cluster in self.clusters if cluster.label == label]

@@ -11,17 +11,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from pgma_tf import console
+from pgma_tf.data import few_rows
 from pgma_tf.data.dataset import Columns
 from pgma_tf.own.readers.cells import code_of
 from pgma_tf.own.readers.labels import lookalikes
-
-_FEWEST_ROWS = 5
 
 
 def common(column: np.ndarray) -> np.ndarray:
     """Returns the values that enough of a task's rows have for a model to show them."""
     values, counts = np.unique(column, return_counts=True)
-    return values[counts >= _FEWEST_ROWS]
+    return values[counts >= few_rows.TO_NAME]
 
 
 def named(found: Columns, known: Columns | None, tasks: Sequence[np.ndarray]) -> Columns:
@@ -70,7 +69,7 @@ def _note(found: Columns, new_columns: list[str]) -> None:
         plural = "s" * (len(new_columns) > 1)
         console.say(
             f"Reading column{plural} {', '.join(map(repr, new_columns))} as categories. The model "
-            f"names only values that at least {_FEWEST_ROWS} rows of a task have."
+            f"names only values that at least {few_rows.TO_NAME} rows of a task have."
         )
     for _, values in found.categories:
         for a, b in lookalikes(values):
