@@ -15,6 +15,8 @@ from pathlib import Path
 import numpy as np
 
 from pgma_tf import storage
+from pgma_tf.config import Settings, apply_overrides, flatten, get_config, resolve
+from pgma_tf.config.schema import SCHEMA
 from pgma_tf.grid import reproduction
 from pgma_tf.grid.paper import METHODS, Run, setting_name
 from pgma_tf.grid.reproduction import Stored
@@ -50,7 +52,7 @@ def blocks(stored: Stored) -> dict[str, str]:
     texts["margins"] = _margins(stored)
     texts["full"] = _full(full)
     texts["zeroing"] = _zeroing(full)
-    from_files = _cold, _fault, _departures, _trials, _methods, _extraction
+    from_files = _cold, _fault, _departures, _trials, _narrow, _methods, _extraction
     return texts | {f.__name__[1:]: f() for f in from_files}
 
 
@@ -123,7 +125,7 @@ def _full(full: BySetting) -> str:
                 last,
                 ", ".join(f"{100 * task:.1f}" for task in each),
                 str(len(runs)),
-                f"{np.mean([run['seconds']['total'] for run in runs]) / 60:.0f}",
+                f"{min(run['seconds']['total'] for run in runs) / 60:.0f}",
             ]
         )
     header = ["Test accuracy (%)", "Average", "Last task", "Each task, at the end"]
@@ -203,9 +205,40 @@ def _margins(stored: Stored) -> str:
     return _table(header, rows)
 
 
+def _listed_trials() -> list[dict[str, str]]:
+    return list(csv.DictReader((RESULTS / "trials.csv").read_text("utf-8").splitlines()))
+
+
+def _narrow() -> str:
+    """Lists the trials of `paper`. A setting's first row is the one nearest to the preset."""
+    seeds: dict[published.Problem, dict[str, list[str]]] = collections.defaultdict(dict)
+    for trial in _listed_trials():
+        if "preset=paper" in trial["settings"].split():
+            setting = trial["experiment"], int(trial["tasks"])
+            seeds[setting].setdefault(trial["settings"], []).append(trial["validation_accuracy"])
+    rows = []
+    for setting in filter(seeds.__contains__, _SETTINGS):
+        config = apply_overrides(get_config(f"{setting[0]}:paper"), {"data.num_tasks": setting[1]})
+        shipped = flatten(resolve(config))
+        changes = {listed: _changes(listed, shipped) for listed in seeds[setting]}
+        narrowing = set.intersection(*changes.values())
+        for listed in sorted(changes, key=lambda listed: sorted(changes[listed] - narrowing)):
+            named = ", ".join(f"`{change}`" for change in sorted(changes[listed] - narrowing))
+            rows.append([setting_name(setting), named or "None", ", ".join(seeds[setting][listed])])
+    return _table(["Narrow `paper`", "Change", "Validation accuracy (%), seeds 0 and 1"], rows)
+
+
+def _changes(listed: str, shipped: Settings) -> set[str]:
+    """Returns how a trial differs from a config. It lists its values that are not the defaults."""
+    values = {key: str(setting.default).replace(" ", "") for key, setting in SCHEMA.items()}
+    values |= dict(pair.split("=") for pair in listed.split())
+    others = {key: str(value).replace(" ", "") for key, value in shipped.items()}
+    return {f"{key}={value}" for key, value in values.items() if value != others.get(key)}
+
+
 def _trials() -> str:
     counts: collections.Counter[tuple[published.Problem, str]] = collections.Counter()
-    for trial in csv.DictReader((RESULTS / "trials.csv").read_text("utf-8").splitlines()):
+    for trial in _listed_trials():
         tuned = "paper" if "preset=paper" in trial["settings"].split() else trial["method"]
         if trial["seed"] == "0":
             counts[(trial["experiment"], int(trial["tasks"])), tuned] += 1

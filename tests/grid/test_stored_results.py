@@ -1,12 +1,13 @@
 """The stored runs open, match the shipped configs, and give the figures in the docs."""
 
 import runpy
+import shutil
 import subprocess
 
 import pytest
 from helpers import ROOT
 
-from pgma_tf import get_config, storage
+from pgma_tf import cli, get_config, storage
 from pgma_tf.config import apply_overrides, resolve
 from pgma_tf.config.stored import changed_keys
 from pgma_tf.grid import paper, reproduction
@@ -36,6 +37,28 @@ def test_a_run_of_released_has_that_presets_settings(tasks):
     shipped = resolve(apply_overrides(get_config("mnist:released"), {"data.num_tasks": tasks}))
     assert set(changed_keys(results["config"], shipped)) <= {"train.eval_every"}
     assert results["data"]["same_as_paper"]
+
+
+@pytest.mark.parametrize("preset", ["compact", "paper"])
+def test_the_stored_runs_of_one_setting_have_the_same_features(preset):
+    stored = reproduction.stored_runs(RUNS) | reproduction.stored_runs(RUNS, preset)
+    reproduction.require_same_features(stored)
+    five_tasks = [seeds for run, seeds in stored.items() if run.setting == ("cifar10", 5)]
+    on_the_cnn = [r for s in five_tasks for r in s if r["config"]["features"]["kind"] == "cnn"]
+    assert len({results["data"]["features"] for results in on_the_cnn}) == 1
+
+
+def test_tables_refuses_a_column_with_two_cnns(tmp_path, capsys):
+    for method in ("pgma", "gr"):
+        shutil.copytree(RUNS / "cifar10-5" / method, tmp_path / "cifar10-5" / method)
+    command = ["tables", f"--workdir={tmp_path}", "--report"]
+    assert cli.main(command) == 0
+    path = tmp_path / "cifar10-5/gr/seed1/results.json"
+    results = storage.read_json(path)
+    results["data"]["features"] = "0" * 32
+    storage.write_json(path, results)
+    assert cli.main(command) == 2
+    assert "cifar10-5/gr/seed1 have different features" in capsys.readouterr().err
 
 
 def git(*arguments):
