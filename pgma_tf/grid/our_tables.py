@@ -47,8 +47,8 @@ def _generated_rows_in_plus() -> Layout:
             Cell(run, None, lambda results: results["seconds"]["train"]),
         ]
 
-    rows = {f"{p}%": cells(_MNIST, 2, p) + cells(_CIFAR100, 1, p) for p in (0, 2, 33, 100)}
-    columns = ["MNIST (%)", "its seconds", "CIFAR-100 (%)", "its seconds"]
+    rows = {f"{p}%": cells(_MNIST, 2, p) + cells(_CIFAR100, 1, p)[:1] for p in (0, 2, 33, 100)}
+    columns = ["MNIST (%)", "its seconds", "CIFAR-100 (%)"]
     return Layout("Generated rows of the last layer", columns, rows)
 
 
