@@ -3,6 +3,7 @@
 import functools
 import http.server
 import os
+import pickle
 import socket
 import subprocess
 import sys
@@ -12,7 +13,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from pgma_tf import runtime
+from pgma_tf import runtime, workers
 
 REAL_DATA = os.environ.get("PGMA_DATA_DIR")
 OWN_ENVIRONMENT = dict(os.environ)
@@ -36,6 +37,8 @@ def pytest_collection_modifyitems(items):
     """Gives the tests on real data one worker, which then prepares each data set only once."""
     for item in items:
         if "pretrained" in item.fixturenames:  # It downloads in a process of its own.
+            item.add_marker(pytest.mark.pretrained)
+        if item.get_closest_marker("pretrained") or item.get_closest_marker("multiprocess"):
             item.add_marker(pytest.mark.process)
         if "real_data" in item.fixturenames:
             item.add_marker(pytest.mark.data)
@@ -63,6 +66,18 @@ def _isolated(tmp_path_factory):
 def empty_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("PGMA_CACHE_DIR", str(tmp_path / "cache"))
     return tmp_path / "cache"
+
+
+@pytest.fixture
+def jobs_in_process(monkeypatch):
+    """Runs a grid's jobs in this process, which spares each worker's start of TensorFlow."""
+
+    def run_all(jobs, processes):
+        for job in jobs:
+            kind, text = workers._outcome(pickle.loads(pickle.dumps(job.run)))
+            yield job.name, text if kind == "failure" else None
+
+    monkeypatch.setattr(workers, "run_all", run_all)
 
 
 @pytest.fixture

@@ -24,9 +24,10 @@ PRESETS = {
     "dbpedia": ("compact", "paper", "plus", "fast", "pretrained"),
     "thucnews": ("compact", "paper", "plus", "fast", "pretrained"),
     "digits": ("compact", "plus", "fast", "patches"),
-    "custom": ("compact", "plus"),
+    "custom": ("compact", "plus", "mixture"),
 }
-METHODS = ("pgma", "plus", "adam", "ewc", "imm", "gr", "lwf", "er", "lda", "joint", "ridge")
+CLOSED_FORMS = ("lda", "ridge", "mixture")
+METHODS = ("pgma", "plus", "adam", "ewc", "imm", "gr", "lwf", "er", "joint", *CLOSED_FORMS)
 TASK_COUNTS = (1, 2, 3, 5, 10)
 WORDS = {"dbpedia": "the river town album film school plant", "thucnews": "中 国 队 比 赛 房 价"}
 SHAPES = {"mnist": (28, 28, 1), "digits": (8, 8, 1), "cifar": (32, 32, 3)}
@@ -57,10 +58,12 @@ def trained(name, x, method=None):
         config.method = method
     config.features.steps = 4
     method = pgma_tf.Learner(config).config.method
-    if method not in ("lda", "ridge"):
+    if method not in CLOSED_FORMS:
         config.train.steps_per_task = 2
     if method in ("pgma", "plus", "gr"):
         config.replay.bank_size = 400
+    if method in ("mixture", "plus"):
+        config.mixture.secret_noise = False
     learner = pgma_tf.Learner(config)
     for rows in [LABELS >= 0] if method == "joint" else [LABELS < 2, LABELS >= 2]:
         learner.learn(x[rows], LABELS[rows])
@@ -80,7 +83,8 @@ def main(path):
             found[f"{name} trained"] = trained(name, inputs_for(experiment))
     for method in METHODS:
         found[f"digits {method} trained"] = trained("digits", inputs_for("digits"), method)
-    for like, method in itertools.product(("custom", "mnist", "cifar10"), ("plus", "pgma", "gr")):
+    on_users_data = ("mixture", "plus", "pgma", "gr")
+    for like, method in itertools.product(("custom", "mnist", "cifar10"), on_users_data):
         found[f"custom {method} on {like}"] = trained("custom", inputs_for(like), method)
     Path(path).write_text(json.dumps(found, indent=1, sort_keys=True))
 

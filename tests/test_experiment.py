@@ -153,7 +153,7 @@ def test_another_seed_gives_another_matrix(run, tmp_path):
     assert experiment.run(config(seed=1), tmp_path, lean=True)["test"] != run[1]["test"]
 
 
-@pytest.mark.process
+@pytest.mark.multiprocess
 def test_a_killed_and_moved_run_ends_as_an_unbroken_one_in_another_process(tmp_path):
     settings = {"train.steps_per_task": 300, "train.checkpoint_seconds": 0.0}
     flags = ["--config=digits", *(f"--config.{key}={value}" for key, value in settings.items())]

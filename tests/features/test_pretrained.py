@@ -50,7 +50,6 @@ def taught(name, x, **changes):
 
 
 @pytest.mark.parametrize("name", REFERENCE)
-@pytest.mark.process
 def test_outputs_match_the_reference(pretrained, name):
     pretrained(name)
     x = TEXTS if name.startswith("sentence") else IMAGES

@@ -98,14 +98,18 @@ def test_a_key_that_a_class_declares_goes_to_the_runs_of_that_class(tmp_path):
         reproduction.plan(runs, 1, {"ridge.widht": "20"}, tmp_path)
 
 
-@pytest.mark.process
-def test_failed_runs_are_listed(tmp_path, capsys):
+@pytest.mark.parametrize(
+    "place", ["here", pytest.param("in workers", marks=pytest.mark.multiprocess)]
+)
+def test_failed_runs_are_listed(place, request, tmp_path, capsys):
+    if place == "here":
+        request.getfixturevalue("jobs_in_process")
     assert cli.main(["tables", f"--workdir={tmp_path}", "--only=thucnews-2/lda", "--seeds=2"]) == 1
     output = capsys.readouterr().out
     assert "2 failed" in output and "thucnews-2/lda/seed1: The thucnews data is not" in output
 
 
-@pytest.mark.process
+@pytest.mark.multiprocess
 def test_the_grid_goes_on_after_a_process_dies(tmp_path):
     def kill_first_worker():
         while not (children := multiprocessing.active_children()):
@@ -162,7 +166,7 @@ def test_grids_parse_and_sample():
     assert len({str(trial) for trial in combinations(grid, 11)}) == 11
 
 
-@pytest.mark.process
+@pytest.mark.usefixtures("jobs_in_process")
 def test_search_ranks_trials(tmp_path, capsys):
     flags = ["--config=digits", "--config.method=lda", f"--workdir={tmp_path}", "--seeds=2"]
     assert cli.main(["search", *flags, "--jobs=1", "--grid=lda.frequencies=1,200"]) == 0
@@ -181,7 +185,7 @@ def test_search_ranks_trials(tmp_path, capsys):
     assert len(logged) == 4 and logged[200, 1] == pytest.approx(trials[0]["by_seed"][1])
 
 
-@pytest.mark.process
+@pytest.mark.multiprocess
 def test_seeds_run_side_by_side_and_finished_ones_are_kept(tmp_path, capsys):
     flags = ["--config=digits", "--config.method=lda", "--config.data.classes_per_task=6,3,1"]
     command = [*flags, "--config.seed=4", f"--workdir={tmp_path}", "--seeds=2", "--jobs=2"]
@@ -203,7 +207,7 @@ def test_seeds_run_side_by_side_and_finished_ones_are_kept(tmp_path, capsys):
     assert "holds a single run" in capsys.readouterr().err
 
 
-@pytest.mark.process
+@pytest.mark.usefixtures("jobs_in_process")
 def test_methods_run_in_their_folders_and_end_with_their_comparison(tmp_path, capsys):
     flags = ["--config=digits", f"--workdir={tmp_path}", "--jobs=1", "--methods=lda,er"]
     flags += ["--config.er.buffer_size=30", "--config.train.steps_per_task=5"]
@@ -268,7 +272,7 @@ def test_a_run_on_another_copy_of_the_data_is_not_finished(tmp_path, monkeypatch
 
 
 @pytest.mark.parametrize("how", ["terminate", "kill"])
-@pytest.mark.process
+@pytest.mark.multiprocess
 def test_no_worker_outlives_a_stopped_search(tmp_path, how):
     flags = ["--config=digits", "--grid=train.steps_per_task=999999", f"--workdir={tmp_path}"]
     flags += ["--seeds=2", "--jobs=2"]

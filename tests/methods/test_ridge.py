@@ -138,12 +138,13 @@ def test_a_stride_takes_every_other_patch():
     assert_allclose(extractor.transform(images)[0] / arrays["gain"], expected, atol=2e-3)
 
 
-def test_learn_takes_plus_and_patches_unless_it_is_told_otherwise(tmp_path):
+def test_learn_takes_mixture_and_patches_unless_it_is_told_otherwise(tmp_path):
     images = (DIGITS.images[:300].repeat(2, 1).repeat(2, 2) * 15).astype(np.uint8)
     np.savez(tmp_path / "a.npz", x=images, y=DIGITS.target[:300])
     short = "--config.train.steps_per_task=2"
     cases = {
-        "plain": ([short], "plus", "patches"),
+        "plain": ([], "mixture", "patches"),
+        "plus": (["--config.method=plus", short], "plus", "patches"),
         "small": (["--config.method=ridge", "--config.patches.filters=8"], "ridge", "patches"),
         "paper": (["--config.method=pgma", short], "pgma", "pixels"),
         "named": (["--config.method=lda", "--config.lda.frequencies=9"], "lda", "pixels"),

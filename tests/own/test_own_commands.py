@@ -14,7 +14,7 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import assert_same_arrays, blobs, launch_command, tiny
+from helpers import assert_same_arrays, blobs, launch_command
 from sklearn.datasets import load_wine
 
 from pgma_tf import Learner, cli, storage
@@ -23,7 +23,7 @@ from pgma_tf.runs.unfinished import Unfinished
 from pgma_tf.storage.migration import FORMAT_VERSION
 
 NAMES = np.array(["007", "=cmd|x", "a_b & c"])
-SHORT = ("--config.train.steps_per_task=200", "--config.replay.bank_size=2000")
+PLUS = ("--config.method=plus", "--config.train.steps_per_task=200")
 
 
 def pgma(command, *rest, **flags):
@@ -32,6 +32,14 @@ def pgma(command, *rest, **flags):
 
 def contents(folder):
     return {p.name: p.read_bytes() for p in folder.glob("model*")}
+
+
+def teach_both_tasks(wine, folder, *flags):
+    first = {"data": wine / "one.csv", "label_column": "cultivar"}
+    assert pgma("learn", *flags, model=folder / "first", **first) == 0
+    shutil.copytree(folder / "first", folder / "second")
+    assert pgma("learn", model=folder / "second", data=wine / "two.csv") == 0
+    return folder
 
 
 @pytest.fixture(scope="module")
@@ -44,11 +52,14 @@ def wine(tmp_path_factory):
     table[~is_test & (data.target < 2)].to_csv(folder / "one.csv", index=False)
     later = table[~is_test & (data.target == 2)].iloc[:, ::-1].rename(columns=str.upper)
     later.to_csv(folder / "two.csv", index=False, sep=";", decimal=",")
-    first = {"data": folder / "one.csv", "label_column": "cultivar"}
-    assert pgma("learn", *SHORT, model=folder / "first", **first) == 0
-    shutil.copytree(folder / "first", folder / "second")
-    assert pgma("learn", model=folder / "second", data=folder / "two.csv") == 0
-    return folder
+    return teach_both_tasks(folder, folder)
+
+
+@pytest.fixture(scope="module")
+def networks(wine, tmp_path_factory):
+    """A folder with the model of `plus` after each of those tasks."""
+    folder = tmp_path_factory.mktemp("networks")
+    return teach_both_tasks(wine, folder, *PLUS, "--config.replay.bank_size=2000")
 
 
 @pytest.fixture
@@ -70,7 +81,7 @@ def test_wine_from_learn_to_predict(wine, tmp_path, capsys):
 
 
 def test_predicting_more_rows_takes_no_more_memory(tmp_path):
-    Learner(tiny()).learn(*blobs([0, 1])).save(tmp_path / "model")
+    Learner().learn(*blobs([0, 1])).save(tmp_path / "model")
     files = {"model": tmp_path / "model", "data": tmp_path / "x.npz", "output": tmp_path / "y.csv"}
     peaks = []
     for rows in (40_000, 300_000):
@@ -93,42 +104,43 @@ def test_labels_stay_text_in_reports():
     assert "counted as wrong: '@x'" in scores.summary(counts)
 
 
-def test_a_model_is_two_files_with_no_example(wine):
-    manifest, arrays = storage.read_bundle(wine / "second" / "model.json")
-    assert {p.name for p in (wine / "second").iterdir()} - {".lock"} == {
-        "model.json",
-        manifest["arrays"],
-    }
-    learner = Learner.load(wine / "second")
+def test_a_model_is_two_files_with_no_example(wine, networks):
     frame = pd.read_csv(wine / "one.csv").drop(columns="cultivar")
-    stored = b"".join(array.tobytes() for array in arrays.values())
-    for row in (*frame.to_numpy(np.float32), *learner.extract(frame)):
-        assert row[:3].tobytes() not in stored
+    for model in (wine / "second", networks / "second"):
+        manifest, arrays = storage.read_bundle(model / "model.json")
+        assert {p.name for p in model.iterdir()} - {".lock"} == {"model.json", manifest["arrays"]}
+        stored = b"".join(array.tobytes() for array in arrays.values())
+        for row in (*frame.to_numpy(np.float32), *Learner.load(model).extract(frame)):
+            assert row[:3].tobytes() not in stored
 
 
 @pytest.mark.process
-def test_the_export_runs_without_the_package(wine, tmp_path):
+def test_the_export_runs_without_the_package(wine, networks, tmp_path):
     for _ in range(2):  # The second replaces the first.
         assert pgma("export", model=wine / "second", output=tmp_path / "out") == 0
     assert pgma("export", model=wine / "second", output=wine) == 2
+    assert pgma("export", model=networks / "second", output=tmp_path / "plus") == 0
     script = (
         "import sys; sys.modules['pgma_tf'] = None\n"
         "import json, pandas, tensorflow as tf\n"
-        "model = tf.saved_model.load('out')\n"
-        "x = pandas.read_csv(sys.argv[1])[[name.decode() for name in model.columns.numpy()]]\n"
-        "out = model(x.to_numpy('float32'))\n"
-        "labels = [label.decode() for label in out['prediction'].numpy()]\n"
-        "print(json.dumps([labels, out['probabilities'].numpy().tolist()]))"
+        "for model in map(tf.saved_model.load, ('out', 'plus')):\n"
+        "  x = pandas.read_csv(sys.argv[1])[[name.decode() for name in model.columns.numpy()]]\n"
+        "  out = model(x.to_numpy('float32'))\n"
+        "  labels = [label.decode() for label in out['prediction'].numpy()]\n"
+        "  print(json.dumps([labels, out['probabilities'].numpy().tolist()]))"
     )
     command = [sys.executable, "-c", script, wine / "test.csv"]
-    labels, probabilities = json.loads(subprocess.check_output(command, cwd=tmp_path))
-    learner, frame = Learner.load(wine / "second"), pd.read_csv(wine / "test.csv")
-    assert labels == learner.predict(frame).tolist()
-    np.testing.assert_allclose(probabilities, learner.predict_proba(frame), atol=1e-5)
+    lines = subprocess.check_output(command, cwd=tmp_path).splitlines()
+    for folder, line in zip((wine, networks), lines, strict=True):
+        labels, probabilities = json.loads(line)
+        learner, frame = Learner.load(folder / "second"), pd.read_csv(wine / "test.csv")
+        assert labels == learner.predict(frame).tolist()
+        np.testing.assert_allclose(probabilities, learner.predict_proba(frame), atol=1e-5)
 
 
 @pytest.mark.process
-def test_a_killed_learn_leaves_the_model_and_resumes_exactly(wine, model, tmp_path, capsys):
+def test_a_killed_learn_leaves_the_model_and_resumes_exactly(wine, networks, tmp_path, capsys):
+    model = shutil.copytree(networks / "first", tmp_path / "model")
     flags = ("--config.train.checkpoint_seconds=0", f"--data={wine / 'two.csv'}")
     work = Unfinished(model)
     with subprocess.Popen(launch_command("learn", f"--model={model}", *flags)) as process:
@@ -138,20 +150,29 @@ def test_a_killed_learn_leaves_the_model_and_resumes_exactly(wine, model, tmp_pa
         assert pgma("learn", *flags, model=model) == 2
         process.kill()
     assert "Another run is writing" in capsys.readouterr().err
-    assert contents(model) == contents(wine / "first")
+    assert contents(model) == contents(networks / "first")
     assert not [path for path in model.iterdir() if path.is_dir()]
     assert work.folder.stat().st_mode & 0o077 == 0
     assert pgma("learn", *flags, model=model) == 0
     assert "Resuming at step" in capsys.readouterr().err
     assert_same_arrays(
-        *(storage.read_bundle(m / "model.json")[1] for m in (model, wine / "second"))
+        *(storage.read_bundle(m / "model.json")[1] for m in (model, networks / "second"))
     )
     assert not work.exists()
 
 
 def test_a_finished_task_is_not_learned_twice(wine, model, capsys):
-    assert pgma("learn", *SHORT, model=model, data=wine / "one.csv") == 0
+    assert pgma("learn", model=model, data=wine / "one.csv") == 0
     assert "Nothing was changed" in capsys.readouterr().out
+
+
+def test_a_model_takes_its_own_settings_again_and_no_others(wine, networks, tmp_path, capsys):
+    model = shutil.copytree(networks / "first", tmp_path / "model")
+    assert pgma("learn", *PLUS, model=model, data=wine / "one.csv") == 0
+    assert "Nothing was changed" in capsys.readouterr().out
+    assert pgma("learn", "--config.wae.latent_size=3", model=model, data=wine / "two.csv") == 2
+    assert "13 there, 3 now" in capsys.readouterr().err
+    assert contents(model) == contents(networks / "first")
 
 
 def test_mistakes_leave_the_model_as_it_was(wine, model, tmp_path, capsys):
@@ -162,7 +183,7 @@ def test_mistakes_leave_the_model_as_it_was(wine, model, tmp_path, capsys):
     for status, message in [
         (lambda: pgma("learn", model=model, data=tmp_path / "bad.csv"), "bad.csv, row 5"),
         (lambda: pgma("learn", model=model, data=tmp_path / "narrow.npz"), "narrow.npz: The"),
-        (lambda: pgma("learn", "--config.wae.latent_size=3", **good), "13 there, 3 now"),
+        (lambda: pgma("learn", "--config.mixture.fewest_rows=3", **good), "5 there, 3 now"),
         (lambda: pgma("learn", model=wine, data=wine / "two.csv"), "not empty"),
         (lambda: pgma("learn", model=tmp_path / "new", data=tmp_path / "none"), "no file"),
         (lambda: pgma("predict", output=wine / "two.csv", **good), "Name a new file"),

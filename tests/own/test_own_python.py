@@ -153,9 +153,9 @@ def test_large_images_shrink_without_the_extra(monkeypatch):
 
 
 def test_a_setting_of_the_users_does_not_follow_the_data():
-    config = get_config("custom")
+    config = get_config("custom:plus")
     config.wae.latent_size = 32
-    learners = Learner(config), Learner()
+    learners = Learner(config), Learner("custom:plus")
     for learner in learners:
         learner.fit_features(X, Y)
     assert [learner.config.wae.latent_size for learner in learners] == [32, 6]
@@ -186,7 +186,8 @@ def test_each_extractor_exports(tmp_path, kind):
 
 def test_the_custom_experiment_keeps_labels_and_columns(tmp_path):
     FRAME.replace({"b": "$x^$"}).to_csv(tmp_path / "a.csv", index=False)
-    settings = {"data__label_column": "kind", "train__steps_per_task": 40, "replay__bank_size": 500}
+    settings = {"data__label_column": "kind", "method": "plus"}
+    settings |= {"train__steps_per_task": 40, "replay__bank_size": 500}
     results = experiment.run(custom(data__path=str(tmp_path / "a.csv"), **settings), tmp_path / "w")
     assert results["class_names"] == ["$x^$", "007", "c"]
     assert results["data"]["examples"] == {"train": 129, "validation": 15, "test": 36}

@@ -72,14 +72,14 @@ def assert_matches(path, expected):
 
 
 @pytest.mark.xdist_group("replicas")
-@pytest.mark.process
+@pytest.mark.multiprocess
 def test_two_logical_devices_match_one_replica(one_replica, tmp_path):
     subprocess.run(replicated("mirrored", tmp_path / "a.npz"), check=True, timeout=TIMEOUT)
     assert_matches(tmp_path / "a.npz", one_replica)
 
 
 @pytest.mark.xdist_group("replicas")
-@pytest.mark.process
+@pytest.mark.multiprocess
 def test_two_workers_match_one_replica(one_replica, tmp_path):
     paths = [tmp_path / "a.npz", tmp_path / "b.npz"]
     finish(*(replicated("multi_worker", path) for path in paths))
@@ -87,7 +87,7 @@ def test_two_workers_match_one_replica(one_replica, tmp_path):
         assert_matches(path, one_replica)
 
 
-@pytest.mark.process
+@pytest.mark.multiprocess
 def test_only_the_chief_writes_and_a_restart_survives_the_death_of_a_worker(tmp_path):
     (chief, _), (other, _) = finish(train(tmp_path / "whole"), train(tmp_path / "unused"))
     assert "Average accuracy" in chief and not other and not (tmp_path / "unused").exists()
