@@ -1,6 +1,7 @@
 """Fixtures: a private cache, no network, the real data if it is there, and tiny configs."""
 
 import functools
+import gc
 import http.server
 import os
 import pickle
@@ -17,6 +18,7 @@ from pgma_tf import runtime, workers
 
 REAL_DATA = os.environ.get("PGMA_DATA_DIR")
 OWN_ENVIRONMENT = dict(os.environ)
+TRAINED_ONCE = {"networks", "run", "trained", "learner", "trained_method"}  # Fixtures of a module.
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
@@ -34,7 +36,7 @@ def pytest_collection():
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Gives the tests on real data one worker, which then prepares each data set only once."""
+    """Gives one worker all tests on real data, or on one trained model, to make each only once."""
     for item in items:
         if "pretrained" in item.fixturenames:  # It downloads in a process of its own.
             item.add_marker(pytest.mark.pretrained)
@@ -43,8 +45,15 @@ def pytest_collection_modifyitems(items):
         if "real_data" in item.fixturenames:
             item.add_marker(pytest.mark.data)
             item.add_marker(pytest.mark.xdist_group("real_data"))
-        elif "wine" in item.fixturenames:
-            item.add_marker(pytest.mark.xdist_group("wine"))
+        elif TRAINED_ONCE.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.xdist_group(item.path.stem))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _short_collections():
+    """Hides what earlier modules left from the garbage collector, which a growing model calls."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -78,6 +87,13 @@ def jobs_in_process(monkeypatch):
             yield job.name, text if kind == "failure" else None
 
     monkeypatch.setattr(workers, "run_all", run_all)
+
+
+@pytest.fixture(params=["in_process", pytest.param("in_workers", marks=pytest.mark.multiprocess)])
+def jobs_either_way(request):
+    """Runs a test with a grid's jobs in this process, and again with real workers."""
+    if request.param == "in_process":
+        request.getfixturevalue("jobs_in_process")
 
 
 @pytest.fixture

@@ -101,14 +101,15 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
 
 
-@pytest.mark.usefixtures("jobs_in_process")
+@pytest.mark.usefixtures("jobs_either_way")
 def test_the_tutorials_commands_end_in_a_latex_table(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
     (tmp_path / "variant.py").write_text(*python_blocks("docs/tutorial.md"))
     *runs, comparison = commands("docs/tutorial.md")
+    short = ["--config.train.steps_per_task=20", "--config.replay.bank_size=500"]
     for command in runs:
-        assert cli.main([*command, "--config.train.steps_per_task=20"]) == 0
+        assert cli.main([*command, *short]) == 0
     first_table = capsys.readouterr().out
     assert cli.main(comparison) == 0
     for printed in (first_table, capsys.readouterr().out):

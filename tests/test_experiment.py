@@ -1,5 +1,6 @@
 """Whole runs on the digits."""
 
+import copy
 import json
 import shutil
 import signal
@@ -62,7 +63,7 @@ def test_results_hold_the_documented_fields(run):
     workdir, results = run
     stored = json.loads((workdir / "results.json").read_text())
     assert stored.pop("checksum") and results == stored
-    assert results["format_version"] == 3
+    assert results["format_version"] == 4
     assert results["config"]["preset"] == "compact"
     assert results["data"]["copy"] == "scikit-learn"
     assert set(results["seconds"]) == {"train", "per_epoch", "test", "total"}
@@ -142,10 +143,10 @@ def test_evaluating_and_logging_more_often_changes_no_weight(run, tmp_path):
 @pytest.mark.parametrize("changes", [{}, {"method": "plus"}])
 def test_steps_in_pairs_change_no_weight(changes, monkeypatch):
     states = []
-    for long_task in (1, 1000):
+    first = Learner(tiny(train__eval_every=27, **changes), classes=range(4)).learn(*blobs([0, 1]))
+    for long_task in (1, 1000):  # Only a task with replay takes its steps in pairs.
         monkeypatch.setattr(compiled, "_LONG_TASK", long_task)
-        learner = Learner(tiny(train__eval_every=27, **changes), classes=range(4))
-        states.append(learner.learn(*blobs([0, 1])).learn(*blobs([2, 3])).method.state())
+        states.append(copy.deepcopy(first).learn(*blobs([2, 3])).method.state())
     assert_same_arrays(*states)
 
 

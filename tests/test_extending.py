@@ -60,7 +60,7 @@ def test_the_pages_run_is_stopped_resumed_and_loaded(project, capsys):
     assert (learner.config.decay.strength, learner.method.inputs.width) == (0.003, 16)
 
 
-@pytest.mark.process
+@pytest.mark.usefixtures("jobs_either_way")
 def test_a_declared_setting_is_listed_and_searched(project, capsys):
     assert cli.main(LISTING) == 0
     assert "decay.strength = 0.0001" in capsys.readouterr().out
@@ -153,7 +153,7 @@ def test_the_learn_command_takes_a_method_by_name_or_by_allow(project, capsys):
     assert Learner.load("model", allow="my_project").config.decay.strength == 0.5
 
 
-@pytest.mark.process
+@pytest.mark.multiprocess
 def test_the_example_runs_and_leaves_its_host_alone(tmp_path):
     example = ROOT / "examples" / "anchor.py"
     script = (

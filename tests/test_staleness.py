@@ -169,7 +169,7 @@ def test_a_file_of_vectors_is_known_by_its_content(tmp_path):
     assert hashes[0] == hashes[2] != hashes[1]
 
 
-@pytest.mark.usefixtures("jobs_in_process")
+@pytest.mark.usefixtures("jobs_either_way")
 def test_an_outside_loaders_data_is_known_by_its_content(write, capsys):
     write(mine=LOADER)
     loader = "--config.data.name=mine:load"

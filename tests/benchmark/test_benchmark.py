@@ -80,7 +80,7 @@ def test_the_command_prints_and_stores_every_figure(real_data, tmp_path, capsys)
     assert cli.main(command) == 0
     figures = json.loads(output.read_text())
     step, run = figures["steps"]["fast"], figures["runs"]["fast"]
-    assert figures["format_version"] == 3 and len(figures["matmul_rates"]) == 3
+    assert figures["format_version"] == 4 and len(figures["matmul_rates"]) == 3
     for part, seconds in ((step, step["step_seconds"]), (run, run["train_seconds"])):
         limit = part["operations"] / part["matmul_rate"]
         assert part["ratio_to_limit"] == pytest.approx(seconds / limit)

@@ -14,7 +14,7 @@ CNN = {"features__kind": "cnn", "features__filters": (4,), "features__steps": 2}
 VIT = {"features__model": "facebook/dinov2-small", "features__image_size": 28}
 
 
-@pytest.mark.parametrize("settings", [CNN, pytest.param(VIT, marks=pytest.mark.process)])
+@pytest.mark.parametrize("settings", [CNN, pytest.param(VIT, marks=pytest.mark.pretrained)])
 def test_fastest_is_cached_by_the_precision_that_was_used(settings, request, tmp_path, monkeypatch):
     if settings is VIT:
         request.getfixturevalue("pretrained")(VIT["features__model"])

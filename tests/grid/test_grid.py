@@ -98,12 +98,8 @@ def test_a_key_that_a_class_declares_goes_to_the_runs_of_that_class(tmp_path):
         reproduction.plan(runs, 1, {"ridge.widht": "20"}, tmp_path)
 
 
-@pytest.mark.parametrize(
-    "place", ["here", pytest.param("in workers", marks=pytest.mark.multiprocess)]
-)
-def test_failed_runs_are_listed(place, request, tmp_path, capsys):
-    if place == "here":
-        request.getfixturevalue("jobs_in_process")
+@pytest.mark.usefixtures("jobs_either_way")
+def test_failed_runs_are_listed(tmp_path, capsys):
     assert cli.main(["tables", f"--workdir={tmp_path}", "--only=thucnews-2/lda", "--seeds=2"]) == 1
     output = capsys.readouterr().out
     assert "2 failed" in output and "thucnews-2/lda/seed1: The thucnews data is not" in output

@@ -184,7 +184,8 @@ def test_the_estimator_passes_scikit_learns_checks():
 
 def test_the_estimator_sorts_its_classes_and_works_in_a_pipeline():
     x, y = load_wine(return_X_y=True)
-    names, estimator = np.array(["c", "a", "b"])[y], ContinualClassifier("ridge")
+    names = np.array(["c", "a", "b"])[y]
+    estimator = ContinualClassifier("ridge", {"ridge.width": 512})
     for label in range(3):
         estimator.partial_fit(x[y == label], names[y == label])
     assert estimator.classes_.tolist() == ["a", "b", "c"]

@@ -18,14 +18,15 @@ ROWS = IMAGES.reshape(8, 36).astype(np.float32) / 255
 
 
 @pytest.fixture(scope="module", params=["dense", "conv"])
-def method(request):
+def trained_method(request):
     config = tiny(wae__kind=request.param, wae__hidden=(4, 3), train__steps_per_task=2)
     config.wae.batch_norm = request.param == "conv"
     config.hypernetwork.rows_per_tnet = 3
     return Learner(config, classes=range(2)).learn(IMAGES, np.arange(8) % 2).method
 
 
-def test_summaries_show_every_shape(method):
+def test_summaries_show_every_shape(trained_method):
+    method = trained_method
     shapes = {
         method.solver: "(None, 24)",
         method.hypernetwork: "(None, 3, 2)",
@@ -39,8 +40,8 @@ def test_summaries_show_every_shape(method):
         assert shape in text and "?" not in text and "unbuilt" not in text
 
 
-def test_loaded_keras_files_predict_as_the_method_does(method, tmp_path):
-    loaded = []
+def test_loaded_keras_files_predict_as_the_method_does(trained_method, tmp_path):
+    method, loaded = trained_method, []
     for model in (method.wae, method.hypernetwork, method.solver):
         model.save(tmp_path / "model.keras")
         loaded.append(keras.saving.load_model(tmp_path / "model.keras"))
@@ -68,7 +69,7 @@ def test_a_backbone_in_memory_is_frozen_and_saved_with_the_model(tmp_path):
         Learner(backbone="resnet")
 
 
-@pytest.mark.process
+@pytest.mark.multiprocess
 def test_a_graph_that_returns_a_generated_hidden_layer_can_be_optimised():
     script = """
 import pgma_tf, numpy as np, tensorflow as tf

@@ -138,19 +138,21 @@ def test_an_export_of_characters_reads_decomposed_letters_as_predict_does(tmp_pa
     assert_allclose(out["probabilities"], learner.predict_proba(apart), atol=1e-5)
 
 
-def test_a_failed_learn_leaves_no_vectors_of_its_texts(pretrained, tmp_path, monkeypatch):
+def test_a_failed_learn_leaves_no_vectors_of_its_texts(
+    pretrained, empty_cache, tmp_path, monkeypatch
+):
     pretrained(ENGLISH)
     monkeypatch.chdir(tmp_path)
     pd.DataFrame({"text": ["a private note", "another one"], "label": [0, 1]}).to_csv("t.csv")
 
     def fail(method, task):
-        assert list(tmp_path.rglob("*.npz"))
+        assert list(empty_cache.rglob("*.npz"))
         raise UserError("It failed.")
 
     monkeypatch.setattr(LDA, "end_task", fail)
     flags = ["--config.method=lda", f"--config.features.model={ENGLISH}"]
     assert cli.main(["learn", "--model=m", "--data=t.csv", *flags]) == 2
-    assert not (tmp_path / "m").exists()
+    assert not (tmp_path / "m").exists() and not list(tmp_path.rglob("*.npz"))
 
 
 def test_pandas_na_is_missing_in_frames_arrays_and_lists(capsys):

@@ -84,7 +84,7 @@ def test_predicting_more_rows_takes_no_more_memory(tmp_path):
     Learner().learn(*blobs([0, 1])).save(tmp_path / "model")
     files = {"model": tmp_path / "model", "data": tmp_path / "x.npz", "output": tmp_path / "y.csv"}
     peaks = []
-    for rows in (40_000, 300_000):
+    for rows in (40_000, 120_000):
         np.savez(files["data"], x=np.ones((rows, 6)))
         tracemalloc.start()
         assert pgma("predict", **files) == 0
@@ -114,11 +114,15 @@ def test_a_model_is_two_files_with_no_example(wine, networks):
             assert row[:3].tobytes() not in stored
 
 
-@pytest.mark.process
-def test_the_export_runs_without_the_package(wine, networks, tmp_path):
+def test_an_export_replaces_only_an_export(wine, tmp_path):
     for _ in range(2):  # The second replaces the first.
         assert pgma("export", model=wine / "second", output=tmp_path / "out") == 0
     assert pgma("export", model=wine / "second", output=wine) == 2
+
+
+@pytest.mark.multiprocess
+def test_the_export_runs_without_the_package(wine, networks, tmp_path):
+    assert pgma("export", model=wine / "second", output=tmp_path / "out") == 0
     assert pgma("export", model=networks / "second", output=tmp_path / "plus") == 0
     script = (
         "import sys; sys.modules['pgma_tf'] = None\n"

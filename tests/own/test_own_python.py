@@ -82,7 +82,8 @@ def test_float_images_are_images_and_another_scale_is_named(capsys):
 
 
 def test_a_tables_features_by_hand():
-    first = pd.DataFrame({"n": [0, 2, None], "same": 5, "c": ["a", "b", "a"], "label": [0, 1, 0]})
+    cells = {"n": [0, 2, 0, 2, None], "same": 5, "c": list("abbaa")}
+    first = pd.DataFrame(cells).assign(label=[0, 1, 0, 1, 0])
     learner = Learner(custom(method="lda")).learn(pd.concat([first] * 5))
     later = pd.DataFrame({"n": [4, None], "same": [10, 5], "c": ["new", "b"], "label": 2})
     x = frames.inputs_of(later, learner.learn(pd.concat([later] * 5)).columns, (3,))
@@ -117,14 +118,15 @@ def test_tf_data(batch):
         learner.learn(pairs.repeat())
 
 
-def test_columns_in_any_unit_give_the_same_features():
+@pytest.mark.parametrize(("method", "squash"), [("plus", np.arcsinh), ("mixture", np.positive)])
+def test_columns_in_any_unit_give_the_same_features(method, squash):
     features = []
     for units in (1, np.array([1e-20, 1e-3, 1, 10, 1e6, 1e25])):
-        learner = Learner()
+        learner = Learner(custom(method=method))
         learner.fit_features(X * units, Y)
         features.append(learner.extract(X * units))
     assert_allclose(*features, atol=1e-4)
-    squashed = np.arcsinh((X - X.mean(0)) / X.std(0) / 3)
+    squashed = squash((X - X.mean(0)) / X.std(0) / 3)
     squashed -= squashed.mean(0)
     assert_allclose(features[0], squashed / squashed.std(), atol=1e-4)
 

@@ -92,7 +92,7 @@ def test_a_method_with_no_such_part_says_so_and_a_terminal_gets_a_bar(capsys, mo
             call(x)
 
 
-@pytest.mark.process
+@pytest.mark.multiprocess
 def test_the_notebook_runs(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     notebook = nbformat.read(ROOT / "examples" / "digits.ipynb", as_version=4)
