@@ -82,8 +82,8 @@ def test_float_images_are_images_and_another_scale_is_named(capsys):
 
 
 def test_a_tables_features_by_hand():
-    cells = {"n": [0, 2, 0, 2, None], "same": 5, "c": list("abbaa")}
-    first = pd.DataFrame(cells).assign(label=[0, 1, 0, 1, 0])
+    n = 1 + np.sqrt(1.5) * np.array([-1, 0, 1, np.nan])  # Its mean and its deviation are 1.
+    first = pd.DataFrame({"n": n, "same": 5, "c": list("abba"), "label": [0, 1, 0, 1]})
     learner = Learner(custom(method="lda")).learn(pd.concat([first] * 5))
     later = pd.DataFrame({"n": [4, None], "same": [10, 5], "c": ["new", "b"], "label": 2})
     x = frames.inputs_of(later, learner.learn(pd.concat([later] * 5)).columns, (3,))
@@ -92,6 +92,14 @@ def test_a_tables_features_by_hand():
     expected[0, [0, 1, 8]] = np.arcsinh(1), np.arcsinh(np.arcsinh(1)), 0.5
     expected[1, 7] = 0.5
     assert_allclose(learner.features.extractor.transform(x), expected, atol=1e-6)
+
+
+def test_a_flag_with_a_missing_cell_is_learned_beside_categories():
+    rows = np.arange(200)
+    frame = pd.DataFrame({"wet": rows % 2.0, "place": [f"p{row // 20}" for row in rows]})
+    frame.loc[0, "wet"] = np.nan
+    learner = Learner().learn(frame.assign(label=rows % 2))
+    assert np.mean(learner.predict(frame) == rows % 2) > 0.95
 
 
 def test_the_export_takes_a_tables_raw_columns(tmp_path):
