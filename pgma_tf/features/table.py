@@ -29,7 +29,7 @@ class TableFeatures(Numbers):
         """Returns each number's scale, and each category's features."""
         rows, categorical = self.flat(x), self.config.features.categorical
         numeric = np.setdiff1d(np.arange(rows.shape[1]), categorical)
-        arrays = self._scales(column_scales.sample_of(rows)[:, numeric], is_first=True)
+        arrays = self._scales(rows, numeric, is_first=True)
         for k in (*categorical, *numeric[np.isinf(arrays["unit"])]):
             directions = categories.directions(rows[:, k], int(k))
             arrays[f"categories/{k}"] = directions * (k in categorical)
@@ -39,7 +39,7 @@ class TableFeatures(Numbers):
         """Settles each column that was empty until now."""
         if not (is_empty := np.isinf(self._scale["unit"])).any():
             return {}
-        found = self._scales(column_scales.sample_of(self.flat(x))[:, self._numeric])
+        found = self._scales(self.flat(x), self._numeric, is_first=False)
         is_coded = np.isin(self._numeric, list(categorical))
         arrays = {
             name: np.where(is_empty & ~is_coded, found[name], self._scale[name])
@@ -49,9 +49,10 @@ class TableFeatures(Numbers):
             arrays[f"categories/{k}"] = categories.directions(np.zeros(0), k)
         return arrays
 
-    def _scales(self, columns: np.ndarray, is_first: bool = False) -> Arrays:
+    def _scales(self, rows: np.ndarray, numeric: np.ndarray, is_first: bool) -> Arrays:
         method = plugins.class_for("method", self.config.method)
-        return column_scales.fit(few_rows.for_scales(columns, is_first), method.takes_far_values)
+        kept = few_rows.for_scales(column_scales.sample_of(rows), is_first)
+        return column_scales.fit(kept[:, numeric], method.takes_far_values)
 
     def restore(self, arrays: Arrays) -> None:
         """Keeps the statistics."""
