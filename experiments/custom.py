@@ -25,7 +25,6 @@ COMMON: Settings = {
     "train.max_steps": 10000,
     "gr.soft_labels": True,
     "plus.hide_rows": True,
-    **presets.WITH_DISCRIMINANT,
 }
 
 

@@ -86,8 +86,7 @@ PLUS: Settings = {
     "train.batch_size": 32,
     "train.decay_floor": 0.02,
 }
-# Only the paper's settings, with their many rows for each class, use the solver alone.
-WITH_DISCRIMINANT: Settings = {"plus.weights": (0.8, 0.0, 0.2)}
+_WITH_QUADRATIC: Settings = {"plus.weights": (0.8, 0.0, 0.2)}
 # A linear decoder gives poor images, so pixels get a hidden layer in the WAE, and Eq. 5.
 PLUS_PIXELS: Settings = PLUS | {
     "plus.gaussians": 10,
@@ -120,6 +119,7 @@ _PLUS_NARROW: Settings = PLUS | {
 # Thousands of features, as `patches` gives.
 PLUS_WIDE: Settings = PLUS | {
     "plus.smoothing": 0.04,
+    "plus.weights": (0.5, 0.5, 0.0),
     "solver.keep": 0.5,
     "solver.learning_rate": 5e-4,
     "wae.learning_rate": 5e-4,
@@ -171,9 +171,9 @@ def _plus_for(width: int, is_pixels: bool) -> Settings:
     if is_pixels:
         return PLUS_PIXELS
     if width <= _NARROW:
-        return _PLUS_NARROW | {"wae.latent_size": width}
+        return _PLUS_NARROW | _WITH_QUADRATIC | {"wae.latent_size": width}
     if width < _WIDE:
-        return PLUS | {"wae.latent_size": min(width, PLUS["wae.latent_size"])}
+        return PLUS | _WITH_QUADRATIC | {"wae.latent_size": min(width, PLUS["wae.latent_size"])}
     if width < 2 * _WIDE:  # A step is still cheap.
         return PLUS_WIDE | {"train.epochs": 5}
     return PLUS_WIDE
@@ -187,7 +187,7 @@ def grey_patches(method: str) -> Settings:
 
 def patches(method: str, num_tasks: int) -> Settings:
     """Label-free features of an image's patches, for `plus`, `mixture` or `ridge`."""
-    for_plus = PLUS_WIDE | WITH_DISCRIMINANT if method == "plus" else {}
+    for_plus = PLUS_WIDE if method == "plus" else {}
     return {"features.kind": "patches"} | for_plus
 
 
