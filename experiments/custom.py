@@ -31,11 +31,7 @@ COMMON: Settings = {
 
 def tuned(method: str, num_tasks: int) -> Settings:
     """The first task decides the features, and all that `presets.for_data` sets for the method."""
-    keys = [*FEATURES, "solver.generated"]
-    for width, is_pixels in ((1, False), (1000, False), (9999, False), (1000, True)):
-        settings, _ = presets.for_data(method, width, is_pixels, classes=0)
-        keys += settings
-    return dict.fromkeys(keys, AUTO)
+    return dict.fromkeys([*FEATURES, "solver.generated", *presets.left_to_data(method)], AUTO)
 
 
 PRESETS = {"mixture": tuned, "plus": tuned, "compact": tuned}

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from pgma_tf.grid.compare import compare
     from pgma_tf.learner import Learner
     from pgma_tf.methods.pgma import PGMA
-    from pgma_tf.methods.plus import PGMAPlus
+    from pgma_tf.methods.plus.method import PGMAPlus
     from pgma_tf.methods.solver_method import SolverMethod
     from pgma_tf.training.method import Method
 
@@ -30,7 +30,7 @@ _LAZY = {
     "Learner": "learner",
     "Method": "training.method",
     "PGMA": "methods.pgma",
-    "PGMAPlus": "methods.plus",
+    "PGMAPlus": "methods.plus.method",
     "SolverMethod": "methods.solver_method",
     "compare": "grid.compare",
 }

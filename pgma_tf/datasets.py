@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
+import pkgutil
 
 import numpy as np
 
@@ -11,8 +11,6 @@ from pgma_tf.data import sources
 from pgma_tf.data.catalog import CATALOG, DIGITS
 from pgma_tf.data.dataset import Dataset, Examples, hold_out
 from pgma_tf.errors import UserError, unknown
-from pgma_tf.own import custom
-from pgma_tf.own.loader import checked_dataset
 
 
 def _digits(data: Config) -> Dataset:
@@ -24,23 +22,27 @@ def _digits(data: Config) -> Dataset:
     return Dataset(train, *hold_out(held, 0.3), DIGITS, {"copy": "scikit-learn"})
 
 
-LOADERS: dict[str, Callable[[Config], Dataset]] = {
-    "digits": _digits,
-    "custom": custom.load_custom,
-    **dict.fromkeys(CATALOG, sources.load),
+# The loaders of users' data go by their names, so a run on any other data never imports them.
+LOADERS = {
+    "digits": "pgma_tf.datasets:_digits",
+    "custom": "pgma_tf.own.custom:load_custom",
+    **dict.fromkeys(CATALOG, "pgma_tf.data.sources:load"),
 }
+_OUTSIDE_LOADER = "pgma_tf.own.custom:load_outside"
+_CUSTOM_CHECKSUMS = "pgma_tf.own.custom:checksums_without_reading"
 
 
 def load_dataset(data: Config) -> Dataset:
     """Returns the data set that `config.data` names."""
     if plugins.is_outside(data.name):
-        dataset = checked_dataset(plugins.imported("data.name", data.name), data)
+        loader = _OUTSIDE_LOADER
     elif data.name not in LOADERS:
         raise unknown("data set", str(data.name), LOADERS)
     elif (data.path or data.tfds) and data.name != "custom":
         raise UserError("config.data.path and config.data.tfds go with --config=custom.")
     else:
-        dataset = LOADERS[data.name](data)
+        loader = LOADERS[data.name]
+    dataset = pkgutil.resolve_name(loader)(data)
     usual = {"name": data.name, "copy": "only", "same_as_paper": False}
     return dataclasses.replace(dataset, origin=usual | dataset.origin)
 
@@ -53,7 +55,5 @@ def checksums(data: Config) -> dict[str, str] | None:
 @functools.cache
 def users_checksums(data: Config) -> dict[str, str] | None:
     """May load the data, so a search's trials share the answer. New work calls `cache_clear`."""
-    on_disk = custom.checksums_on_disk(data) if data.name == "custom" else None
-    if on_disk and not custom.may_list_images(data):
-        return on_disk
-    return load_dataset(data).origin.get("sha256")
+    on_disk = pkgutil.resolve_name(_CUSTOM_CHECKSUMS)(data) if data.name == "custom" else None
+    return on_disk or load_dataset(data).origin.get("sha256")

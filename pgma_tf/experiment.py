@@ -7,15 +7,14 @@ from typing import Any
 
 from pgma_tf import datasets, storage
 from pgma_tf.config import Config, resolve
-from pgma_tf.config.checks import run_checks
+from pgma_tf.config.conflicts import run_checks
 from pgma_tf.config.resolving import given_values, with_defaults
 from pgma_tf.data.catalog import CATALOG
 from pgma_tf.data.tasks import make_tasks, task_classes, with_given_tasks
 from pgma_tf.data.vectors import locate_vectors, reads_vectors
 from pgma_tf.errors import out_of_room
-from pgma_tf.manifest import Manifest
-from pgma_tf.own.custom import with_named_categories
 from pgma_tf.runs.workdir import Workdir
+from pgma_tf.storage.model_files import Manifest
 from pgma_tf.training import cluster
 from pgma_tf.training.threads import choose_threads
 
@@ -40,11 +39,7 @@ def run(config: Config, workdir: str | os.PathLike[str], lean: bool = False) -> 
     """
     started = time.perf_counter()
     given, config = config, check(config)
-    folder = Workdir(
-        storage.for_tensorflow(storage.user_path(workdir)),
-        cluster.is_chief(config),
-        config.train.checkpoint_seconds,
-    )
+    folder = Workdir(storage.for_tensorflow(storage.user_path(workdir)), cluster.is_chief(config))
     datasets.users_checksums.cache_clear()
     config = folder.continued(config, given)
     folder.check(config)
@@ -58,9 +53,9 @@ def run(config: Config, workdir: str | os.PathLike[str], lean: bool = False) -> 
     has_own_count = bool(given.get("experiment")) and "data.num_tasks" in given_values(given)
     config = with_given_tasks(config, dataset, has_own_count)
     tasks = make_tasks(dataset, config.data, config.seed)
-    if dataset.columns and dataset.columns.categories:
+    if dataset.name_categories:
         known = Manifest.read(folder.model).columns if folder.has_model else None
-        dataset = with_named_categories(dataset, [task.train for task in tasks], known)
+        dataset = dataset.name_categories(dataset, [task.train for task in tasks], known)
         tasks = make_tasks(dataset, config.data, config.seed)
     if reads_vectors(config):
         locate_vectors(config)

@@ -68,15 +68,15 @@ def main() -> None:
     assert rounded.features and exact.features
     networks = {
         "pytorch": pytorch_vit(),
-        "float32": exact.features.extractor.transform,
-        runtime.precision_for("fastest"): rounded.features.extractor.transform,
+        "float32": exact.model.fitted_features.extractor.transform,
+        runtime.precision_for("fastest"): rounded.model.fitted_features.extractor.transform,
     }
     rates = images_a_second(networks, dataset.validation.x[:TIMED])
 
     # Rounding averages out in a class's mean, so only the classified images are extracted twice.
     images, labels = dataset.validation.x, dataset.validation.y
-    raw = exact.extract(images) * exact.features.arrays["scale"] + exact.features.arrays["mean"]
-    rows = (raw - rounded.features.arrays["mean"]) / rounded.features.arrays["scale"]
+    raw = exact.extract(images) * exact.model.fitted_features.arrays["scale"] + exact.features.arrays["mean"]
+    rows = (raw - rounded.model.fitted_features.arrays["mean"]) / rounded.features.arrays["scale"]
     predictions = {
         "float32": rounded.classes_[rounded.method.predict(rows).argmax(axis=1)],
         "bfloat16": rounded.predict(images),

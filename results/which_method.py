@@ -76,7 +76,7 @@ def measure(config: Config, dataset: pgma_tf.Dataset) -> dict[str, float]:
     """Learns the tasks, and returns the figures. The time leaves out cached features."""
     tasks = make_tasks(dataset, pgma_tf.resolve(config).data)
     classes, cache = range(len(dataset.class_names)), storage.cache_dir() / "features"
-    learner = pgma_tf.Learner(config, classes, cache, columns=dataset.columns)
+    learner = pgma_tf.Learner(config, classes, cache)
     if dataset.train.x.dtype == object:
         learner.fit_features(tasks[0].train.x, tasks[0].train.y)
         learner.extract(dataset.train.x)

@@ -11,7 +11,7 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.python.framework.ops import get_stats_for_node_def
 
-from pgma_tf.training.loop import TaskLoop
+from pgma_tf.training.compiled import CompiledSteps
 from pgma_tf.training.method import Method, Rows, TaskData
 
 
@@ -31,7 +31,7 @@ def of_step(method: Method, bank: Rows) -> int:
     """Returns the operations of one training step: with replay, if there is a bank."""
     rows = method.config.train.batch_size
     x, y = tf.zeros((rows, method.inputs.width)), tf.zeros(rows, tf.int32)
-    return count(TaskLoop(method).step, x, y, bank, *[tf.constant(1, tf.int64)] * 4)
+    return count(CompiledSteps(method).step, x, y, bank, *[tf.constant(1, tf.int64)] * 4)
 
 
 def of_run(method: Any, steps_per_task: list[int]) -> int:

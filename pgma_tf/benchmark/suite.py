@@ -10,7 +10,7 @@ from typing import Any
 
 from pgma_tf import console, runtime
 from pgma_tf.config import Config
-from pgma_tf.workers import Worker
+from pgma_tf.grid.workers import Worker
 
 
 def measure(parts: Mapping[str, Mapping[str, Config]], seconds: float) -> dict[str, Any]:

@@ -88,8 +88,7 @@ def runs(settings: Settings, seconds: float) -> Figures:
 def features(settings: Settings, seconds: float) -> Figures:
     """Times an extractor. An untrained CNN is as fast as a trained one."""
     config = with_defaults(replaced(resolve(settings), {"features.steps": 1}))
-    train = load_dataset(config.data).train
-    some = train.select(np.random.default_rng(0).permutation(len(train.y))[:CHUNK])
+    some = load_dataset(config.data).train.some(CHUNK)
     fitted = Features.fit(config, some.x, np.unique(some.y, return_inverse=True)[1])
     rate = len(some.y) / _median_time(lambda: fitted(some.x), seconds)
     return {"width": fitted.spec.width, "examples_per_second": rate, **_of_this_process()}

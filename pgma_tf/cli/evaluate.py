@@ -9,9 +9,9 @@ from pgma_tf import storage
 from pgma_tf.cli import own_data
 from pgma_tf.cli.arguments import OVERWRITE, TEXT, Flags, Overrides
 from pgma_tf.errors import UserError, unknown
+from pgma_tf.own.predicting import evaluate
 from pgma_tf.own.readers import Request
 from pgma_tf.reporting import scores
-from pgma_tf.runs.predicting import evaluate
 from pgma_tf.storage import ownership
 
 FLAGS: Flags = {

@@ -8,7 +8,7 @@ from absl import flags
 import pgma_tf
 from pgma_tf.cli import own_data
 from pgma_tf.cli.arguments import OVERWRITE, TEXT, Overrides
-from pgma_tf.manifest import Manifest
+from pgma_tf.storage.model_files import Manifest
 
 FLAGS = own_data.MODEL | OVERWRITE | {"output": (TEXT, None, "The folder to write.")}
 

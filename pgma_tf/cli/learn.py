@@ -12,7 +12,7 @@ from pgma_tf.cli import own_data
 from pgma_tf.cli.arguments import CONFIG, OVERWRITE, Overrides, read_config
 from pgma_tf.errors import UserError
 from pgma_tf.own.readers import Request
-from pgma_tf.runs.teaching import teach
+from pgma_tf.own.teaching import teach
 
 FLAGS = own_data.MODEL_AND_DATA | CONFIG | OVERWRITE
 

@@ -10,8 +10,8 @@ from pgma_tf.cli.arguments import LIST, SWITCH, TEXT, Flags, Overrides
 from pgma_tf.config.schema import SCHEMA
 from pgma_tf.config.values import checked
 from pgma_tf.errors import UserError
-from pgma_tf.manifest import Trust
 from pgma_tf.storage import user_path
+from pgma_tf.storage.model_files import Trust
 
 # fmt: off
 MODEL: Flags = {

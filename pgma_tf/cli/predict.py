@@ -8,8 +8,8 @@ from absl import flags
 from pgma_tf import console
 from pgma_tf.cli import own_data
 from pgma_tf.cli.arguments import OVERWRITE, SWITCH, TEXT, Flags, Overrides
+from pgma_tf.own.predicting import write_predictions
 from pgma_tf.own.readers import Request
-from pgma_tf.runs.predicting import write_predictions
 from pgma_tf.storage import ownership
 
 FLAGS: Flags = {

@@ -7,7 +7,7 @@ import functools
 import pkgutil
 import re
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +16,10 @@ from pgma_tf.config.schema import SCHEMA
 from pgma_tf.config.values import Schema, Setting
 from pgma_tf.errors import UserError, unknown, unknown_key
 
-# "module:Class", in `pgma_tf.methods` and in `pgma_tf`.
+# "module:Class", in `pgma_tf.methods` and in `pgma_tf.features`.
 METHODS = {
     "pgma": "pgma:PGMA",
-    "plus": "plus:PGMAPlus",
+    "plus": "plus.method:PGMAPlus",
     "adam": "solver_method:SolverMethod",
     "ewc": "baselines.ewc:EWC",
     "imm": "baselines.imm:IMM",
@@ -33,28 +33,33 @@ METHODS = {
     "mixture": "mixture.method:Mixture",
 }
 EXTRACTORS = {
-    "pixels": "features.base:Pixels",
-    "numbers": "features.base:Numbers",
-    "table": "features.table:TableFeatures",
-    "patches": "features.patches:Patches",
-    "cnn": "features.cnn:TrainedCNN",
-    "word_vectors": "features.word_vectors:MeanWordVector",
-    "word_units": "features.word_units:WordUnits",
-    "image_model": "features.pretrained:ImageModel",
-    "sentence_model": "features.sentences:SentenceModel",
-    "keras_model": "features.pretrained:KerasModel",
+    "pixels": "base:Pixels",
+    "numbers": "base:Numbers",
+    "table": "table:TableFeatures",
+    "patches": "patches:Patches",
+    "cnn": "cnn:TrainedCNN",
+    "word_vectors": "word_vectors:MeanWordVector",
+    "word_units": "word_units:WordUnits",
+    "image_model": "pretrained.extractors:ImageModel",
+    "sentence_model": "pretrained.sentences:SentenceModel",
+    "keras_model": "pretrained.extractors:KerasModel",
 }
 # For each key that names a class: its short names, their package, and its base class.
 _KINDS = {
     "method": (METHODS, "pgma_tf.methods", "pgma_tf.training.method:Method"),
-    "features.kind": (EXTRACTORS, "pgma_tf", "pgma_tf.features.base:Extractor"),
+    "features.kind": (EXTRACTORS, "pgma_tf.features", "pgma_tf.features.base:Extractor"),
 }
 CLASS_KEYS = tuple(_KINDS)
 
 OUR_SECTIONS = {key.partition(".")[0] for key in SCHEMA}
 
-# Ours that declare settings. Reading a config imports no other, and so no TensorFlow.
-_DECLARING = ("lwf", "er", "ridge", "patches", "word_units")
+# Every config holds all keys of these, so reading one imports neither them nor TensorFlow. Any
+# other class is asked for its `settings`, so a new one does not belong here.
+_IN_THE_SCHEMA = (
+    *("pgma", "plus", "adam", "ewc", "imm", "gr", "ncm", "lda", "joint", "mixture"),
+    *("pixels", "numbers", "table", "cnn", "word_vectors"),
+    *("image_model", "sentence_model", "keras_model"),
+)
 # The keys and sections that a run reads whatever its method.
 _ALWAYS_READ = (
     "name",
@@ -132,16 +137,16 @@ def require_read(keys: Iterable[str], *runs: Mapping[str, Any]) -> None:
         raise UserError(f"config.{key} has no effect on {' or '.join(methods)}. {advice}.")
 
 
-def _is_among(key: str, names: tuple[str, ...]) -> bool:
+def _is_among(key: str, names: Collection[str]) -> bool:
     return key in names or key.partition(".")[0] in names
 
 
 def schema_for(settings: Mapping[str, Any]) -> Schema:
     """Returns the schema, with the keys that the method and the extractor in `settings` declare."""
     schema = SCHEMA
-    for key in CLASS_KEYS:
+    for key, (short_names, _, _) in _KINDS.items():
         name = str(settings.get(key))
-        if is_outside(name) or name in _DECLARING:
+        if is_outside(name) or (name in short_names and name not in _IN_THE_SCHEMA):
             schema = schema | declared_keys(class_for(key, name))
     return schema
 
@@ -151,15 +156,14 @@ def declared_keys(owner: type) -> Schema:
     """Returns the keys in the `settings` of a class and its bases."""
     keys = {}
     for base in reversed(owner.__mro__):
-        settings = vars(base).get("settings")
-        for key, setting in settings.items() if isinstance(settings, Mapping) else ():
-            is_free = (
-                re.fullmatch(r"[a-z]\w*\.[a-z]\w*", key) and key.split(".")[0] not in OUR_SECTIONS
-            )
+        settings = vars(base).get("settings", {})
+        for key in settings:
+            setting = settings[key] if isinstance(settings, Mapping) else None
+            is_free = re.fullmatch(r"[a-z]\w*\.[a-z]\w*", key) and not _is_among(key, OUR_SECTIONS)
             if not (is_free and isinstance(setting, Setting)):
                 raise UserError(
                     f"{base.__name__}.settings has '{key}'. Each entry must be a pgma_tf.Setting "
-                    "in a section of its own, such as 'decay.strength'."
+                    "in a section of its own, such as 'decay.strength'. Ours go into `reads`."
                 )
             keys[key] = setting
     return keys

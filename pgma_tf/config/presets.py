@@ -156,6 +156,13 @@ FAST: Settings = {
 }
 
 
+def left_to_data(method: str) -> tuple[str, ...]:
+    """Returns every key that `for_data` can set for a method."""
+    if method == "plus":
+        return (*PLUS_PIXELS, *_PLUS_NARROW, *PLUS_WIDE)
+    return (*_ON_FEATURES, "wae.latent_size", "loss.mmd")
+
+
 def for_data(method: str, width: int, is_pixels: bool, classes: int) -> tuple[Settings, int]:
     """Returns a method's settings for a user's data, and the rows that it should generate."""
     if method == "plus":

@@ -3,40 +3,15 @@
 import dataclasses
 import hashlib
 import math
+import unicodedata
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from pgma_tf.storage.columns import Columns
+
 Label = int | str
-
-
-@dataclasses.dataclass(frozen=True)
-class Columns:
-    """The columns of a table that a model reads. A model stores them with its first task."""
-
-    names: tuple[str, ...]
-    label: str | None = None
-    # Set if the table had no header. Names are then positions from "1", the label's included.
-    width: int | None = None
-    # For each column of categories, its position and the values that the model names. Inputs hold
-    # such a value's position.
-    categories: tuple[tuple[int, tuple[str, ...]], ...] = ()
-    empty: tuple[int, ...] = ()  # Columns with no value so far. They may still take categories.
-    hashed: tuple[int, ...] = ()  # Columns in which any other value is known by its hash.
-
-    def filled_by(self, x: np.ndarray) -> "Columns":
-        """Returns these columns once they have had the inputs `x`."""
-        fits = x.shape[1:] == (len(self.names),) and x.dtype != object  # Or the features refuse it.
-        empty = tuple(k for k in self.empty if not fits or np.isnan(x[:, k]).all())
-        return dataclasses.replace(self, empty=empty)
-
-    @classmethod
-    def parse(cls, content: dict[str, Any]) -> "Columns":
-        """Undoes `dataclasses.asdict` and JSON."""
-        categories = tuple((int(k), tuple(values)) for k, values in content.get("categories", ()))
-        names, empty = tuple(content["names"]), tuple(content.get("empty", ()))
-        hashed = tuple(content.get("hashed", ()))
-        return cls(names, content["label"], content["width"], categories, empty, hashed)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,8 +26,12 @@ class Examples:
         """Returns some rows, by number or by mask."""
         return Examples(self.x[rows], self.y[rows], None if self.task is None else self.task[rows])
 
+    def some(self, count: int) -> "Examples":
+        """Returns up to `count` rows, in a fixed random order."""
+        return self.select(np.random.default_rng(0).permutation(len(self.y))[:count])
+
     @staticmethod
-    def join(parts: list["Examples"]) -> "Examples":
+    def join(parts: Sequence["Examples"]) -> "Examples":
         """Returns the parts one after another, as one task."""
         return Examples(np.concatenate([p.x for p in parts]), np.concatenate([p.y for p in parts]))
 
@@ -69,6 +48,8 @@ class Dataset:
     origin: dict[str, Any] = dataclasses.field(default_factory=dict)
     labels: tuple[Label, ...] = ()  # What the model should call the classes, if not 0, 1, 2, ...
     columns: Columns | None = None
+    # A table's categories wait for its tasks. `with_named_categories` in own/custom.py is this.
+    name_categories: Callable[..., "Dataset"] | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -112,3 +93,15 @@ def by_content(examples: Examples) -> Examples:
     contents = (x.encode() if isinstance(x, str) else x.tobytes() for x in examples.x)
     hashes = [hashlib.sha256(content).hexdigest() for content in contents]
     return examples.select(np.lexsort((examples.y, np.array(hashes))))
+
+
+def count_incomplete(x: np.ndarray) -> int:
+    """Returns the number of a table's rows that have a missing value."""
+    return int(np.isnan(x.max(axis=1)).sum()) if x.ndim == 2 and x.dtype.kind == "f" else 0
+
+
+def composed(x: np.ndarray) -> np.ndarray:
+    """Returns texts in the one Unicode spelling that models read, and numbers as they are."""
+    if x.dtype != object:
+        return x
+    return np.array([unicodedata.normalize("NFC", text) for text in x], object)

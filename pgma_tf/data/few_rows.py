@@ -35,6 +35,12 @@ def require_enough(x: np.ndarray, way_out: str) -> None:
         )
 
 
+def common(column: np.ndarray) -> np.ndarray:
+    """Returns the values that enough of a task's rows have for a model to show them."""
+    values, counts = np.unique(column, return_counts=True)
+    return values[counts >= TO_NAME]
+
+
 def usual_values(rows: np.ndarray) -> np.ndarray:
     """Returns the value that nearly all cells of each sparse column have, and NaN for others."""
     sample = rows[np.random.default_rng(0).permutation(len(rows))[:_SAMPLE]]

@@ -5,12 +5,12 @@ import dataclasses
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import ClassVar
 
 import numpy as np
 import tensorflow as tf
 
-from pgma_tf.config import Config
+from pgma_tf.config import Config, Setting
 from pgma_tf.data import few_rows
 from pgma_tf.errors import UserError
 from pgma_tf.storage import Arrays
@@ -36,15 +36,16 @@ class Extractor(abc.ABC):
     block = 1024  # Examples in one file of the cache, and in one step of the progress bar.
     is_trained = False  # So is what `fit` returns.
     version = 1  # Part of the cache's keys. One of ours raises it when its output changes.
-    # The config keys that it brings, as for a `Method`; or names in `config.features` that it
-    # reads. A cache entry depends on their values.
-    settings: Mapping[str, Any] | tuple[str, ...] = ()
+    # As for a `Method`. A cache entry depends on the values of all these keys.
+    settings: ClassVar[Mapping[str, Setting]] = {}
+    reads: ClassVar[tuple[str, ...]] = ()
     is_stand_in = False  # Results with it are marked as not on the paper's data.
 
     def __init__(self, config: Config, example_shape: tuple[int, ...]) -> None:
         """Creates an extractor that `restore` then completes."""
         self.config = config
         self.example_shape = example_shape
+        self.checkpoint: Path | None = None  # Where a long `fit` may keep its unfinished work.
 
     @classmethod  # noqa: B027 (optional)
     def check(cls, config: Config) -> None:
@@ -53,10 +54,6 @@ class Extractor(abc.ABC):
     def fit(self, x: np.ndarray, y: np.ndarray) -> Arrays:
         """Returns all that the extractor takes from the first task or from files."""
         return {}
-
-    def fit_resumably(self, x: np.ndarray, y: np.ndarray, checkpoint: Path | None) -> Arrays:
-        """Does what `fit` does. A long fit keeps a `Checkpoint` at the given path."""
-        return self.fit(x, y)
 
     def extend(self, x: np.ndarray, categorical: Collection[int]) -> Arrays:
         """Returns new arrays for what a later task is the first to show. Old features must stay."""

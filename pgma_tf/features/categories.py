@@ -3,8 +3,8 @@
 import numpy as np
 import tensorflow as tf
 
-from pgma_tf.own import limits
-from pgma_tf.own.readers.categories import common
+from pgma_tf.data.few_rows import common
+from pgma_tf.storage.columns import MOST_CATEGORIES
 from pgma_tf.training.randomness import stream
 
 _SPARE = (8, 32)  # The fewest and most values that a column keeps for other categories.
@@ -19,14 +19,14 @@ def directions(column: np.ndarray, number: int) -> np.ndarray:
     rest share as random directions. The more rows have rare ones, as in a small batch, the more
     values are spare. The table shows nothing else of those.
     """
-    seen = common(column[(column >= 0) & (column < limits.CATEGORIES)]).astype(int)
-    later = np.setdiff1d(np.arange(limits.CATEGORIES), seen)
+    seen = common(column[(column >= 0) & (column < MOST_CATEGORIES)]).astype(int)
+    later = np.setdiff1d(np.arange(MOST_CATEGORIES), seen)
     filled = column[~np.isnan(column)]
     rare_share = np.isin(filled, seen, invert=True).sum() / max(len(filled), 1)
     spare = int(np.clip(max(len(seen), rare_share * _SPARE[1]), *_SPARE))
     random = stream(0, "categories", number).standard_normal((len(later), spare))
     random[:spare] = np.eye(spare)[: len(later)]
-    table = np.zeros((limits.CATEGORIES + 1, len(seen) + spare), np.float32)
+    table = np.zeros((MOST_CATEGORIES + 1, len(seen) + spare), np.float32)
     table[seen, np.arange(len(seen))] = 1
     table[later, len(seen) :] = random / np.linalg.norm(random, axis=1, keepdims=True)
     return _CATEGORY_SIZE * table

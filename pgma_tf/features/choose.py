@@ -11,9 +11,11 @@ from pgma_tf import console
 from pgma_tf.config import AUTO, Config, Settings, plugins, presets, replaced
 from pgma_tf.config.resolving import undecided, with_defaults
 from pgma_tf.config.stored import settings_read
-from pgma_tf.data.dataset import Columns, InputSpec
+from pgma_tf.data.dataset import InputSpec
 from pgma_tf.errors import UserError
-from pgma_tf.features import hub, image_layouts
+from pgma_tf.features import image_layouts
+from pgma_tf.features.pretrained import hub
+from pgma_tf.storage.columns import Columns
 
 _SMALL_SIDE = 40  # Up to this, plain pixels are few enough to learn from.
 _OF_IMAGES = ("features.image_size", "features.pixel_max")

@@ -1,9 +1,7 @@
 """Features of a CNN that is trained on the first task alone and then frozen (appendix B)."""
 
-import contextlib
 import functools
 import itertools
-from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
@@ -13,10 +11,10 @@ from pgma_tf.errors import DivergedError, UserError
 from pgma_tf.features.base import Extractor, Graph, scaled_pixels
 from pgma_tf.features.cnn_network import FeatureCNN
 from pgma_tf.features.cnn_training import Rotations
-from pgma_tf.models.common import Initializers, named_variables
+from pgma_tf.models.common import Initializers, assign, named_variables, values_of
 from pgma_tf.storage import Arrays
-from pgma_tf.training.checkpoint import Checkpoint, Snapshot
 from pgma_tf.training.chunks import in_chunks
+from pgma_tf.training.driver import Driver
 from pgma_tf.training.randomness import stream
 
 
@@ -27,7 +25,13 @@ class TrainedCNN(Extractor):
     is_costly = True
     is_trained = True
     version = 2
-    settings = ("pixel_max", "seed", "filters", "steps", "precision")
+    reads = (
+        "features.pixel_max",
+        "features.seed",
+        "features.filters",
+        "features.steps",
+        "features.precision",
+    )
 
     @functools.cached_property
     def _cnn(self) -> FeatureCNN:
@@ -44,10 +48,6 @@ class TrainedCNN(Extractor):
 
     def fit(self, x: np.ndarray, y: np.ndarray) -> Arrays:
         """Trains the CNN on the first task, and returns its weights."""
-        return self.fit_resumably(x, y, None)
-
-    def fit_resumably(self, x: np.ndarray, y: np.ndarray, checkpoint: Path | None) -> Arrays:
-        """Trains the CNN, from where an earlier process left `checkpoint`."""
         features = self.config.features
         precision = runtime.precision_for(features.precision)
         cnn = self._new_cnn(precision)
@@ -60,36 +60,14 @@ class TrainedCNN(Extractor):
         rng = stream(features.seed, "cnn training")
         console.say(f"Training the CNN on the first task, in {precision}.")
         recipe = Rotations(cnn, self._scaled(x), labels, features.steps, rng)
-        every = self.config.train.checkpoint_seconds
-        self._train(recipe, Checkpoint(checkpoint, every) if checkpoint else None)
-        return {name: variable.numpy() for name, variable in named_variables(cnn).items()}
-
-    def _train(self, recipe: Rotations, checkpoint: Checkpoint | None) -> None:
-        variables, done = recipe.variables(), 0
-        with contextlib.suppress(UserError):  # With no checkpoint, or a damaged one, start anew.
-            if checkpoint and (snapshot := checkpoint.load()[1]):
-                done = snapshot.step
-                console.say(f"Resuming it at step {done} of {recipe.steps}.")
-                for name, variable in variables.items():
-                    variable.assign(snapshot.arrays[name])
-        update = tf.function(recipe.update, autograph=False)
-        # Drawing the earlier batches again puts the random stream where it was.
-        remaining = itertools.islice(enumerate(recipe.batches()), done, None)
-        with console.progress_bar("CNN", recipe.steps, done) as bar:
-            for step, (images, labels) in remaining:
-                if not np.isfinite(update(images, labels, tf.constant(step))):
-                    raise DivergedError(
-                        "The CNN's loss turned NaN. Try another config.features.seed."
-                    )
-                bar.update()
-                if checkpoint and checkpoint.is_due:
-                    arrays = {name: variable.numpy() for name, variable in variables.items()}
-                    checkpoint.save({}, Snapshot(step + 1, 0.0, arrays))
+        name, every = "the CNN", self.config.train.checkpoint_seconds
+        driver = Driver.at(self.checkpoint, name, every) if self.checkpoint else Driver(name)
+        _train(recipe, driver)
+        return values_of(named_variables(cnn))
 
     def restore(self, arrays: Arrays) -> None:
         """Assigns the weights."""
-        for name, variable in named_variables(self._cnn).items():
-            variable.assign(arrays[name])
+        assign(named_variables(self._cnn), arrays)
 
     def transform(self, x: np.ndarray) -> np.ndarray:
         """Runs the CNN, with the first task's batch-norm statistics."""
@@ -101,3 +79,14 @@ class TrainedCNN(Extractor):
 
     def _scaled(self, x: np.ndarray) -> np.ndarray:
         return scaled_pixels(x, self.config.features.pixel_max)
+
+
+def _train(recipe: Rotations, driver: Driver) -> None:
+    variables = recipe.variables()
+    update = tf.function(recipe.update, autograph=False)
+    # Drawing the earlier batches again puts the random stream where it was.
+    batches = itertools.islice(recipe.batches(), driver.resume.step if driver.resume else 0, None)
+    state, restore = functools.partial(values_of, variables), functools.partial(assign, variables)
+    for span in driver.spans(range(1, recipe.steps + 1), state, restore):
+        if not np.isfinite(update(*next(batches), tf.constant(span.start))):
+            raise DivergedError("The CNN's loss turned NaN. Try another config.features.seed.")

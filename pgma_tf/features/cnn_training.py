@@ -113,10 +113,8 @@ def random_crops(images: np.ndarray, side: int, rng: np.random.Generator) -> np.
     squares = np.lib.stride_tricks.sliding_window_view(
         images, (side, side, images.shape[3]), (1, 2, 3)
     )
-    tops, lefts = (
-        rng.integers(height - side + 1, size=count),
-        rng.integers(width - side + 1, size=count),
-    )
+    tops = rng.integers(height - side + 1, size=count)
+    lefts = rng.integers(width - side + 1, size=count)
     crops = squares[np.arange(count), tops, lefts, 0]
     is_mirrored = rng.random(count) < 0.5
     crops[is_mirrored] = crops[is_mirrored, :, ::-1]

@@ -68,8 +68,7 @@ class Patches(Extractor):
         """Compiles the map."""
         self._kernel, self._bias, self._pooling = (arrays[n] for n in ("kernel", "bias", "pooling"))
         self._gain = arrays["gain"]
-        signature = [tf.TensorSpec((None, *self.example_shape))]
-        self._compiled = traced(self._features, *signature)
+        self._compiled = traced(self._features, tf.TensorSpec((None, *self.example_shape)))
 
     def transform(self, x: np.ndarray) -> np.ndarray:
         """Returns the features."""

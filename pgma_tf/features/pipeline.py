@@ -8,18 +8,16 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from pgma_tf import code_hash, console, runtime, storage
+from pgma_tf import console, runtime, storage
 from pgma_tf.config import Config, plugins
 from pgma_tf.data import few_rows
-from pgma_tf.data.dataset import InputSpec
+from pgma_tf.data.dataset import InputSpec, count_incomplete
 from pgma_tf.errors import UserError
-from pgma_tf.features import choose, column_scales
+from pgma_tf.features import choose, column_scales, input_scale
 from pgma_tf.features.base import Extractor, Graph, Numbers, Pixels
 from pgma_tf.features.cache import cached, extract, fill
 from pgma_tf.features.image_layouts import channels_last
-from pgma_tf.own import checks, scale
-from pgma_tf.storage import Arrays
-from pgma_tf.training.checkpoint import Checkpoint
+from pgma_tf.storage import Arrays, code_hash
 
 _CHECKED = 8  # Cached rows of an outside extractor that are computed again.
 
@@ -38,9 +36,8 @@ class Features:
         self.description = description
         self.arrays = arrays
         self._shape = tuple(description["example_shape"])
-        self.extractor = plugins.class_for("features.kind", description["kind"])(
-            config, self._shape
-        )
+        extractor_class = plugins.class_for("features.kind", description["kind"])
+        self.extractor = extractor_class(config, self._shape)
         self._watched = None if self.extractor.reads_pixels else description.get("inputs")
         fitted = storage.under_prefix("extractor", arrays)
         self.extractor.restore(fitted)
@@ -74,7 +71,7 @@ class Features:
         fitted = fitted or _fitted(extractor, x, y, cache if extractor.is_trained else None)
         description: dict[str, Any] = {"kind": kind, "example_shape": x.shape[1:]}
         if not extractor.reads_text:
-            description["inputs"] = scale.describe(x)
+            description["inputs"] = input_scale.describe(x)
         features = cls(config, description, storage.with_prefix("extractor", fitted), cache)
         if features._cache and later:
             parts = [features._in_shape(part, watches=False) for part in (x, *later)]
@@ -92,7 +89,7 @@ class Features:
         if not (changed := self.extractor.extend(self._in_shape(x, watches=False), categorical)):
             return self
         arrays = self.arrays | storage.with_prefix("extractor", changed)
-        description = self.description | {"inputs": scale.describe(x)}
+        description = self.description | {"inputs": input_scale.describe(x)}
         return Features(self.extractor.config, description, arrays)
 
     @property
@@ -132,7 +129,7 @@ class Features:
         if "mean" in self.arrays:
             rows -= self.arrays["mean"]
             rows /= self.arrays["scale"]
-            if self.extractor.takes_missing and checks.count_incomplete(rows):
+            if self.extractor.takes_missing and count_incomplete(rows):
                 rows[np.isnan(rows)] = 0
         return rows
 
@@ -146,7 +143,12 @@ class Features:
                 f"The examples have shape {x.shape[1:]}, but this model takes {self._shape}. "
                 "Give them in the shape of its first task, one example a row."
             )
-        if watches and self._watched and len(x) and (notice := scale.difference(self._watched, x)):
+        if (
+            watches
+            and self._watched
+            and len(x)
+            and (notice := input_scale.difference(self._watched, x))
+        ):
             console.say(notice)
             self._watched = None  # Once is enough.
         return x.reshape(len(x), *self._shape)
@@ -154,7 +156,7 @@ class Features:
 
 def _moments(rows: np.ndarray) -> Arrays:
     """Returns each column's mean, and the deviation that remains overall. It overwrites `rows`."""
-    if checks.count_incomplete(rows):
+    if count_incomplete(rows):
         counts = np.maximum((~np.isnan(rows)).sum(axis=0), 1)
         np.copyto(rows, np.nansum(rows, axis=0, dtype=np.float64) / counts, where=np.isnan(rows))
     mean = rows.mean(axis=0, dtype=np.float64).astype(np.float32)
@@ -167,10 +169,10 @@ def _fitted(extractor: Extractor, x: np.ndarray, y: np.ndarray, cache: Path | No
     if cache is None:
         return extractor.fit(x, y)
     key = (*_cache_key(extractor), x, y)
-    checkpoint = Checkpoint(cache / f"{storage.digest(*key)}-checkpoint.json")
-    fitted = cached(cache, key, lambda: extractor.fit_resumably(x, y, checkpoint.path))
-    if checkpoint.path.exists():  # A cache that is complete may be read-only.
-        checkpoint.remove()
+    extractor.checkpoint = cache / f"{storage.digest(*key)}-checkpoint.json"
+    fitted = cached(cache, key, lambda: extractor.fit(x, y))
+    if extractor.checkpoint.exists():  # A cache that is complete may be read-only.
+        storage.remove_bundle(extractor.checkpoint)
     return fitted
 
 
@@ -178,14 +180,14 @@ def _check_sort(extractor: Extractor, x: np.ndarray) -> None:
     if extractor.reads_text != (x.dtype == object):
         wanted, given = ("texts", "numbers") if extractor.reads_text else ("numbers", "texts")
         raise UserError(f"This model's features (config.features.kind) take {wanted}, not {given}.")
-    if not extractor.takes_missing and checks.count_incomplete(x):
+    if not extractor.takes_missing and count_incomplete(x):
         raise UserError("x holds a NaN, and this model's features take no missing values. Fill it.")
 
 
 def _cache_key(extractor: Extractor) -> tuple[Any, ...]:
     config, kind = extractor.config, type(extractor)
-    names = [*extractor.settings, *plugins.declared_keys(kind)]
-    settings = {name: config[name] if "." in name else config.features[name] for name in names}
+    keys = [*extractor.reads, *plugins.declared_keys(kind)]
+    settings = {key.removeprefix("features."): config[key] for key in keys}
     if config.features.precision == "fastest":  # Machines that share a cache may differ in that.
         settings["precision"] = runtime.precision_for("fastest")
     name = kind.__name__ if _is_ours(extractor) else repr(kind) + code_hash.of_class(kind)

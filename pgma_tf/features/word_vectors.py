@@ -28,10 +28,8 @@ class MeanWordVector(Extractor):
         path = locate_vectors(self.config)
         takes_words = self.config.features.tokens == "words"
         words, vectors, count = read_vectors(path, lambda word: takes_words or len(word) == 1)
-        tokens, known = (
-            [t for text in x[:: len(x) // 1000 + 1] for t in self._tokens(text)],
-            set(words),
-        )
+        tokens = [t for text in x[:: len(x) // 1000 + 1] for t in self._tokens(text)]
+        known = set(words)
         share = len("".join(filter(known.__contains__, tokens))) / max(len("".join(tokens)), 1)
         if share < _FEWEST_KNOWN:
             raise UserError(

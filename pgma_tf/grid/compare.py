@@ -5,12 +5,12 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from pgma_tf import fingerprints
 from pgma_tf.errors import UserError, unknown
 from pgma_tf.grid.groups import Groups, find_runs, group, labelled
 from pgma_tf.reporting.metrics import SPREADS, paired_test
 from pgma_tf.reporting.results import Results, title
 from pgma_tf.reporting.tables import Entry, Style, Table
+from pgma_tf.runs.identity import Identity
 from pgma_tf.storage import user_path
 
 
@@ -146,16 +146,17 @@ def _differ_by_order(*runs: Results) -> bool:
 def _unlike(run: Results, other: Results) -> list[str]:
     def facts(results: Results) -> dict[str, object]:
         data, config = results["data"], results["config"]
-        has_the_others_files = fingerprints.same_inputs(data | {"sources": {}}, other["data"])
         return {
-            "data": (data["name"], has_the_others_files, config["data"]["validation"]),
+            "data": (data["name"], config["data"]["validation"]),
             "features": (data.get("features"), config["features"]["kind"]),
             "tasks": (results["tasks"], config["data"]["scenario"]),
             "processor or threads, so their times do not compare": results.get("hardware"),
         }
 
     theirs = facts(other)
-    return [name for name, own in facts(run).items() if own != theirs[name]]
+    unlike = [name for name, own in facts(run).items() if own != theirs[name]]
+    has_other_data = Identity.of_stored(run).has_other_data(Identity.of_stored(other))
+    return ["data", *unlike] if has_other_data else unlike
 
 
 def _gaps(

@@ -3,18 +3,17 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from pgma_tf import console, fingerprints
-from pgma_tf.config import Settings, flatten, plugins
+from pgma_tf import console
+from pgma_tf.config import Settings
 from pgma_tf.config.schema import SCHEMA
-from pgma_tf.config.stored import FREE_KEYS, as_stored
 from pgma_tf.errors import UserError
 from pgma_tf.reporting.formats import markdown_lines
 from pgma_tf.reporting.results import DATA_NAMES, Results, method_name, read_results
+from pgma_tf.runs.identity import FREE_KEYS, REPEAT_KEYS, Identity
 
 Groups = dict[str, list[Results]]  # By a name that says what sets each group apart.
 Name = tuple[str, ...]  # A method, and then the details that tell a group from others.
 
-_IGNORED = {"seed", "train.eval_every", *FREE_KEYS}
 _WORDING = {"name": "{}", "data.num_tasks": "{} tasks", "preset": "{}"}
 
 
@@ -46,24 +45,22 @@ def group(runs: Sequence[Results]) -> Groups:
     A run that repeats a config and seed with another result, as on another machine, opens a further
     group. A mere copy is left out.
     """
-    groups: list[tuple[Settings, list[Results]]] = []
+    groups: list[list[tuple[Identity, Results]]] = []
     for run in runs:
-        settings = _settings(run)
-        homes = [
-            members for theirs, members in groups if theirs == settings and _fits(run, members)
-        ]
-        if not homes:
-            groups.append((settings, [run]))
-        elif _seed(run) not in map(_seed, homes[0]):
-            homes[0].append(run)
-    ordered = [sorted(members, key=_seed) for _, members in groups]
+        identity = Identity.of_stored(run)
+        home = next((members for members in groups if _fits(identity, run, members)), None)
+        if home is None:
+            groups.append([(identity, run)])
+        elif all(_seed(run) != _seed(other) for _, other in home):
+            home.append((identity, run))
+    ordered = [sorted((run for _, run in members), key=_seed) for members in groups]
     return dict(zip(_names([members[0] for members in ordered]), ordered, strict=True))
 
 
-def _fits(run: Results, members: Sequence[Results]) -> bool:
-    """Tells whether a run has a group's data and code, and contradicts none of its results."""
-    for other in members:
-        if not fingerprints.same_inputs(run["data"], other["data"]):
+def _fits(identity: Identity, run: Results, members: Sequence[tuple[Identity, Results]]) -> bool:
+    """Tells whether a run repeats a group's, and contradicts none of their results."""
+    for theirs, other in members:
+        if not identity.repeats(theirs):
             return False
         if _seed(other) == _seed(run) and other["test"] != run["test"]:
             return False
@@ -128,12 +125,8 @@ def differences(groups: Groups) -> str:
 
 
 def _settings(run: Results) -> Settings:
-    """Leaves out what one of our methods does not read. The user's own is never imported."""
-    method, unread = run["config"]["method"], set()
-    if method in plugins.METHODS:
-        unread = SCHEMA.keys() - plugins.keys_read({"method": method})
-    settings = flatten(as_stored(run["config"]))
-    return {key: settings[key] for key in sorted(settings.keys() - unread - _IGNORED)}
+    settings = Identity.of_stored(run).settings
+    return {key: settings[key] for key in settings.keys() - {*FREE_KEYS, *REPEAT_KEYS}}
 
 
 def _varying(settings: Sequence[Mapping[str, object]]) -> list[str]:

@@ -8,9 +8,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from pgma_tf import console, datasets, experiment, workers
+from pgma_tf import console, datasets, experiment
 from pgma_tf.config import Config, replaced, resolve
 from pgma_tf.errors import UserError
+from pgma_tf.grid import workers
 from pgma_tf.runs.workdir import Workdir
 from pgma_tf.training import cluster
 from pgma_tf.training.threads import prefers_one_thread

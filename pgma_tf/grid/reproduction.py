@@ -2,15 +2,15 @@
 
 import fnmatch
 import functools
+import itertools
 import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from pgma_tf import console, experiment, fingerprints, storage
+from pgma_tf import console, experiment, storage
 from pgma_tf.config import Config, apply_overrides, flatten, get_config, resolve
 from pgma_tf.config.resolving import share_settings
-from pgma_tf.config.stored import changed_keys
 from pgma_tf.errors import UserError
 from pgma_tf.grid import our_tables, paper
 from pgma_tf.grid.jobs import Job
@@ -18,6 +18,7 @@ from pgma_tf.grid.paper import Cell, Layout, Run
 from pgma_tf.reporting.metrics import mean_and_interval
 from pgma_tf.reporting.results import METHOD_NAMES, Results, read_results
 from pgma_tf.reporting.tables import Entry, Style, Table, table_files
+from pgma_tf.runs.identity import REPEAT_KEYS, Identity, changed_keys
 
 Stored = Mapping[Run, list[Results]]
 
@@ -105,9 +106,7 @@ def _stored(run: Run, workdir: Path) -> list[Results]:
     kept: list[Results] = []
     for path in sorted((workdir / run.key).glob("seed*/results.json")):
         results = read_results(path)
-        first = kept[0] if kept else results
-        same_data = fingerprints.same_inputs(first["data"], results["data"])
-        if same_data and _departures(run, results) == _departures(run, first):
+        if not kept or Identity.of_stored(results).repeats(Identity.of_stored(kept[0])):
             kept.append(results)
         else:
             console.say(f"Leaving out {path}: its settings or data differ from the first seed's.")
@@ -128,31 +127,26 @@ def fill(layout: Layout, stored: Stored) -> Table:
 
 
 def require_same_features(stored: Stored) -> None:
-    """Refuses runs that fitted one extractor to one first task, and yet got other features.
-
-    A CNN differs with the processor and the threads that trained it, which moves every figure.
-    """
-    first_of_its_kind: dict[str, tuple[str, str]] = {}
-    for run, seeds in stored.items():
-        for results in seeds:
-            config, features = results["config"], results["data"]["features"]
-            extractor = config["features"]["kind"], config["features"]["model"]
-            kind = storage.digest(run.setting, extractor, results["tasks"][0])
-            name = f"{run.key}/seed{config['seed']}"
-            first, its_features = first_of_its_kind.setdefault(kind, (name, features))
-            if features != its_features:
-                raise UserError(
-                    f"{first} and {name} have different features ({its_features[:8]} and "
-                    f"{features[:8]}), so one table cannot compare them. Delete the runs of one "
-                    "kind, and run them again with the other's settings and PGMA_CACHE_DIR."
-                )
+    """Refuses runs that fitted one extractor to one first task, and yet got other features."""
+    identities = {
+        f"{run.key}/seed{results['config']['seed']}": Identity.of_stored(results)
+        for run, seeds in stored.items()
+        for results in seeds
+    }
+    for (first, a), (second, b) in itertools.combinations(identities.items(), 2):
+        if a.has_other_features(b):
+            raise UserError(
+                f"{first} and {second} have different features ({a.inputs['features'][:8]} and "
+                f"{b.inputs['features'][:8]}), so one table cannot compare them. Delete the runs "
+                "of one kind, and run them again with the other's settings and PGMA_CACHE_DIR."
+            )
 
 
 def _departures(run: Run, results: Results) -> dict[str, Any]:
     """Returns the settings of a stored run that today's grid would not use."""
     stored = results["config"]
     settings, keys = flatten(stored), changed_keys(stored, _shipped(run))
-    return {key: settings[key] for key in keys if key not in ("seed", "train.eval_every")}
+    return {key: settings[key] for key in keys if key not in REPEAT_KEYS}
 
 
 def _entry(cell: Cell, stored: Stored) -> Entry:

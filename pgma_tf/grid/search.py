@@ -13,9 +13,10 @@ from pgma_tf import experiment, storage
 from pgma_tf.config import Config, Settings, apply_overrides, flatten, resolve
 from pgma_tf.config.resolving import given_values, share_settings
 from pgma_tf.config.schema import SCHEMA
-from pgma_tf.config.stored import as_stored, portable, settings_read
+from pgma_tf.config.stored import portable
 from pgma_tf.errors import UserError
 from pgma_tf.grid.jobs import Job
+from pgma_tf.runs.identity import Identity
 from pgma_tf.runs.workdir import Workdir
 from pgma_tf.storage import ownership
 
@@ -83,11 +84,10 @@ class Search:
     ) -> None:
         """Checks every trial's config, which is `base` with the `overrides` and the trial."""
         self._workdir = workdir
-        self._stored = {}
+        self._begun = {}
         for folder in workdir.glob("[0-9a-f]" * 12):
             if run := Workdir(folder).stored():
-                self._stored[folder] = flatten(as_stored(run.asked_for()))
-        self._folders_by_keys: dict[tuple[str, ...], dict[tuple[Any, ...], Path]] = {}
+                self._begun[folder] = Identity.of_stored({"config": run.asked_for()})
 
         keys = {key for settings in (overrides or {}, *trials) for key in settings}
         if not base.get("allow_unread"):
@@ -109,20 +109,21 @@ class Search:
         config.seed = seed
         config = experiment.check(config)
         name = " ".join(f"{key}={value}" for key, value in (trial | {"seed": seed}).items())
-        return Job(name, config, self._folder_for(settings_read(config)))
+        return Job(name, config, self._folder_for(Identity.of(config)))
 
-    def _folder_for(self, settings: Settings) -> Path:
-        """Returns the folder of a begun run with these settings, or a new one.
-
-        Methods read different keys, so the begun runs are indexed once for each set of keys.
-        """
-        keys = tuple(key for key in settings if key != "preset")  # Its values are all there.
-        if keys not in self._folders_by_keys:
-            self._folders_by_keys[keys] = {
-                tuple(map(stored.get, keys)): folder for folder, stored in self._stored.items()
-            }
-        new = self._workdir / storage.digest(settings)[:12]
-        return self._folders_by_keys[keys].get(tuple(map(settings.get, keys)), new)
+    def _folder_for(self, run: Identity) -> Path:
+        """Returns the folder in which this run has begun, or a new one."""
+        own = self._workdir / storage.digest(run.settings)[:12]
+        if own in self._begun:
+            return own
+        for folder, begun in self._begun.items():
+            # The data has not been read yet, so here it is known by its path.
+            is_alike = all(
+                run.settings[key] == begun.settings[key] for key in ("seed", "data.path")
+            )
+            if is_alike and not run.changed_settings(begun):
+                return folder
+        return own
 
     def ranking(self) -> list[dict[str, Any]]:
         """Returns the trials whose seeds have all finished, the best on validation first."""

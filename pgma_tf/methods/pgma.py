@@ -4,6 +4,7 @@ This is the paper's Algorithm 1, from top to bottom. S is the solver, f the hype
 generator, a Wasserstein auto-encoder (WAE). For each task, the training loop calls `begin_task`
 once and then `step` on each batch. `losses.py` has the norms and the MMD. The preset
 `released` wraps some of these methods, to do as the authors' code does; see `quirks.py`.
+`diagnostics.py` has what reports show of it.
 
 Throughout, `x` and `y` are a batch of the present task, and `old` is a batch of replayed samples
 with the columns that `targets` lists. In the first task, `old` is empty.
@@ -18,6 +19,7 @@ import tensorflow as tf
 from pgma_tf.config import Config
 from pgma_tf.errors import UserError
 from pgma_tf.methods import losses, replay
+from pgma_tf.methods.diagnostics import Diagnostics
 from pgma_tf.methods.replay import split_off_replayed, with_replayed
 from pgma_tf.models import Hypernetwork, Solver
 from pgma_tf.models.common import repeatable, require_shape
@@ -26,7 +28,7 @@ from pgma_tf.training.chunks import traced
 from pgma_tf.training.method import InputSpec, Losses, Method, Rows, Step, TaskData
 
 
-class PGMA(Method):
+class PGMA(Diagnostics, Method):
     """Generates part of the solver for each example, and holds old outputs still on replay.
 
     To try another network, override its builder. docs/extending.md has an example.

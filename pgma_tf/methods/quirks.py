@@ -41,14 +41,14 @@ def with_quirks(config: Config) -> type[Method]:
     if is_plain or not issubclass(method, PGMA | GenerativeReplay):
         return method
 
-    class WithQuirks(_OtherCodes, _WAETraining, method):  # type: ignore[misc, valid-type]
+    class WithQuirks(_Quirks, method):  # type: ignore[misc, valid-type]
         """The method, which may be a user's subclass, under the quirks."""
 
     return WithQuirks
 
 
-class _WAETraining(_Wrapped):
-    """How that code trains its WAE."""
+class _Quirks(_Wrapped):
+    """How that code trains its WAE, and which codes its hypernetwork gets for replayed samples."""
 
     def __init__(self, config: Config, inputs: InputSpec, outputs: int) -> None:
         """It has one optimizer, which counts the WAE's and the solver's updates together."""
@@ -80,6 +80,21 @@ class _WAETraining(_Wrapped):
             step = dataclasses.replace(step, noise=step.noise.repeated())
         return super().match_prior(x, codes, step)
 
+    def targets(self, z: tf.Tensor, x: tf.Tensor) -> Rows:
+        """The old model gets z itself, and not the sample's code."""
+        if self.config.replay.codes != "released":
+            return super().targets(z, x)
+        layers = self.solver(x, generated=self.hypernetwork(z))
+        return super().targets(z, x) | self.constrained(layers)
+
+    def solver_codes(self, x: tf.Tensor, codes: tf.Tensor, old: Rows, step: Step) -> tf.Tensor:
+        """The new model gets the old encoder's code, and not the present one."""
+        if self.config.replay.codes != "released":
+            return super().solver_codes(x, codes, old, step)
+        nothing_replayed: Rows = {}
+        present = super().solver_codes(x, codes, nothing_replayed, step)
+        return with_replayed(present[: x.shape[0]], old, "codes")
+
     def _pretrain_encoder(self, task: TaskData) -> None:
         """Moves the codes' mean and covariance towards those of a sample of the prior."""
         wae, train = self.config.wae, self.config.train
@@ -106,22 +121,3 @@ class _WAETraining(_Wrapped):
         for number, rows in enumerate(batches):
             if update(task.x[rows], tf.constant(number)) < _PRETRAIN_GOAL:
                 break
-
-
-class _OtherCodes(_Wrapped):
-    """Which codes its hypernetwork gets for a replayed sample. Generative replay has none."""
-
-    def targets(self, z: tf.Tensor, x: tf.Tensor) -> Rows:
-        """The old model gets z itself, and not the sample's code."""
-        if self.config.replay.codes != "released":
-            return super().targets(z, x)
-        layers = self.solver(x, generated=self.hypernetwork(z))
-        return super().targets(z, x) | self.constrained(layers)
-
-    def solver_codes(self, x: tf.Tensor, codes: tf.Tensor, old: Rows, step: Step) -> tf.Tensor:
-        """The new model gets the old encoder's code, and not the present one."""
-        if self.config.replay.codes != "released":
-            return super().solver_codes(x, codes, old, step)
-        nothing_replayed: Rows = {}
-        present = super().solver_codes(x, codes, nothing_replayed, step)
-        return with_replayed(present[: x.shape[0]], old, "codes")

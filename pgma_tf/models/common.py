@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import json
 import random
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Self
 
 import keras
@@ -14,6 +14,7 @@ import tensorflow as tf
 from keras.src.backend.common import global_state
 
 from pgma_tf.errors import UserError, out_of_room
+from pgma_tf.storage import Arrays
 
 _NAME_COUNTS = "object_name_uids"
 
@@ -108,3 +109,14 @@ def _by_path(variables: Iterable[keras.Variable]) -> dict[str, tf.Variable]:
 def count_parameters(*models: keras.Model) -> int:
     """Returns the number of values in the models' trainable weights."""
     return sum(int(np.prod(w.shape)) for model in models for w in model.trainable_weights)
+
+
+def values_of(variables: Mapping[str, tf.Variable]) -> Arrays:
+    """Returns a copy of named variables."""
+    return {name: variable.numpy() for name, variable in variables.items()}
+
+
+def assign(variables: Mapping[str, tf.Variable], arrays: Arrays) -> None:
+    """Undoes `values_of`."""
+    for name, variable in variables.items():
+        variable.assign(arrays[name])

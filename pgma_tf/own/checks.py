@@ -2,16 +2,16 @@
 
 import collections
 import os
-import unicodedata
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from pgma_tf import console
-from pgma_tf.data.dataset import Columns, Label
+from pgma_tf.data.dataset import Label, composed, count_incomplete
 from pgma_tf.errors import UserError
 from pgma_tf.own import limits
+from pgma_tf.storage.columns import Columns
 
 MISSING = ("", "nan", "na", "n/a", "<na>", "null", "none", "?", "-", "\u2013", "\u2014", "#n/a")
 _FEW_EXAMPLES = 10
@@ -81,8 +81,8 @@ def _as_texts(array: np.ndarray) -> np.ndarray:
             text = os.fspath(text)
         if not isinstance(text, str):
             raise UserError(f"x[{row}] is {text!r}, among texts. Fill or drop it.")
-        texts[row] = unicodedata.normalize("NFC", text)
-    return texts
+        texts[row] = text
+    return composed(texts)
 
 
 def as_labels(y: ArrayLike, count: int | None = None, first_row: int = 0) -> list[Label]:
@@ -104,11 +104,6 @@ def as_labels(y: ArrayLike, count: int | None = None, first_row: int = 0) -> lis
                 f"y[{first_row + row}] is {label!r}. Labels must be all ints or all strings."
             )
     return labels
-
-
-def count_incomplete(x: np.ndarray) -> int:
-    """Returns the number of a table's rows that have a missing value."""
-    return int(np.isnan(x.max(axis=1)).sum()) if x.ndim == 2 and x.dtype.kind == "f" else 0
 
 
 class MissingCells:

@@ -1,4 +1,4 @@
-"""A user's own file, or any TFDS classification set, as an experiment's data set."""
+"""A user's own file or loader, or any TFDS classification set, as an experiment's data set."""
 
 import contextlib
 import dataclasses
@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 
 from pgma_tf import runtime, storage
-from pgma_tf.config import Config
+from pgma_tf.config import Config, plugins
 from pgma_tf.config.schema import SCHEMA
 from pgma_tf.data import files
-from pgma_tf.data.dataset import Columns, Dataset, Examples, hold_out
+from pgma_tf.data.dataset import Dataset, Examples, hold_out
 from pgma_tf.errors import UserError
-from pgma_tf.own import limits, readers
+from pgma_tf.own import checks, limits, readers
 from pgma_tf.own.readers import categories
 from pgma_tf.own.readers.labels import typed_labels
+from pgma_tf.storage.columns import Columns
 
 _TEST_SHARE = 0.2  # Of a source with no test part.
 _VALIDATION_SHARE = 0.1  # Of the training examples.
@@ -30,10 +31,11 @@ def load_custom(data: Config) -> Dataset:
         source, parts = storage.user_path(data.path).resolve().name, _read_parts(data)
     else:
         runtime.start_tensorflow()
-        from pgma_tf.own.tfds_sets import read_parts
+        from pgma_tf.own.tfds_catalog import read_parts
 
         source, parts = data.tfds, read_parts(data)
     whole = readers.Records.join(parts)
+    checks.as_inputs(whole.x)
     labels, y = np.unique(typed_labels(whole), return_inverse=True)
     limits.check_classes(len(labels))
     task_numbers, task_names = _given_tasks(parts, data)
@@ -45,7 +47,7 @@ def load_custom(data: Config) -> Dataset:
         test, train = hold_out(train, _TEST_SHARE, at_least=1)
     _check_counts(test, labels, 1, f"{source} to test on")
     validation, train = hold_out(train, data.validation or _VALIDATION_SHARE, at_least=1)
-    checksums = checksums_on_disk(data) or {"data": storage.digest(whole.x, y)}
+    checksums = _checksums_on_disk(data) or {"data": storage.digest(whole.x, y)}
     if whole.columns and whole.x.ndim > 2:  # A list's own checksum says nothing of its images.
         checksums["images"] = storage.digest(whole.x)
     origin: dict[str, Any] = {
@@ -57,7 +59,33 @@ def load_custom(data: Config) -> Dataset:
     if task_names:
         origin["task_names"] = task_names
     names = tuple(map(str, labels))
-    return Dataset(train, validation, test, names, origin, tuple(labels.tolist()), whole.columns)
+    columns = whole.columns
+    checks.note_task(train.x, labels[train.y].tolist(), columns)
+    naming = with_named_categories if columns and columns.categories else None
+    return Dataset(train, validation, test, names, origin, tuple(labels.tolist()), columns, naming)
+
+
+def load_outside(data: Config) -> Dataset:
+    """Returns the checked data set of a `module:function`, with a checksum to know it by."""
+    loader = plugins.imported("data.name", data.name)
+    dataset = loader(data) if callable(loader) else None
+    if not isinstance(dataset, Dataset):
+        raise UserError(f"{data.name} must be a function from config.data to a pgma_tf.Dataset.")
+    count, splits = len(dataset.class_names), {}
+    limits.check_classes(count)
+    for name in ("train", "validation", "test"):
+        x, y = checks.as_inputs(getattr(dataset, name).x), np.asarray(getattr(dataset, name).y)
+        if y.shape != (len(x),) or y.dtype.kind not in "iu" or set(y) != set(range(count)):
+            raise UserError(
+                f"The {name} labels of {data.name} must be one int for each example, with every "
+                f"position in class_names (0 to {count - 1}) and no other."
+            )
+        splits[name] = Examples(x, y)
+    checks.note_task(splits["train"].x, splits["train"].y.tolist(), dataset.columns)
+    checksum = storage.digest(*(array for part in splits.values() for array in (part.x, part.y)))
+    origin = dataset.origin | {"sha256": {"data": checksum}}
+    names = tuple(map(str, dataset.class_names))
+    return dataclasses.replace(dataset, **splits, class_names=names, origin=origin)  # type: ignore[arg-type]
 
 
 def with_named_categories(
@@ -74,15 +102,16 @@ def with_named_categories(
     return dataclasses.replace(dataset, columns=columns)
 
 
-def may_list_images(data: Config) -> bool:
-    """Tells whether `data.path` is a table whose checksums are known only by reading it."""
+def checksums_without_reading(data: Config) -> dict[str, str] | None:
+    """Returns the checksums of `data.path`, unless it is absent or may be a list of images."""
     with contextlib.suppress(UserError):  # It is no table, or reading it will name the fault.
-        path = storage.user_path(data.path)
-        return path.is_file() and readers.tabular.may_list_images(path, readers.Request.of(data))
-    return False
+        path = storage.user_path(data.path or "")
+        if path.is_file() and readers.tabular.may_list_images(path, readers.Request.of(data)):
+            return None
+    return _checksums_on_disk(data)
 
 
-def checksums_on_disk(data: Config) -> dict[str, str] | None:
+def _checksums_on_disk(data: Config) -> dict[str, str] | None:
     """Returns checksums of `data.path` that moving it does not change, if it is there."""
     if not data.path or not (path := storage.user_path(data.path)).exists():
         return None

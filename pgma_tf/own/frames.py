@@ -4,15 +4,17 @@ import dataclasses
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
 from pgma_tf import console
-from pgma_tf.data.dataset import Columns, Label
+from pgma_tf.config import Config, plugins
+from pgma_tf.core import Model
+from pgma_tf.data.dataset import Label
 from pgma_tf.errors import UserError
-from pgma_tf.own import limits, tf_datasets
+from pgma_tf.own import limits, tf_data
 from pgma_tf.own.checks import as_inputs, as_labels
 from pgma_tf.own.readers import Request, categories, image_lists, images, kinds, vectors
 from pgma_tf.own.readers.cells import Cells, Encoder, joined_texts, spelt
@@ -20,53 +22,78 @@ from pgma_tf.own.readers.choice import Candidates
 from pgma_tf.own.readers.labels import Twins
 from pgma_tf.own.readers.layout import columns_by_name, form_of
 from pgma_tf.own.readers.sheet import Header, key, listed, sample_size
+from pgma_tf.storage.columns import Columns
 
 _IT = "The DataFrame"
 
 
-def inputs_of(
-    x: Any, known: Columns | None, shape: tuple[int, ...] | None, pixels: str | None = None
-) -> np.ndarray:
-    """Returns the checked inputs in an array, a list, a DataFrame or a data set.
+class Task(NamedTuple):
+    """A task's checked inputs and labels, and its columns if it was a table."""
 
-    `known` and `shape` are what the model takes, and `pixels` the type of its first inputs.
-    """
-    request = Request(labelled=False, known_columns=known, known_shape=shape, known_type=pixels)
+    x: np.ndarray
+    labels: list[Label]
+    columns: Columns | None
+
+
+def inputs_of(model: Model, x: Any) -> np.ndarray:
+    """Returns the checked inputs in an array, a list, a DataFrame or a data set."""
+    request = Request(labelled=False).for_model(model.columns, model.fitted_features.description)
     if is_frame(x):
         return as_inputs(_from_frame(x, request)[0])
+    _refuse_array_for_categories(model)
     if isinstance(x, tf.data.Dataset):
-        x, _ = tf_datasets.from_dataset(x, None if shape is None else len(shape))
+        x = _unlabelled(x, request)
     return _from_array(x, request)
 
 
-def task_of(
-    x: Any,
-    y: Any,
-    known: Columns | None,
-    shape: tuple[int, ...] | None,
-    classes: Sequence[Label],
-    learns: bool = True,
-    pixels: str | None = None,
-) -> tuple[np.ndarray, list[Label], Columns | None]:
-    """Returns the checked inputs and labels of a task, and a frame's columns."""
-    request = Request(labelled=learns, known_columns=known, known_shape=shape, known_type=pixels)
-    columns = None
+def task_of(model: Model, x: Any, y: Any, learns: bool = True, read: Columns | None = None) -> Task:
+    """Checks a task against a model. `read` are the columns of an array that a reader has made."""
+    known, columns = model.columns or read, None
+    request = Request(labelled=learns, known_columns=known)
+    if model.features:
+        request = request.for_model(known, model.fitted_features.description)
+    elif _has_own_reader_of_strings(model.config) and not is_frame(x):
+        request = dataclasses.replace(request, known_shape=())
+
     if is_frame(x):
         frame, y = _split_label(x, y if y is not None or not known or known.width else known.label)
         label = str(y.name) if frame.shape[1] < x.shape[1] else None
         x, columns = _from_frame(frame, request)
         columns = dataclasses.replace(columns, label=label)
-        if not known and shape is None and len(x):
+        if not known and not model.features and len(x):
             _refuse_twins(frame, columns, as_labels(y, len(x)))
     elif isinstance(x, tf.data.Dataset) and y is None:
-        x, y = tf_datasets.labelled(x, classes)
+        x, y = tf_data.labelled(x, model.labels)
     elif isinstance(x, tf.data.Dataset):
-        x = inputs_of(x, None, shape, pixels)
+        x = _unlabelled(x, request)
     if y is None:
         raise UserError("The labels are missing. Call learn(x, y).")
     if not len(inputs := as_inputs(x) if columns else _from_array(x, request)):
         raise UserError("The task has no examples.")
-    return inputs, as_labels(y, len(inputs)), columns
+    labels = as_labels(y, len(inputs))
+    limits.check_classes(len({*model.labels, *labels}))
+    if learns and not (read or columns):
+        _refuse_array_for_categories(model)
+    return Task(inputs, labels, read or columns)
+
+
+def _unlabelled(dataset: tf.data.Dataset, request: Request) -> np.ndarray:
+    shape = request.known_shape
+    return tf_data.from_dataset(dataset, None if shape is None else len(shape))[0]
+
+
+def _refuse_array_for_categories(model: Model) -> None:
+    if model.columns and model.columns.categories:
+        raise UserError(
+            "This model has columns of categories, so it does not take a plain array. Give a "
+            "DataFrame with the columns that it was taught."
+        )
+
+
+def _has_own_reader_of_strings(config: Config) -> bool:
+    """Tells whether the user's extractor takes strings, which may be paths that it opens."""
+    kind = config.features.kind
+    return plugins.is_outside(kind) and plugins.class_for("features.kind", kind).reads_text
 
 
 def is_frame(x: Any) -> bool:

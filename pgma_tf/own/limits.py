@@ -4,11 +4,11 @@ import math
 from collections.abc import Sequence
 
 from pgma_tf.errors import UserError
+from pgma_tf.storage.columns import MOST_CATEGORIES
 
 ROWS = 20_000_000
 COLUMNS = 200_000  # Values in one example that is not an image.
 CLASSES = 5_000
-CATEGORIES = 1_000  # In one column, over all tasks.
 IMAGE_PIXELS = 150_000_000
 BYTES = 16 * 2**30  # Of one task's inputs in memory.
 
@@ -40,9 +40,9 @@ def check_classes(count: int) -> None:
 
 def check_categories(column: str, count: int) -> None:
     """Refuses too many categories."""
-    if count > CATEGORIES:
+    if count > MOST_CATEGORIES:
         raise UserError(
-            f"Column '{column}' has over {CATEGORIES:,} categories, the limit. Group the rare "
+            f"Column '{column}' has over {MOST_CATEGORIES:,} categories, the limit. Group the rare "
             "ones, or leave it out with --ignore."
         )
 

@@ -1,9 +1,11 @@
-"""Continual-learning metrics of an accuracy matrix."""
+"""Continual-learning metrics of an accuracy matrix, of predictions and of replayed samples."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+
+from pgma_tf.data.dataset import Examples
 
 LAYOUT = "row i: after learning task i; column j: accuracy on task j"
 _MOST_CONFUSED_CLASSES = 1000  # With more, a confusion matrix is too large to store or draw.
@@ -87,3 +89,17 @@ def confusion_matrix(predicted: np.ndarray, labels: np.ndarray, classes: int) ->
         return None
     counts = np.bincount(labels.astype(np.int64) * classes + predicted, minlength=classes**2)
     return counts.reshape(classes, classes).tolist()
+
+
+def replay_shares(
+    samples: np.ndarray, predicted: np.ndarray, tasks: Sequence[Examples], by_class: bool
+) -> np.ndarray:
+    """Returns the share of samples that belongs to each task.
+
+    A sample belongs to the task of its predicted class or, where tasks share their classes, to
+    the task whose mean input is nearest.
+    """
+    if by_class:
+        return np.array([np.isin(predicted, task.y).mean() for task in tasks])
+    distances = [np.square(samples - task.x.mean(axis=0)).sum(axis=1) for task in tasks]
+    return np.bincount(np.argmin(distances, axis=0), minlength=len(tasks)) / len(samples)

@@ -1,7 +1,10 @@
 """How a model does on each class of a file, for the terminal, CSV, Markdown or LaTeX."""
 
 import collections
+import warnings
 from collections.abc import Callable, Iterable, Mapping
+
+import numpy as np
 
 from pgma_tf.reporting import formats
 from pgma_tf.reporting.formats import aligned
@@ -12,52 +15,54 @@ _WIDEST_MATRIX = 12
 _LISTED = 10
 
 
-class Confusion(dict[str, tuple[int, int, bool]]):
-    """For each label: its right answers, its examples, and whether the model has learned it."""
+class Confusion:
+    """How often each label was taken for each class, and each label's precision, recall and F1."""
 
     def __init__(self, counts: Mapping[tuple[str, str], int], known: Iterable[str]) -> None:
         """Takes the count of each (true, predicted) pair, and the model's classes."""
+        from sklearn.metrics import precision_recall_fscore_support
+
         self.counts = collections.Counter(counts)
-        self.predicted: collections.Counter[str] = collections.Counter()
-        seen: collections.Counter[str] = collections.Counter()
-        for (true, predicted), count in counts.items():
-            seen[true] += count
-            self.predicted[predicted] += count
-        known = dict.fromkeys(known)
-        order = known | dict.fromkeys(sorted(seen))
-        self.labels = [label for label in order if seen[label] or self.predicted[label]]
-        super().__init__({n: (self.counts[n, n], seen[n], n in known) for n in order if seen[n]})
+        true, predicted = zip(*counts, strict=True)
+        known, occurring = list(known), {*true, *predicted}
+        self.unknown = sorted(set(true).difference(known))
+        self.labels = [label for label in (*known, *self.unknown) if label in occurring]
+        with warnings.catch_warnings(action="ignore"):  # It takes few pairs a label for regression.
+            *measures, sizes = precision_recall_fscore_support(
+                true, predicted, labels=self.labels, sample_weight=list(counts.values())
+            )
+        self.examples = {n: int(size) for n, size in zip(self.labels, sizes, strict=True) if size}
+        self.measures = dict(zip(self.labels, np.transpose(measures).tolist(), strict=True))
 
     def table(self) -> Grid:
-        """Returns each label's examples and measures."""
+        """Returns each label's examples and measures. A class's accuracy is its recall."""
         rows = [["label", "examples", "accuracy (%)", "precision (%)", "recall (%)", "F1 (%)"]]
-        for label, (right, examples, _) in self.items():
-            shares = (right / examples, *self.measures(label))
-            rows.append([label, str(examples), *(f"{100 * share:.2f}" for share in shares)])
+        for label, examples in self.examples.items():
+            precision, recall, f1 = _in_percent(self.measures[label])
+            rows.append([label, str(examples), recall, precision, recall, f1])
         return rows
 
     def matrix(self) -> Grid:
         """Returns the counts, with a row for each true label and a column for each predicted."""
-        rows = [[true, *(str(self.counts[true, p]) for p in self.labels)] for true in self]
+        rows = [[true, *(str(self.counts[true, p]) for p in self.labels)] for true in self.examples]
         return [["true / predicted", *self.labels], *rows]
-
-    def measures(self, label: str) -> tuple[float, float, float]:
-        """Returns precision, recall and F1. A label that is never predicted has no precision: 0."""
-        (right, examples, _), predicted = self[label], self.predicted[label]
-        return right / max(predicted, 1), right / examples, 2 * right / (examples + predicted)
 
 
 def summary(scores: Confusion) -> str:
     """Returns the table, the confusions, and the accuracy over all examples."""
-    right, total = (sum(score[k] for score in scores.values()) for k in (0, 1))
-    means = [sum(each) / len(scores) for each in zip(*map(scores.measures, scores), strict=True)]
-    rows = [row[:2] + row[3:] for row in scores.table()]  # A class's accuracy is its recall.
-    rows.append(["mean of classes", "", *(f"{100 * mean:.2f}" for mean in means)])
+    right, total = sum(scores.counts[n, n] for n in scores.labels), scores.counts.total()
+    means = np.mean([scores.measures[label] for label in scores.examples], axis=0)
+    rows = [row[:2] + row[3:] for row in scores.table()]
+    rows.append(["mean of classes", "", *_in_percent(means)])
     lines = [_for_terminal(rows), "", _for_terminal(_confusions(scores)), ""]
-    if unknown := [label for label, (_, _, is_known) in scores.items() if not is_known]:
+    if unknown := scores.unknown:
         listed = ", ".join(map(repr, unknown[:_LISTED])) + ", ..." * (len(unknown) > _LISTED)
         lines.append(f"Not learned yet, and so counted as wrong: {listed}")
     return "\n".join([*lines, f"Accuracy: {right / total:.2%} ({right:,} of {total:,})"])
+
+
+def _in_percent(shares: Iterable[float]) -> list[str]:
+    return [f"{100 * share:.2f}" for share in shares]
 
 
 def _confusions(scores: Confusion) -> Grid:

@@ -1,4 +1,4 @@
-"""TensorBoard: losses, accuracies, pictures, a look inside PGMA, and the hyperparameters."""
+"""TensorBoard: losses, accuracies, pictures, a look inside the method, and the hyperparameters."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -12,20 +12,18 @@ from tensorboard.plugins.hparams import api as hp
 
 from pgma_tf.config import flatten
 from pgma_tf.data.dataset import Examples
-from pgma_tf.methods.baselines.gr import GenerativeReplay
-from pgma_tf.methods.pgma import PGMA
-from pgma_tf.reporting import diagnostics, figures, pictures
+from pgma_tf.reporting import figures, pictures
 from pgma_tf.reporting.hparams import as_hparams
-from pgma_tf.reporting.metrics import summarize
+from pgma_tf.reporting.metrics import replay_shares, summarize
 from pgma_tf.reporting.results import SPLITS, Results, method_name
-from pgma_tf.storage import digest, write_outputs
+from pgma_tf.storage import Arrays, digest, write_outputs
 from pgma_tf.training.chunks import in_chunks
 from pgma_tf.training.method import Method
 from pgma_tf.training.randomness import stream
 
 _GRID = (6, 12)  # Rows and columns of pictures.
 _PROJECTED = 2000  # Codes.
-_INSPECTED = 512  # Examples whose generated weights are measured, and replayed samples.
+_INSPECTED = 512  # Replayed samples, and examples whose generated weights are in the projector.
 _COORDINATES = 256  # The most generated weights of an example in the projector.
 _IN_HISTOGRAM = 64
 
@@ -69,17 +67,17 @@ class Board:
         self._image(step, "confusion", tf.io.decode_png(figures.rendered(figure, dpi=100)))
 
     def images(
-        self, step: int, method: Method, tasks: Sequence[Examples], names: Sequence[str]
+        self, step: int, method: Any, tasks: Sequence[Examples], names: Sequence[str]
     ) -> None:
         """Logs what the WAE would replay now, and rows of examples above their reconstructions."""
-        if not isinstance(method, PGMA | GenerativeReplay):
+        if (wae := method.replay_generator()) is None:
             return
         rows, columns = _GRID
         rng = stream(method.config.seed, "pictures")
         replayed = method.draw_samples(_INSPECTED, rng)["x"].numpy()
         predicted = method.predict(replayed).argmax(axis=1)
         by_class = method.config.data.scenario == "disjoint"
-        shares = diagnostics.replay_shares(replayed, predicted, tasks, by_class)
+        shares = replay_shares(replayed, predicted, tasks, by_class)
         self._scalars(step, {f"replay_share/task_{j}": s for j, s in enumerate(shares, 1)})
 
         shown = np.argsort(predicted[: rows * columns], kind="stable")
@@ -88,35 +86,33 @@ class Board:
         captions = [short[k] for k in predicted[shown]]
         self._image(step, "replayed", pictures.grid(tiles, columns, captions))
 
-        x = _some(tasks, rows * columns // 2)[0].x
+        x = Examples.join(tasks).some(rows * columns // 2).x
         x = np.resize(x, (rows * columns // 2, x.shape[1]))  # Repeats them, if there are few.
-        decoded = in_chunks(lambda rows: method.wae.decode(method.wae.encode(rows)), x)
+        decoded = in_chunks(lambda rows: wae.decode(wae.encode(rows)), x)
         pairs = [part.reshape(-1, columns, x.shape[1]) for part in (x, decoded)]
         tiles = pictures.tiles(np.stack(pairs, axis=1), method.inputs)
         self._image(step, "reconstructed", pictures.grid(tiles, columns))
 
-    def inside(self, step: int, method: Method, tasks: Sequence[Examples]) -> None:
-        """Logs the generated weights' values, and how far they differ and matter."""
-        if not isinstance(method, PGMA) or not method.solver.generated_shapes:
-            return
-        examples = _some(tasks, _INSPECTED)[0]
-        effects = diagnostics.effect_of_weights(method, examples)
-        self._scalars(step, {f"generated_weights/{name}": v for name, v in effects.items()})
-        values = diagnostics.generated_weights(method, examples.x[:_IN_HISTOGRAM])
-        with self._writer.as_default(step):
-            tf.summary.histogram("generated_weights/values", values)
+    def inside(self, step: int, method: Method, examples: Examples) -> None:
+        """Logs the method's own metrics, and the values of any weights that it generates."""
+        self._scalars(step, method.metrics(examples.x, examples.y))
+        if layers := method.generated_weights(examples.some(_IN_HISTOGRAM).x):
+            with self._writer.as_default(step):
+                tf.summary.histogram("generated_weights/values", _as_rows(layers))
 
     def codes(self, method: Method, tasks: Sequence[Examples], results: Results) -> None:
         """Puts examples' codes and generated weights in the projector, with class and task."""
-        if not isinstance(method, PGMA | GenerativeReplay):
+        if (wae := method.replay_generator()) is None:
             return
-        examples, task_of = _some(tasks, _PROJECTED)
-        vectors = {"codes": in_chunks(method.wae.encode, examples.x)}
-        if isinstance(method, PGMA) and method.solver.generated_shapes:
-            weights = diagnostics.generated_weights(method, examples.x[:_INSPECTED])
+        joined = Examples.join(tasks)
+        task_of = np.repeat(np.arange(len(tasks)) + 1, [len(task.y) for task in tasks])
+        examples = Examples(joined.x, np.c_[joined.y, task_of]).some(_PROJECTED)
+        vectors = {"codes": in_chunks(wae.encode, examples.x)}
+        if layers := method.generated_weights(examples.x[:_INSPECTED]):
+            weights = _as_rows(layers)
             vectors["generated_weights"] = weights[:, :: weights.shape[1] // _COORDINATES + 1]
         names = [" ".join(name.split()) for name in results["class_names"]]
-        labels = [f"{names[y]}\t{task}" for y, task in zip(examples.y, task_of, strict=True)]
+        labels = [f"{names[y]}\t{task}" for y, task in examples.y]
         config, files = projector.ProjectorConfig(), {}
         for name, rows in vectors.items():
             rows_file = f"{name}.tsv"
@@ -166,8 +162,6 @@ class Board:
                 tf.summary.scalar(name, value)
 
 
-def _some(tasks: Sequence[Examples], count: int) -> tuple[Examples, np.ndarray]:
-    """Returns up to `count` examples in a fixed random order, and the number of each one's task."""
-    task_of = np.repeat(np.arange(len(tasks)) + 1, [len(task.y) for task in tasks])
-    rows = np.random.default_rng(0).permutation(len(task_of))[:count]
-    return Examples.join(list(tasks)).select(rows), task_of[rows]
+def _as_rows(layers: Arrays) -> np.ndarray:
+    """Returns all layers' generated weights as one row for each example."""
+    return np.concatenate([layer.reshape(len(layer), -1) for layer in layers.values()], axis=1)

@@ -1,1 +1,1 @@
-"""One run's or one command's work: an experiment's tasks, or learning and predicting from files."""
+"""One run of an experiment: its tasks, its workdir, its identity and its results."""

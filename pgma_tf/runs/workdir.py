@@ -6,19 +6,20 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
-from pgma_tf import console, datasets, fingerprints, storage
+from pgma_tf import console, datasets, storage
 from pgma_tf.config import AUTO, Config, flatten, plugins, replaced, resolve
 from pgma_tf.config.loading import run_file
 from pgma_tf.config.plugins import is_outside
 from pgma_tf.config.resolving import given_values, undecided
 from pgma_tf.config.schema import SCHEMA
-from pgma_tf.config.stored import as_stored, changed_keys, differences, portable
+from pgma_tf.config.stored import as_stored, differences, portable
 from pgma_tf.config.values import nested
 from pgma_tf.errors import UserError
-from pgma_tf.manifest import MANIFEST
 from pgma_tf.reporting.results import read_results
+from pgma_tf.runs.identity import Identity, changed_keys, sources_of
 from pgma_tf.storage import ownership
-from pgma_tf.training.checkpoint import Checkpoint, Snapshot
+from pgma_tf.storage.model_files import MANIFEST
+from pgma_tf.training.driver import Snapshot, read_checkpoint, write_checkpoint
 
 _WAYS_OUT = "Go back to what that run used, choose another --workdir, or delete that folder."
 
@@ -54,7 +55,7 @@ class Workdir:
     says how much of the checkpoint holds, so a kill between the two loses only that task.
     """
 
-    def __init__(self, path: Path, is_writer: bool = True, checkpoint_seconds: float = 0) -> None:
+    def __init__(self, path: Path, is_writer: bool = True) -> None:
         """Names the files; nothing is created yet. Of several workers, one `is_writer`."""
         self.path = path
         self.is_writer = is_writer
@@ -64,7 +65,7 @@ class Workdir:
         self.confusion = path / "confusion.png"
         self.tensorboard = path / "tensorboard"
         self._config = path / "config.json"
-        self.checkpoint = Checkpoint(path / "checkpoints" / "checkpoint.json", checkpoint_seconds)
+        self.checkpoint = path / "checkpoints" / "checkpoint.json"
 
     @property
     def has_model(self) -> bool:
@@ -105,8 +106,10 @@ class Workdir:
             raise self._other_config(keys, stored, config)
         if run.data:
             checksums = datasets.checksums(config.data) if "sha256" in run.data else None
-            self._require_same_data(run.data, checksums)
-            self._require_same_sources(run.data, config)
+            present = Identity.of(
+                config, {"sha256": checksums or {}, "sources": sources_of(config)}
+            )
+            self._require_same_inputs(present, Identity.of(config, run.data))
 
     def data_settings(self, config: Config) -> Config:
         """Returns `config.data`. A run that began without a file's own tasks goes on without."""
@@ -121,7 +124,7 @@ class Workdir:
         if self.results.exists():
             results = read_results(self.results)
             return StoredRun(results["config"], results.get("from_data", []), results["data"])
-        if self._config.exists() and (self.checkpoint.path.exists() or self.has_model):
+        if self._config.exists() and (self.checkpoint.exists() or self.has_model):
             config = storage.read_json(self._config)
             del config["format_version"]
             from_data = config.pop("from_data", [])
@@ -137,11 +140,11 @@ class Workdir:
             return
         ownership.require_replaceable_json(self._config, way_out)
         pictures = self.curves, self.confusion
-        for path in (*pictures, self.model, self.checkpoint.path.parent, self.tensorboard):
+        for path in (*pictures, self.model, self.checkpoint.parent, self.tensorboard):
             is_used = path.is_file() or any(p.name != storage.LOCK for p in path.glob("*"))
             if is_used and not self._config.exists():
                 raise ownership.not_ours(path, way_out)
-        for path in (self.model / MANIFEST, self.checkpoint.path):
+        for path in (self.model / MANIFEST, self.checkpoint):
             ownership.require_replaceable_json(path, way_out)
         for path in pictures:
             ownership.require_replaceable(path, way_out)
@@ -150,13 +153,12 @@ class Workdir:
         lines = differences(keys, flatten(as_stored(stored)), flatten(config))
         return UserError(f"{self.path} holds a run with another config:{lines}\n{_WAYS_OUT}")
 
-    def _require_same_data(self, stored: dict[str, Any], checksums: dict[str, str] | None) -> None:
-        """Compares by content, so files may be moved or renamed."""
-        if checksums and not stored.get("sha256", {}).items() <= checksums.items():
+    def _require_same_inputs(
+        self, present: Identity, stored: Identity, has_learned: bool = True
+    ) -> None:
+        if present.has_other_data(stored):
             raise UserError(f"{self.path} holds a run on another copy of the data.\n{_WAYS_OUT}")
-
-    def _require_same_sources(self, stored: dict[str, Any], config: Config) -> None:
-        if keys := fingerprints.changed_sources(stored.get("sources", {}), config):
+        if has_learned and (keys := present.changed_sources(stored)):
             raise UserError(
                 f"{self.path} holds a run from before a change to the code or file that "
                 f"config.{keys[0]} names.\n{_WAYS_OUT}"
@@ -177,24 +179,23 @@ class Workdir:
 
     def save_checkpoint(self, history: History, snapshot: Snapshot | None = None) -> None:
         """Stores the measurements and, within a task, the state of training."""
-        self.checkpoint.save(dataclasses.asdict(history), snapshot)
+        write_checkpoint(self.checkpoint, dataclasses.asdict(history), snapshot)
 
     def load_checkpoint(
         self, config: Config, data: dict[str, Any], tasks_learned: int
     ) -> tuple[History, Snapshot | None]:
         """Returns where the run stands, given the number of tasks that its model has learned."""
-        if not tasks_learned and not self.checkpoint.path.exists():
+        if not tasks_learned and not self.checkpoint.exists():
             return History(data), None
-        content, snapshot = self.checkpoint.load()
-        stored, sources = content["data"], data["sources"]
-        self._require_same_data(stored, data.get("sha256"))
-        if tasks_learned:
-            self._require_same_sources(stored, config)
-        is_changed = fingerprints.changed_sources(stored.get("sources", {}), config)
-        if not tasks_learned and (is_changed or stored.get("features") != data["features"]):
+        content, snapshot = read_checkpoint(self.checkpoint)
+        present, stored = Identity.of(config, data), Identity.of(config, content["data"])
+        self._require_same_inputs(present, stored, has_learned=tasks_learned > 0)
+        is_changed = present.changed_sources(stored) or present.has_other_features(stored)
+        if is_changed and not tasks_learned:
             console.say("The features or the code have changed, so task 1 starts again.")
             return History(data), None
-        data = data | {"sources": stored.get("sources", {}) | sources}  # A file may have gone.
+        sources = stored.inputs.get("sources", {}) | data["sources"]  # A file may have gone.
+        data = data | {"sources": sources}
         is_mid_task = snapshot is not None and len(content["stages"]) == tasks_learned
         points = [p for p in content["points"] if p["stage"] < tasks_learned + is_mid_task]
         history = History(data, content["stages"][:tasks_learned], points, content["seconds"])
@@ -202,13 +203,13 @@ class Workdir:
 
     def keep_only_results(self) -> None:
         """Deletes the rest of a finished run. Its results include its config."""
-        for bundle in (self.model / MANIFEST, self.checkpoint.path):
+        for bundle in (self.model / MANIFEST, self.checkpoint):
             storage.remove_bundle(bundle)
         with contextlib.suppress(OSError):
             (self.model / storage.LOCK).unlink()
         if ownership.is_replaceable_json(self._config):
             storage.remove(self._config)
-        ownership.remove_if_empty([self.model, self.checkpoint.path.parent])
+        ownership.remove_if_empty([self.model, self.checkpoint.parent])
 
 
 def _fixed_keys(given: Config) -> set[str]:

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from pgma_tf.errors import UserError
-from pgma_tf.storage import migration, ownership
+from pgma_tf.storage import ownership
 from pgma_tf.storage.arrays import Arrays
 from pgma_tf.storage.atomic import write_text
+from pgma_tf.storage.legacy import migration
 from pgma_tf.storage.paths import damaged
 
 _NUMBER_LIST = re.compile(r'\[\n([^][{}"]*)\]')  # Put on one line, so that a matrix reads as one.

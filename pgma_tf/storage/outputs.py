@@ -17,7 +17,8 @@ def write_outputs(contents: Mapping[Path, str | bytes], overwrite: bool = False)
         for path, content in contents.items()
     }
     for path, content in encoded.items():
-        loses_nothing = path.is_file() and not ownership.is_stream(path) and _holds(path, content)
+        is_file = path.is_file() and not ownership.is_stream(path)
+        loses_nothing = is_file and ownership.sha256(path) == hashlib.sha256(content).hexdigest()
         if not (overwrite or loses_nothing):
             ownership.require_replaceable(path)
     for path, content in encoded.items():
@@ -39,7 +40,3 @@ def output_file(path: Path, overwrite: bool = False) -> Iterator[IO[bytes]]:
         file.seek(0)
         written = hashlib.file_digest(file, "sha256")  # type: ignore[call-overload]
         ownership.record(path, written.hexdigest())
-
-
-def _holds(path: Path, content: bytes) -> bool:
-    return ownership.sha256(path) == hashlib.sha256(content).hexdigest()

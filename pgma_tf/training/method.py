@@ -1,20 +1,27 @@
-"""What the task loop and the learner ask of a method."""
+"""What the task loop, the model and the reports ask of a method."""
 
 import abc
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from pgma_tf.config import Config
+from pgma_tf.config import Config, Setting
 from pgma_tf.data.dataset import Examples, InputSpec
 from pgma_tf.errors import UserError
-from pgma_tf.models.common import Initializers, count_parameters, named_variables, trained_variables
+from pgma_tf.models.common import (
+    Initializers,
+    assign,
+    count_parameters,
+    named_variables,
+    trained_variables,
+    values_of,
+)
 from pgma_tf.storage import Arrays, with_prefix
 from pgma_tf.training.adam import Adam
 from pgma_tf.training.chunks import in_chunks, traced
@@ -58,7 +65,7 @@ class Method(abc.ABC):
     """
 
     # The config keys that it brings: {"decay.strength": Setting(1e-4, "Weight of the penalty.")}.
-    settings: ClassVar[Mapping[str, Any]] = {}
+    settings: ClassVar[Mapping[str, Setting]] = {}
     # The keys and sections of ours that it reads. A user who sets any other is refused.
     reads: ClassVar[tuple[str, ...]] = ("train",)
     takes_wide_features = False  # Thousands of them, as `patches` gives.
@@ -117,6 +124,22 @@ class Method(abc.ABC):
         """Returns what it keeps that gives examples away, in words that every report repeats."""
         return f"{count:,} example{'s' * (count > 1)}" if (count := self.examples_kept()) else ""
 
+    def metrics(self, x: np.ndarray, y: np.ndarray) -> dict[str, float]:
+        """Returns measures to log after a task, from the validation data of the tasks so far."""
+        return {}
+
+    def final_metrics(self, tasks: Sequence[Examples]) -> dict[str, Any]:
+        """Returns costlier ones for `results.json`, from each task's validation data."""
+        return {}
+
+    def replay_generator(self) -> keras.Model | None:
+        """Returns the auto-encoder behind its `draw_samples`, if any, for reports to look into."""
+        return None
+
+    def generated_weights(self, x: np.ndarray) -> Arrays | None:
+        """Returns the weights that it generates, if any, by layer as (examples, rows, units)."""
+        return None
+
     def num_steps(self, task_index: int, examples: int) -> int:
         """Returns the length of a task."""
         return task_length(self.config, task_index, examples)
@@ -147,13 +170,12 @@ class Method(abc.ABC):
     def state(self, mid_task: bool = False) -> Arrays:
         """Returns a copy of the variables, with Adam's moments if training will need them."""
         with_adam = mid_task or not self.config.train.reset_adam
-        return {name: v.numpy() for name, v in self._all_variables(with_adam).items()}
+        return values_of(self._all_variables(with_adam))
 
     def restore(self, arrays: Arrays) -> None:
         """Assigns what `state` returned."""
         with_adam = any(name.startswith("adam/") for name in arrays)
-        for name, variable in self._all_variables(with_adam).items():
-            variable.assign(arrays[name])
+        assign(self._all_variables(with_adam), arrays)
 
     def inherit(self, old: "Method", has_spare: bool) -> None:
         """Takes over from a method with fewer outputs; if it `has_spare`, new ones copy that."""
@@ -185,8 +207,7 @@ class Method(abc.ABC):
 
     @functools.cached_property
     def _compiled_logits(self) -> Callable[[tf.Tensor], tf.Tensor]:
-        signature = [tf.TensorSpec((None, self.inputs.width), tf.float32)]
-        return traced(self.logits, *signature)
+        return traced(self.logits, tf.TensorSpec((None, self.inputs.width), tf.float32))
 
 
 def _cannot_grow(what: str) -> UserError:

@@ -1,5 +1,6 @@
 """Generative replay (Shin et al., 2017), with PGMA's WAE as the generator."""
 
+import keras
 import numpy as np
 import tensorflow as tf
 
@@ -35,9 +36,8 @@ class GenerativeReplay(SolverMethod):
 
     def draw_samples(self, count: int, rng: np.random.Generator) -> Rows:
         """Returns samples and the old solver's labels, as rows of probabilities."""
-        x = self.wae.decode(
-            tf.constant(rng.standard_normal((count, self.config.wae.latent_size), np.float32))
-        )
+        z = rng.standard_normal((count, self.config.wae.latent_size), np.float32)
+        x = self.wae.decode(tf.constant(z))
         logits = self._compiled_logits(x)
         if self.config.gr.soft_labels:
             return {"x": x, "y": tf.nn.softmax(logits)}
@@ -87,6 +87,10 @@ class GenerativeReplay(SolverMethod):
         if old:
             terms["labels"] = losses.cross_entropy(logits[n:], old["y"])
         return weighted_sum(terms, {"cross_entropy": share, "labels": 1 - share}), terms
+
+    def replay_generator(self) -> keras.Model:
+        """Returns the WAE."""
+        return self.wae
 
 
 def _real_share(step: Step) -> tf.Tensor:

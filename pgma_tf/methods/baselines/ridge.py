@@ -74,17 +74,10 @@ class Ridge(ClosedForm):
 
     def variables(self) -> dict[str, tf.Variable]:
         """Returns the random units, the sums, and the classifier solved from them."""
-        names = (
-            "frequencies",
-            "centre",
-            "radius",
-            "gram",
-            "targets",
-            "counts",
-            "hashes",
-            "unhashed",
-        )
-        return {f"ridge/{n}": getattr(self, n) for n in (*names, "kernel", "penalty", "sharpness")}
+        units = ("frequencies", "centre", "radius")
+        sums = ("gram", "targets", "counts", "hashes", "unhashed")
+        classifier = ("kernel", "penalty", "sharpness")
+        return {f"ridge/{name}": getattr(self, name) for name in (*units, *sums, *classifier)}
 
     def keeps(self) -> str:
         """Up to as many examples as there are units can be worked out from G."""

@@ -12,15 +12,9 @@ import numpy as np
 
 from pgma_tf import console
 from pgma_tf.data import few_rows
-from pgma_tf.data.dataset import Columns
 from pgma_tf.own.readers.cells import code_of
 from pgma_tf.own.readers.labels import lookalikes
-
-
-def common(column: np.ndarray) -> np.ndarray:
-    """Returns the values that enough of a task's rows have for a model to show them."""
-    values, counts = np.unique(column, return_counts=True)
-    return values[counts >= few_rows.TO_NAME]
+from pgma_tf.storage.columns import Columns
 
 
 def named(found: Columns, known: Columns | None, tasks: Sequence[np.ndarray]) -> Columns:
@@ -37,7 +31,7 @@ def named(found: Columns, known: Columns | None, tasks: Sequence[np.ndarray]) ->
     for k, values in found.categories:
         lists.setdefault(k, ())
         if k not in hashed:
-            places = {place for x in tasks for place in common(x[:, k])}
+            places = {place for x in tasks for place in few_rows.common(x[:, k])}
             new = {value for place, value in enumerate(values) if place in places}
             lists[k] += tuple(sorted(new.difference(lists[k])))
         if len(lists[k]) < len(values):

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from pgma_tf import console
-from pgma_tf.data.dataset import Columns
 from pgma_tf.errors import UserError
 from pgma_tf.own import limits
 from pgma_tf.own.checks import MISSING
 from pgma_tf.own.readers import kinds
+from pgma_tf.storage.columns import Columns
 
 WHOLE_AS_FLOAT = r"^(-?[0-9]+)\.0$"  # pandas writes codes so if their column has a gap.
 # A category's hash is a remainder of the number whose digits are its characters.

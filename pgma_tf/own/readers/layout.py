@@ -6,19 +6,19 @@ import shlex
 from functools import partial
 
 from pgma_tf import console
-from pgma_tf.data.dataset import Columns
 from pgma_tf.errors import UserError
 from pgma_tf.own.readers import image_lists, kinds
 from pgma_tf.own.readers.choice import Candidates
 from pgma_tf.own.readers.images import is_image
 from pgma_tf.own.readers.records import Request
 from pgma_tf.own.readers.sheet import Header, Row, RowSource, key, listed
+from pgma_tf.storage.columns import Columns
 
 _TITLE_ROWS = 200  # The most that may stand above a header.
 
 
 @dataclasses.dataclass(frozen=True)
-class Layout:
+class SheetLayout:
     """Where things are in one table."""
 
     first_line: int  # Of the data.
@@ -46,7 +46,7 @@ def expected_names(request: Request) -> set[str]:
     return {name for name in names if not name.isdecimal()}
 
 
-def find_layout(sheet: RowSource, request: Request) -> Layout:
+def find_layout(sheet: RowSource, request: Request) -> SheetLayout:
     """Returns the layout, or says what the user must add to settle it."""
     known, start = request.known_columns, _header_row(sheet, request)
     width = collections.Counter(len(cells) for _, cells in sheet.sample).most_common(1)[0][0]
@@ -116,7 +116,7 @@ def find_layout(sheet: RowSource, request: Request) -> Layout:
         inputs = {i: k for i, k in inputs.items() if k not in ignored}
     if unused := [header[k] for k in sorted(set(others).difference(inputs.values())) if header[k]]:
         console.say(f"Not using column(s) {listed(unused)} of {sheet.path}.")
-    return Layout(first_line, header, label, inputs, form, columns, coded, task)
+    return SheetLayout(first_line, header, label, inputs, form, columns, coded, task)
 
 
 def form_of(known: Columns | None, shape: tuple[int, ...] | None) -> str:

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pgma_tf.data.dataset import Columns
-from pgma_tf.manifest import Manifest
+from pgma_tf.storage.columns import Columns
 
 TABLE_OPTIONS = ("label_column", "columns", "ignore", "categories", "sheet", "encoding", "decimal")
 
@@ -38,12 +37,12 @@ class Request:
         options: dict[str, Any] = {name: getattr(given, name) for name in TABLE_OPTIONS}
         return cls(labelled, split=split, **options)
 
-    def for_model(self, model: Manifest) -> "Request":
-        """Adds the columns, the shape and the type that a saved model takes."""
-        shape = tuple(model.features["example_shape"])
-        known_type = model.features.get("inputs", {}).get("type")
+    def for_model(self, columns: Columns | None, features: dict[str, Any]) -> "Request":
+        """Adds a model's columns, and the shape and type in its features' description."""
+        shape = tuple(features["example_shape"])
+        known_type = features.get("inputs", {}).get("type")
         return dataclasses.replace(
-            self, known_columns=model.columns, known_shape=shape, known_type=known_type
+            self, known_columns=columns, known_shape=shape, known_type=known_type
         )
 
     @property

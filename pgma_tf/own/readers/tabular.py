@@ -16,7 +16,13 @@ from pgma_tf.own.readers import image_lists, kinds, parquet
 from pgma_tf.own.readers.cells import Cells, Encoder, as_texts, joined_texts
 from pgma_tf.own.readers.images import is_image
 from pgma_tf.own.readers.labels import Twins
-from pgma_tf.own.readers.layout import Layout, expected_names, find_layout, refusal, repeats_header
+from pgma_tf.own.readers.layout import (
+    SheetLayout,
+    expected_names,
+    find_layout,
+    refusal,
+    repeats_header,
+)
 from pgma_tf.own.readers.records import Records, Request
 from pgma_tf.own.readers.sheet import RowSource, Sheet, has_values, key
 from pgma_tf.own.readers.workbook import Workbook
@@ -57,7 +63,7 @@ def _opened(path: Path, request: Request) -> RowSource:
     return Sheet(path, request.encoding, expected_names(request))
 
 
-def _records(sheet: RowSource, layout: Layout, request: Request) -> Iterator[Records]:
+def _records(sheet: RowSource, layout: SheetLayout, request: Request) -> Iterator[Records]:
     header, inputs = layout.header, list(layout.inputs.values())
     label = layout.label if request.labelled else None
     used = {*inputs, label} - {None}
@@ -94,14 +100,14 @@ def _records(sheet: RowSource, layout: Layout, request: Request) -> Iterator[Rec
     twins.check(header, header[label or 0], chosen, refuse)
 
 
-def _naming_columns(layout: Layout) -> dict[str, int]:
+def _naming_columns(layout: SheetLayout) -> dict[str, int]:
     """Returns the columns that `predict` copies, by the names that it gives them."""
     ids = [k for k, name in enumerate(layout.header) if key(name) == "id"]
     naming = {"id": ids[0]} if ids else {}
     return naming | ({"file": layout.inputs[0]} if layout.form == kinds.IMAGE else {})
 
 
-def _inputs(sheet: RowSource, layout: Layout, block: _Block, encoder: Encoder) -> np.ndarray:
+def _inputs(sheet: RowSource, layout: SheetLayout, block: _Block, encoder: Encoder) -> np.ndarray:
     """Returns numbers, texts, or the files of images."""
     columns = {i: block.cells[k] for i, k in layout.inputs.items()}
     if layout.form == kinds.NUMBER:
@@ -122,7 +128,7 @@ def _refuse_formula_errors(
                 raise sheet.error(block.lines[cells.index(error)], problem)
 
 
-def _blocks(sheet: RowSource, layout: Layout, wanted: set[int | None]) -> Iterator[_Block]:
+def _blocks(sheet: RowSource, layout: SheetLayout, wanted: set[int | None]) -> Iterator[_Block]:
     """Yields the rows of examples, with at least the `wanted` columns."""
     size = min(_BLOCK_CELLS // len(layout.header) + 1, _BLOCK_ROWS)
     if isinstance(sheet, parquet.Parquet):
@@ -135,7 +141,7 @@ def _blocks(sheet: RowSource, layout: Layout, wanted: set[int | None]) -> Iterat
         yield _Block(positions, lines, dict(enumerate(zip(*by_row, strict=False))))
 
 
-def _checked_rows(sheet: RowSource, layout: Layout) -> Iterator[tuple[int, int, list[str]]]:
+def _checked_rows(sheet: RowSource, layout: SheetLayout) -> Iterator[tuple[int, int, list[str]]]:
     """Yields the position, line and cells of each example. Rows that are none keep their place.
 
     It lets pass only empty cells at the end, which spreadsheets add to rows and headers alike.
@@ -176,7 +182,7 @@ def _checked_rows(sheet: RowSource, layout: Layout) -> Iterator[tuple[int, int, 
         raise sheet.error(line, "it looks like a row of totals. Remove it.")
 
 
-def _swallows_rows(sheet: RowSource, layout: Layout, cells: list[str]) -> bool:
+def _swallows_rows(sheet: RowSource, layout: SheetLayout, cells: list[str]) -> bool:
     """Recognises two stray quotes that happen to pair up, by the whole rows between them."""
     if not sheet.separator or not any("\n" in cell for cell in cells):
         return False

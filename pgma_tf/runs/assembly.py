@@ -7,16 +7,16 @@ import numpy as np
 
 from pgma_tf import runtime
 from pgma_tf.config.stored import portable
+from pgma_tf.core import Model
 from pgma_tf.data.dataset import Dataset
 from pgma_tf.data.tasks import Task
-from pgma_tf.learner import Learner
 from pgma_tf.reporting import metrics
 from pgma_tf.reporting.results import SPLITS, Results
 from pgma_tf.runs.workdir import History
 
 
 def assemble(
-    learner: Learner,
+    model: Model,
     dataset: Dataset,
     tasks: list[Task],
     history: History,
@@ -28,7 +28,7 @@ def assemble(
     `seconds` holds its "test" and "total" times, and `logits` the final model's for each split
     and task.
     """
-    config, stages, points = learner.config, history.stages, history.points
+    config, stages, points = model.config, history.stages, history.points
     train = sum(stage["seconds"] for stage in stages)
     # `lda` takes no steps, and passes over each task once.
     epochs = sum(s["steps"] * config.train.batch_size / s["examples"] or 1 for s in stages)
@@ -40,7 +40,7 @@ def assemble(
         ]
         for split in SPLITS
     }
-    parameters = learner.method.parameter_counts()
+    parameters = model.method.parameter_counts()
     sizes = {split: len(getattr(dataset, split).y) for split in ("train", *SPLITS)}
 
     def measured(split: str) -> dict[str, Any]:
@@ -64,14 +64,14 @@ def assemble(
         },
         "seconds": {name: round(value, 3) for name, value in seconds.items()},
         "parameters": parameters | {"total": sum(parameters.values())},
-        "bytes_kept_between_tasks": sum(a.nbytes for a in learner.method.state().values()),
-        "examples_kept": learner.method.examples_kept(),
-        "keeps": learner.method.keeps(),
+        "bytes_kept_between_tasks": sum(a.nbytes for a in model.method.state().values()),
+        "examples_kept": model.method.examples_kept(),
+        "keeps": model.method.keeps(),
         "tasks": [list(task.classes) for task in tasks],
         "class_names": list(dataset.class_names),
         "data": history.data | {"examples": sizes, "train_bytes": _train_bytes(tasks)},
         "config": portable(config),
-        **runtime.describe(learner.method.strategy.num_replicas_in_sync),
+        **runtime.describe(model.method.strategy.num_replicas_in_sync),
     }
 
 

@@ -1,4 +1,4 @@
-"""PGMA with our changes to replay. It is not the paper's method; docs/plus.md explains it.
+"""`plus` as a method. It is not the paper's.
 
 It reads as `pgma.py` does: `begin_task` draws the bank, the losses of a step follow, and `end_task`
 adds the task to the summary from which the next bank is drawn.
@@ -10,20 +10,25 @@ import numpy as np
 import tensorflow as tf
 
 from pgma_tf.config import Config
+from pgma_tf.config.schema import SCHEMA
 from pgma_tf.data import few_rows
 from pgma_tf.errors import UserError
-from pgma_tf.methods import hiding, losses, replay
-from pgma_tf.methods.discriminants import SOLVER_ALONE, Discriminants
+from pgma_tf.methods import losses, replay
 from pgma_tf.methods.pgma import PGMA
-from pgma_tf.methods.summary import Summary
+from pgma_tf.methods.plus import format1, hiding
+from pgma_tf.methods.plus.discriminants import SOLVER_ALONE, Discriminants
+from pgma_tf.methods.plus.summary import Summary
 from pgma_tf.storage import Arrays, with_prefix
 from pgma_tf.training.chunks import CHUNK, in_chunks, in_parallel
-from pgma_tf.training.method import UNSEEN, InputSpec, Losses, Method, Rows, Step, TaskData
+from pgma_tf.training.method import UNSEEN, InputSpec, Losses, Rows, Step, TaskData
 from pgma_tf.training.randomness import stream
 
 # A bank has at most so many values or, if that is more, so many samples for each old example.
 _BANK_VALUES = 2**23
 _SAMPLES_AN_EXAMPLE = 10
+_PGMA_BUT_LOSS = [name for name in PGMA.reads if name != "loss"]
+_REPLACED = ("loss.labels", "loss.growth")  # By `plus.labels`, and by the counts.
+_LOSS = [key for key in SCHEMA if key.startswith("loss.") and key not in _REPLACED]
 
 
 class PGMAPlus(PGMA):
@@ -32,27 +37,7 @@ class PGMAPlus(PGMA):
     Each class counts by its examples, as it would in training on everything at once.
     """
 
-    # Of `loss`, it does not read `labels` and `growth`: `plus.labels` and the counts replace them.
-    reads = (
-        *Method.reads,
-        "solver",
-        "hypernetwork",
-        "wae",
-        "replay",
-        "plus",
-        "mixture.secret_noise",
-        "loss.reconstruction",
-        "loss.first_reconstruction",
-        "loss.mmd",
-        "loss.eq8",
-        "loss.eq9",
-        "loss.encoder",
-        "loss.hidden",
-        "loss.logits",
-        "loss.after_relu",
-        "loss.squared_wae",
-        "loss.squared_solver",
-    )
+    reads = (*_PGMA_BUT_LOSS, *_LOSS, "plus", "mixture.secret_noise")
     takes_wide_features = True
     grows_ahead = 0.5
 
@@ -71,6 +56,7 @@ class PGMAPlus(PGMA):
 
     def begin_task(self, task: TaskData) -> Rows:
         """Draws the bank, and lets the task's classes take part."""
+        self.summary.assume_counts(task.y)
         if self.config.plus.hide_rows:
             earlier = self.summary.covariance
             self._draws = hiding.drawn(task, earlier, self.config, self.inputs.categories)
@@ -164,6 +150,9 @@ class PGMAPlus(PGMA):
 
     def restore(self, arrays: Arrays) -> None:
         """The discriminants are not stored, since they follow from the summary."""
+        if "unlabelled/weights" in arrays:
+            format1.restore(self, arrays)
+            return
         super().restore(arrays)
         if self.discriminants:
             self.discriminants.follow(self.summary)

@@ -12,16 +12,28 @@ import inspect
 import symtable
 import sys
 import types
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from pgma_tf.config import Config, plugins
 from pgma_tf.storage import digest
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _EVERYTHING = "*"  # In place of a name, for a module that is used as a whole.
 
 Wanted = tuple[Path, str]  # A module's file, and a name in it.
+
+
+def of_classes(config: Config) -> dict[str, str]:
+    """Returns a hash for each key that names outside code."""
+    outside = [key for key in plugins.CLASS_KEYS if plugins.is_outside(config[key])]
+    return {key: of_class(plugins.class_for(key, config[key])) for key in outside}
+
+
+def changed(stored: Mapping[str, str], present: Mapping[str, str]) -> list[str]:
+    """Returns the keys whose hashes differ. What only one side knows does not count."""
+    return [key for key in stored if present.get(key, stored[key]) != stored[key]]
 
 
 def of_class(owner: type) -> str:

@@ -9,13 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from pgma_tf import console, runtime, storage
-from pgma_tf.manifest import Trust
-from pgma_tf.model_files import ModelFiles
 from pgma_tf.own import checks, readers
 from pgma_tf.own.readers.labels import matcher
+from pgma_tf.own.teaching import naming
 from pgma_tf.reporting.formats import csv_lines
 from pgma_tf.reporting.scores import Confusion
-from pgma_tf.runs.teaching import naming
+from pgma_tf.storage.model_files import ModelFiles, Trust
 
 
 def write_predictions(
@@ -68,24 +67,24 @@ def _probabilities(
     saved: ModelFiles, data: Path, request: readers.Request, trust: Trust
 ) -> Iterator[tuple[readers.Records, np.ndarray]]:
     """Takes all from one reading of the model, which a `learn` may replace at any time."""
-    manifest, model = saved.manifest, saved.file.parent
-    manifest.require_allowed(trust.allow, model)
-    blocks = readers.read_blocks(
-        data, dataclasses.replace(request.for_model(manifest), streamed=True)
-    )
+    manifest, folder = saved.manifest, saved.file.parent
+    manifest.require_allowed(trust.allow, folder)
+    request = request.for_model(manifest.columns, manifest.features)
+    blocks = readers.read_blocks(data, dataclasses.replace(request, streamed=True))
     # Most faults in a file show before TensorFlow has to start. The iterator lets its block go.
     first = iter([next(blocks)])
     runtime.start_tensorflow()
     import scipy.special
 
-    from pgma_tf.learner import Learner
+    from pgma_tf.core import Model
+    from pgma_tf.own import labelled
 
-    learner = Learner.from_saved(saved, manifest.full_config(trust, model))
+    model = Model.from_saved(saved, manifest.full_config(trust, folder))
     missing = checks.MissingCells()
-    if kept := learner.method.keeps():
+    if kept := model.method.keeps():
         console.say(f"This model keeps {kept}.")
     for records in itertools.chain(first, blocks):
         with naming(data):
-            yield records, scipy.special.softmax(learner.logits(records.x), axis=1)
+            yield records, scipy.special.softmax(labelled.logits(model, records.x), axis=1)
         missing.add(records.x)
-    missing.note(learner.columns)
+    missing.note(model.columns)

@@ -11,7 +11,7 @@ from pathlib import Path
 from pgma_tf import storage
 from pgma_tf.errors import UserError
 from pgma_tf.storage import ownership
-from pgma_tf.training.checkpoint import Checkpoint
+from pgma_tf.training.driver import read_checkpoint, write_checkpoint
 
 _CHECKPOINT = "checkpoint.json"
 
@@ -44,11 +44,11 @@ class Unfinished:
     def take_from_model(self) -> None:
         """Moves the checkpoint that an earlier release left in the model's folder."""
         with contextlib.suppress(UserError):  # There is none, or the task just starts again.
-            notes, snapshot = Checkpoint(self._in_model / _CHECKPOINT).load()
+            notes, snapshot = read_checkpoint(self._in_model / _CHECKPOINT)
             if snapshot:
                 self.create()
                 own_notes = {name: notes.get(name) for name in ("key", "task")}
-                Checkpoint(self.checkpoint).save(own_notes, snapshot)
+                write_checkpoint(self.checkpoint, own_notes, snapshot)
         _clear(self._in_model)
 
     def clear(self, only_of_task: str | None = None) -> None:

@@ -16,11 +16,12 @@ from sklearn.mixture import GaussianMixture
 from threadpoolctl import threadpool_limits
 
 from pgma_tf import runtime
-from pgma_tf.methods.covariance import MOST_ROWS, ROWS_PER_DIMENSION, PooledCovariance
+from pgma_tf.methods.plus.covariance import MOST_ROWS, ROWS_PER_DIMENSION, PooledCovariance
 from pgma_tf.training.chunks import CHUNK
 
 Codes = Callable[[np.ndarray], np.ndarray]  # From the numbers of some examples to their codes.
 
+ASSUMED_COUNT = 300  # The fewest examples that a group of unknown size is taken to have had.
 _JITTER = 1e-3  # Added to the diagonal of each Gaussian's covariance.
 _RELATIVE_JITTER = 1e-9  # Of the largest variance, where that is more.
 _EM_STEPS = 10
@@ -52,7 +53,7 @@ class Summary:
         """Starts with no group, for inputs of `width` values."""
         # A row for each group.
         self.labels = _growing()
-        self.counts = _growing()
+        self.counts = _growing()  # 0 if it is unknown.
         self.centres = _growing(width)
         # A row for each Gaussian.
         self.groups = _growing()  # The group that it belongs to.
@@ -106,6 +107,12 @@ class Summary:
         some_rows = rng.permutation(len(x))[:MOST_ROWS]
         deviations = x[some_rows] - centres.astype(np.float32)[group_of_row[some_rows]]
         self.covariance.add(deviations, len(x) // draws_per_example - len(labels), rng)
+
+    def assume_counts(self, y: np.ndarray) -> None:
+        """Lets each group of unknown size count as much as a class of the labels `y` does."""
+        counts = self.counts.numpy()
+        usual = max(len(y) / len(np.unique(y)), ASSUMED_COUNT)
+        self.counts.assign(np.where(counts > 0, counts, usual))
 
     def draw(self, at_least: int, temperature: float, rng: np.random.Generator) -> Draws:
         """Draws codes. `temperature` multiplies the Gaussians' deviations.

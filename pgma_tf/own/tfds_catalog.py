@@ -12,7 +12,7 @@ from pgma_tf.data import files, transfer
 from pgma_tf.errors import UserError, unknown
 from pgma_tf.own import limits
 from pgma_tf.own.readers import Records
-from pgma_tf.own.tf_datasets import from_dataset
+from pgma_tf.own.tf_data import from_dataset
 
 _SIDE = 128  # Images that differ in size are stretched to this.
 

@@ -6,10 +6,10 @@ import numpy as np
 
 from pgma_tf.config import Config, resolve
 from pgma_tf.data import few_rows
-from pgma_tf.methods.covariance import MOST_ROWS, PooledCovariance
 from pgma_tf.methods.mixture.density import Density
 from pgma_tf.methods.mixture.pool import Pool
 from pgma_tf.methods.mixture.statistics import Statistics, WeightedRows
+from pgma_tf.methods.plus.covariance import MOST_ROWS, PooledCovariance
 from pgma_tf.training.method import TaskData
 from pgma_tf.training.randomness import stream
 

@@ -1,4 +1,4 @@
-"""Writes a learner as a SavedModel, which needs TensorFlow and nothing of this package."""
+"""Writes a model as a SavedModel, which needs TensorFlow and nothing of this package."""
 
 import contextlib
 import os
@@ -12,14 +12,13 @@ import numpy as np
 import tensorflow as tf
 
 from pgma_tf import storage
-from pgma_tf.data.dataset import Columns, Label
+from pgma_tf.core import Model
 from pgma_tf.errors import UserError
-from pgma_tf.features.base import Graph
 from pgma_tf.features.spelling import Composer, lookup_table, stripped
 from pgma_tf.own.checks import MISSING
 from pgma_tf.own.readers.cells import HASH_BASE, HASH_PRIME, WHOLE_AS_FLOAT
 from pgma_tf.storage import ownership
-from pgma_tf.training.method import Method
+from pgma_tf.storage.columns import Columns
 
 _PARTS_OF_AN_EXPORT = {
     "saved_model.pb",
@@ -29,15 +28,10 @@ _PARTS_OF_AN_EXPORT = {
 }
 
 
-def export(
-    graph: Graph,
-    method: Method,
-    classes: list[Label],
-    columns: Columns,
-    path: str | os.PathLike[str],
-    overwrite: bool,
-) -> None:
+def export(model: Model, path: str | os.PathLike[str], overwrite: bool) -> None:
     """Writes the SavedModel. It replaces an earlier export at `path`, and nothing else."""
+    graph, method = model.fitted_features.graph(), model.method
+    classes, columns = model.labels, model.columns or Columns(())
     target = storage.for_tensorflow(storage.user_path(path).resolve())
     _require_earlier_export(target, graph.files, overwrite)
     dtype = tf.string if isinstance(classes[0], str) else tf.int64

@@ -12,10 +12,10 @@ import numpy as np
 import tensorflow as tf
 
 from pgma_tf import storage
-from pgma_tf.features import hub
 from pgma_tf.features.base import Graph
-from pgma_tf.features.pretrained import Pretrained, packed_model, unpacked_model
-from pgma_tf.features.pretrained_networks import SentenceBERT
+from pgma_tf.features.pretrained import hub
+from pgma_tf.features.pretrained.extractors import Pretrained, packed_model, unpacked_model
+from pgma_tf.features.pretrained.networks import SentenceBERT
 from pgma_tf.storage import Arrays
 from pgma_tf.training.chunks import in_chunks, traced
 
@@ -62,8 +62,7 @@ class SentenceModel(Pretrained):
         # Before format 3 there were no windows, and the tokenizer itself cut a text short.
         self._window = settings.get("window", settings["max_position_embeddings"])
         self.tokenizer_json = storage.unpack_texts(arrays["tokenizer"])[0]
-        signature = [tf.TensorSpec((None, None), tf.int32)]
-        self._compiled = traced(self.network, *signature)
+        self._compiled = traced(self.network, tf.TensorSpec((None, None), tf.int32))
 
     @functools.cached_property
     def _encode(self) -> Callable[[str], Any]:

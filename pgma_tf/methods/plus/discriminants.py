@@ -4,7 +4,7 @@ import numpy as np
 import scipy.linalg
 import tensorflow as tf
 
-from pgma_tf.methods.summary import Summary
+from pgma_tf.methods.plus.summary import Summary
 from pgma_tf.training.method import UNSEEN
 
 # A Gaussian's covariance is mixed with the mean of all, and widened by a share of its variance.

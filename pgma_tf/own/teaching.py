@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pgma_tf import console, fingerprints, runtime, storage
+from pgma_tf import console, runtime, storage
 from pgma_tf.config import (
     AUTO,
     Config,
@@ -21,22 +21,27 @@ from pgma_tf.config import (
     resolve,
 )
 from pgma_tf.config.resolving import require_no_rivals, rivals_set_aside, share_settings, undecided
-from pgma_tf.config.stored import changed_keys, differences, settings_read
+from pgma_tf.config.stored import differences
 from pgma_tf.data import few_rows
 from pgma_tf.data.dataset import Label
 from pgma_tf.errors import UserError
-from pgma_tf.manifest import MANIFEST, Manifest, Trust, require_model_or_nothing
-from pgma_tf.model_files import ModelFiles
 from pgma_tf.own import checks, readers
 from pgma_tf.own.readers.labels import lookalikes, typed_labels
-from pgma_tf.runs.unfinished import Unfinished
+from pgma_tf.own.unfinished import Unfinished
+from pgma_tf.runs.identity import Identity, changed_keys, sources_of
 from pgma_tf.storage import ownership
+from pgma_tf.storage.model_files import (
+    MANIFEST,
+    Manifest,
+    ModelFiles,
+    Trust,
+    require_model_or_nothing,
+)
 from pgma_tf.training import cluster
-from pgma_tf.training.checkpoint import Checkpoint, Snapshot
+from pgma_tf.training.driver import Driver
 
 if TYPE_CHECKING:
-    from pgma_tf.learner import Learner
-    from pgma_tf.training.loop import Progress
+    from pgma_tf.core import Model
 
 _FEWEST_TO_HASH = 10  # Different rows. Fewer could be found by trying values against their hash.
 _LENGTH_KEYS = ("train.steps_per_task", "train.epochs", "train.min_steps", "train.max_steps")
@@ -71,52 +76,43 @@ def teach(
         manifest = Manifest.read(model) if (model / MANIFEST).exists() else None
         if manifest:
             config = _continued_config(model, manifest.full_config(trust, model), config, changes)
+            request = request.for_model(manifest.columns, manifest.features)
         else:
             config = resolve(config or _new_config(changes))
         if not overwrite:  # Saving would refuse it too, but only after the training.
             require_model_or_nothing(model)
         cluster.refuse_workers(config, "Use mirrored for the devices of one machine.")
-        records = readers.read(data, request.for_model(manifest) if manifest else request)
+        records = readers.read(data, request)
         known = manifest.classes if manifest else []
         y = typed_labels(records, known)
         task = storage.digest(records.x, y)
         if manifest and _is_last_task(manifest, task, records.x, y):
-            work.clear(
-                only_of_task=manifest.last_task
-            )  # A kill may have come right after the save.
+            # A kill may have come right after the save.
+            work.clear(only_of_task=manifest.last_task)
             return f"{data} is the last task that {model} learned. Nothing was changed."
         for a, b in lookalikes([*known, *y]):
             console.say(f"Note that {a!r} and {b!r} are two classes.")
 
         console.say(runtime.device_notice())
-        cache = work.create()
-        learner = _open(model, config, y, cache) if manifest else _new_learner(config, cache)
+        taught = _open(model, config, y, work.create())
         with naming(data):
-            _learn_resumably(learner, records, y, task, work.checkpoint)
-        learner.save(model, overwrite=overwrite)
-        every = len(y) // _SCORED + 1
-        predicted = learner.classes_[learner.logits(records.x[::every]).argmax(axis=1)]
+            accuracy = _learn(taught, records, y, task, work.checkpoint)
+        taught.save(model, overwrite)
         work.clear()
-    return _report(model, learner, known, len(y), np.mean(predicted == y[::every]))
+    return _report(model, taught, known, len(y), accuracy)
 
 
-def _new_learner(config: Config, cache: Path) -> "Learner":
-    from pgma_tf.learner import Learner
+def _open(folder: Path, config: Config, labels: np.ndarray, cache: Path) -> "Model":
+    """Returns a new model or the saved one, whose labels become text if the task's are."""
+    from pgma_tf.core import Model
 
-    return Learner(config, cache=cache)
-
-
-def _open(model: Path, config: Config, labels: np.ndarray, cache: Path) -> "Learner":
-    """Opens a saved model. Its labels become text if the task's are."""
-    from pgma_tf.learner import Learner
-
-    saved = ModelFiles.read(model)
-    classes = saved.manifest.classes
-    if isinstance(labels[0], str) and not isinstance(classes[0], str):
+    if not (folder / MANIFEST).exists():
+        return Model(config, cache=cache)
+    model = Model.from_saved(ModelFiles.read(folder), config, cache)
+    if isinstance(labels[0], str) and not isinstance(model.labels[0], str):
         console.say("These labels are not all whole numbers, so all labels are now text.")
-        manifest = dataclasses.replace(saved.manifest, classes=[str(label) for label in classes])
-        saved = dataclasses.replace(saved, manifest=manifest)
-    return Learner.from_saved(saved, config, cache)
+        model.labels = tuple(map(str, model.labels))
+    return model
 
 
 def _is_last_task(manifest: Manifest, task: str, x: np.ndarray, y: np.ndarray) -> bool:
@@ -126,10 +122,8 @@ def _is_last_task(manifest: Manifest, task: str, x: np.ndarray, y: np.ndarray) -
     return x.dtype == np.float64 and manifest.last_task == storage.digest(np.float32(x), y)
 
 
-def _report(
-    model: Path, learner: "Learner", known: list[Label], examples: int, right: float
-) -> str:
-    classes = learner.classes_.tolist()
+def _report(folder: Path, model: "Model", known: list[Label], examples: int, right: float) -> str:
+    classes = sorted(model.labels)
     old = set(map(str, known))
     added = [repr(label) for label in classes if str(label) not in old]
     count = "1 class" if len(classes) == 1 else f"{len(classes)} classes"
@@ -137,12 +131,12 @@ def _report(
     if added:
         new += f": {checks.first_few(added, 20)}"
     lines = [
-        f"Learned task {learner.tasks_learned} from {examples:,} examples. {model} now knows "
+        f"Learned task {model.tasks_learned} from {examples:,} examples. {folder} now knows "
         f"{count}, {new}.",
         f"Accuracy on the examples that it was just taught: {right:.2%}. Use the evaluate command "
         "for held-out ones.",
     ]
-    if kept := learner.method.keeps():
+    if kept := model.method.keeps():
         lines.append(f"The model keeps {kept}.")
     return "\n".join(lines)
 
@@ -215,41 +209,18 @@ def _with_changes(stored: Config, changes: Settings) -> Config:
     return resolve(config)
 
 
-def _learn_resumably(
-    learner: "Learner", records: readers.Records, y: np.ndarray, task: str, path: Path
-) -> None:
-    settings = settings_read(learner.config) | {"train.checkpoint_seconds": None}
-    key = storage.digest(
-        task, learner.tasks_learned, settings, fingerprints.of_sources(learner.config)
-    )
-    checkpoint, snapshot = Checkpoint(path, learner.config.train.checkpoint_seconds), None
-    if path.exists():
-        with contextlib.suppress(UserError, KeyError):  # Without it, the task just starts again.
-            notes, saved = checkpoint.load()
-            snapshot = saved if notes["key"] == key else None
-        console.say(
-            f"Resuming at step {snapshot.step}."
-            if snapshot
-            else "Starting afresh: the unfinished task had other data or settings."
-        )
-    rows = len(np.unique(few_rows.first_copies(records.x)))
+def _learn(model: "Model", records: readers.Records, y: np.ndarray, task: str, path: Path) -> float:
+    """Learns a task from where its checkpoint at `path` stands, and returns the accuracy on it."""
+    from pgma_tf.own import frames, labelled
 
-    def on_progress(progress: "Progress") -> None:
-        if not bar.total:
-            bar.reset(progress.steps)
-        bar.update(progress.step - bar.n)
-        if checkpoint.is_due:
-            state = learner.method.state(mid_task=True)
-            checkpoint.save(
-                {"key": key, "task": task}, Snapshot(progress.step, progress.seconds, state)
-            )
+    config, count = model.config, model.tasks_learned
+    key = Identity.of(config, {"sources": sources_of(config)}).digest(task, count)
+    every = config.train.checkpoint_seconds
+    driver = Driver.at(path, f"task {count + 1}", every, key=key, task=task)
+    labelled.learn(model, frames.task_of(model, records.x, y, read=records.columns), driver=driver)
+    if len(np.unique(few_rows.first_copies(records.x))) >= _FEWEST_TO_HASH:
+        model.last_task = task
 
-    with console.progress_bar(f"Task {learner.tasks_learned + 1}", 0) as bar:
-        learner.learn(
-            records.x,
-            y,
-            columns=records.columns,
-            on_progress=on_progress,
-            resume=snapshot,
-            fingerprint=task if rows >= _FEWEST_TO_HASH else None,
-        )
+    scored = slice(None, None, len(y) // _SCORED + 1)
+    best = labelled.logits(model, records.x[scored]).argmax(axis=1)
+    return np.mean(np.sort(model.labels)[best] == y[scored])

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from pgma_tf.features.pretrained_networks import Frozen
+from pgma_tf.features.pretrained.networks import Frozen
 
 _TIMM_HEAD_WIDTH = 64
 _TIMM_EPSILON = 1e-6

@@ -1,17 +1,18 @@
-"""A saved model's folder, as far as it can be known without TensorFlow."""
+"""A saved model's folder: its manifest and its arrays. Reading them needs no TensorFlow."""
 
+import contextlib
 import dataclasses
 import os
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from pgma_tf import fingerprints, storage
+from pgma_tf import storage
 from pgma_tf.config import Config, plugins, resolve
-from pgma_tf.config.stored import as_stored
-from pgma_tf.data.dataset import Columns
+from pgma_tf.config.stored import as_stored, portable
 from pgma_tf.errors import UserError
-from pgma_tf.storage import ownership
+from pgma_tf.storage import Arrays, code_hash, ownership
+from pgma_tf.storage.columns import Columns
 
 MANIFEST = "model.json"
 
@@ -64,7 +65,7 @@ class Manifest:
     @classmethod
     def read(cls, folder: str | os.PathLike[str]) -> "Manifest":
         """Reads the manifest of the model in `folder`."""
-        path = manifest_path(folder)
+        path = _manifest_path(folder)
         return cls.parse(path, storage.read_json(path))
 
     def require_allowed(self, allow: Iterable[str], folder: object) -> None:
@@ -86,7 +87,7 @@ class Manifest:
             config = resolve(self.config)
         except UserError as error:
             raise _of_another_release(folder, error) from error
-        changed = fingerprints.changed(self.code, fingerprints.of_classes(config))
+        changed = code_hash.changed(self.code, code_hash.of_classes(config))
         if changed and not trust.accept_changed_code:
             raise UserError(
                 f"The code of {config[changed[0]]} has changed since {folder} was saved, so the "
@@ -96,7 +97,63 @@ class Manifest:
         return config
 
 
-def manifest_path(folder: str | os.PathLike[str]) -> Path:
+@dataclasses.dataclass(frozen=True)
+class ModelFiles:
+    """The content of a model's folder."""
+
+    file: Path
+    manifest: Manifest
+    arrays: Arrays
+    version: str  # The name of its arrays, which every save changes and a move does not.
+
+    @classmethod
+    def read(cls, folder: str | os.PathLike[str]) -> "ModelFiles":
+        """Reads the model in a folder. It imports none of the code that the model names."""
+        file = _manifest_path(folder)
+        with naming_the_cause(file):
+            content, arrays = storage.read_bundle(file)
+        return cls(file, Manifest.parse(file, content), arrays, content["arrays"])
+
+
+def write_model(
+    path: str | os.PathLike[str],
+    manifest: Manifest,
+    arrays: Arrays,
+    seen: Collection[str],
+    overwrite: bool,
+) -> str:
+    """Saves a model and returns its version. It replaces only a version that has been `seen`."""
+    folder = storage.user_path(path)
+    if not overwrite:
+        require_model_or_nothing(folder)
+    columns = manifest.columns and dataclasses.asdict(manifest.columns)
+    content = vars(manifest) | {"columns": columns, "config": portable(manifest.config)}
+    with storage.locked(folder, "model"):
+        file = folder.resolve() / MANIFEST
+        is_taken = file.is_file() and file.stat().st_size > 0
+        if is_taken and not overwrite and storage.read_json(file).get("arrays") not in seen:
+            raise UserError(
+                f"{path} holds another model, or one that has changed since this learner loaded "
+                "or saved it, and saving would drop that change. Load that model and teach it, "
+                "save elsewhere, or give overwrite=True to replace it."
+            )
+        return storage.write_bundle(file, content, arrays, overwrite)
+
+
+@contextlib.contextmanager
+def naming_the_cause(file: Path, out_of_memory: type[Exception] = MemoryError) -> Iterator[None]:
+    """Calls a model damaged only if nothing else explains why it does not open."""
+    try:
+        yield
+    except UserError:
+        raise
+    except (MemoryError, out_of_memory) as error:
+        raise UserError(f"There is too little free memory to open {file.parent}.") from error
+    except (KeyError, TypeError, ValueError) as error:
+        raise storage.damaged(file, error) from error
+
+
+def _manifest_path(folder: str | os.PathLike[str]) -> Path:
     """Returns the path of a saved model's manifest, and refuses a folder without one."""
     path = storage.user_path(folder) / MANIFEST
     if not path.is_file():

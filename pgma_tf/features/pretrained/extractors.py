@@ -14,11 +14,11 @@ import tensorflow as tf
 
 from pgma_tf import runtime, storage
 from pgma_tf.errors import UserError
-from pgma_tf.features import hub
-from pgma_tf.features.backbone import require_same_outputs
 from pgma_tf.features.base import Extractor, Graph, scaled_pixels
-from pgma_tf.features.pretrained_networks import ResNet
-from pgma_tf.features.vision_transformer import (
+from pgma_tf.features.pretrained import hub
+from pgma_tf.features.pretrained.backbone import require_same_outputs
+from pgma_tf.features.pretrained.networks import ResNet
+from pgma_tf.features.pretrained.vision_transformer import (
     VisionTransformer,
     from_timm,
     in_bfloat16,
@@ -49,7 +49,7 @@ class ImageModel(Pretrained):
 
     reads_pixels = True
     block = 256
-    settings = ("pixel_max", "image_size")
+    reads = ("features.pixel_max", "features.image_size")
 
     def fit(self, x: np.ndarray, y: np.ndarray) -> Arrays:
         """Reads the model."""
@@ -93,8 +93,9 @@ class ImageModel(Pretrained):
         self._resizes_as_pillow = settings.get("resizes_as_pillow", False)
         side = self.config.features.image_size
         self._resizers = [_resizer(size, side) for size in (*self.example_shape, 1)[:2]]
-        signature = [tf.TensorSpec((None, *self.example_shape))]
-        self._compiled = traced(lambda x: self.network(self._prepared(x)), *signature)
+        self._compiled = traced(
+            lambda x: self.network(self._prepared(x)), tf.TensorSpec((None, *self.example_shape))
+        )
 
     def transform(self, x: np.ndarray) -> np.ndarray:
         """Runs the network."""

@@ -1,0 +1,39 @@
+"""Format 3 had other configs, and enciphered checkpoints."""
+
+from typing import Any
+
+from pgma_tf import console
+from pgma_tf.config.schema import SCHEMA
+from pgma_tf.config.values import nested
+from pgma_tf.storage.arrays import Arrays
+
+
+def upgrade(content: dict[str, Any], arrays: Arrays) -> None:
+    """Brings a file to format 4."""
+    config = content.get("config", content)
+    if "solver" in config:
+        _keep_generated_rows(config["solver"])
+    if "plus" in config:
+        _upgrade_config(config)
+    if arrays.keys() & {"seal", "plus/calibration/weights"}:  # Enciphered, or with held-out rows.
+        console.say("The unfinished task starts again, since `plus` now trains in another way.")
+        del content["snapshot"]
+        arrays.clear()
+
+
+def _upgrade_config(config: dict[str, Any]) -> None:
+    """No run of that format read the section `mixture`, so it takes the present defaults."""
+    config["mixture"] = nested({key: each.default for key, each in SCHEMA.items()})["mixture"]
+    plus = config["plus"]
+    held_out = plus.pop("held_out")
+    plus["weights"] = None if held_out else [1.0, 0.0, 0.0]  # Those that it found are an array.
+    if config["method"] == "plus" and held_out:
+        config["retired"].append(f"plus.held_out={held_out}")
+    if config["method"] == "plus" and plus["hide_rows"]:
+        config["retired"].append("plus.hide_rows=blurred")
+
+
+def _keep_generated_rows(solver: dict[str, Any]) -> None:
+    """A config of any format may lack `spread`. Its generated rows then read the last inputs."""
+    if "generated" in solver and "spread" not in solver:
+        solver["spread"] = not any(solver["generated"][:1])  # It matters only in the first layer.
