@@ -85,7 +85,7 @@ class Learner:
         task = frames.task_of(self.model, x, y)
         with self.model.all_or_nothing():
             self.model.columns = self.model.columns or task.columns
-            self.model.fit_features(Examples(task.x, np.array(task.labels)))
+            self.model.fit_features(Examples(task.x, task.y))
 
     @property
     def config(self) -> Config:

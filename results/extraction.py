@@ -65,18 +65,18 @@ def main() -> None:
     dataset = load_dataset(pgma_tf.get_config("cifar100:vit").data)
     rounded = nearest_class_mean("fastest", dataset.train)
     exact = nearest_class_mean("float32", dataset.train.select(np.arange(BATCH)))
-    assert rounded.features and exact.features
+    in_float32, in_fastest = exact.model.fitted_features, rounded.model.fitted_features
     networks = {
         "pytorch": pytorch_vit(),
-        "float32": exact.model.fitted_features.extractor.transform,
-        runtime.precision_for("fastest"): rounded.model.fitted_features.extractor.transform,
+        "float32": in_float32.extractor.transform,
+        runtime.precision_for("fastest"): in_fastest.extractor.transform,
     }
     rates = images_a_second(networks, dataset.validation.x[:TIMED])
 
     # Rounding averages out in a class's mean, so only the classified images are extracted twice.
     images, labels = dataset.validation.x, dataset.validation.y
-    raw = exact.extract(images) * exact.model.fitted_features.arrays["scale"] + exact.features.arrays["mean"]
-    rows = (raw - rounded.model.fitted_features.arrays["mean"]) / rounded.features.arrays["scale"]
+    raw = exact.extract(images) * in_float32.arrays["scale"] + in_float32.arrays["mean"]
+    rows = (raw - in_fastest.arrays["mean"]) / in_fastest.arrays["scale"]
     predictions = {
         "float32": rounded.classes_[rounded.method.predict(rows).argmax(axis=1)],
         "bfloat16": rounded.predict(images),

@@ -141,10 +141,10 @@ def first_few(words: list[str], count: int = 10) -> str:
     return ", ".join(words[:count]) + (", ..." if len(words) > count else "")
 
 
-def note_task(x: np.ndarray, labels: list[Label], columns: Columns | None) -> None:
+def note_task(x: np.ndarray, labels: np.ndarray, columns: Columns | None) -> None:
     """Says what a user should know of a task."""
     MissingCells().add(x).note(columns)
-    counts = collections.Counter(labels)
+    counts = collections.Counter(labels.tolist())
     if rare := [label for label, count in counts.items() if count < _FEW_EXAMPLES]:
         names = first_few([repr(label) for label in rare])
         console.say(f"Under {_FEW_EXAMPLES} examples teach a class poorly: {names}.")

@@ -60,7 +60,7 @@ def load_custom(data: Config) -> Dataset:
         origin["task_names"] = task_names
     names = tuple(map(str, labels))
     columns = whole.columns
-    checks.note_task(train.x, labels[train.y].tolist(), columns)
+    checks.note_task(train.x, labels[train.y], columns)
     naming = with_named_categories if columns and columns.categories else None
     return Dataset(train, validation, test, names, origin, tuple(labels.tolist()), columns, naming)
 
@@ -81,7 +81,7 @@ def load_outside(data: Config) -> Dataset:
                 f"position in class_names (0 to {count - 1}) and no other."
             )
         splits[name] = Examples(x, y)
-    checks.note_task(splits["train"].x, splits["train"].y.tolist(), dataset.columns)
+    checks.note_task(splits["train"].x, splits["train"].y, dataset.columns)
     checksum = storage.digest(*(array for part in splits.values() for array in (part.x, part.y)))
     origin = dataset.origin | {"sha256": {"data": checksum}}
     names = tuple(map(str, dataset.class_names))

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -16,7 +16,7 @@ from pgma_tf.data.dataset import Label
 from pgma_tf.errors import UserError
 from pgma_tf.own import limits, tf_data
 from pgma_tf.own.checks import as_inputs, as_labels
-from pgma_tf.own.readers import Request, categories, image_lists, images, kinds, vectors
+from pgma_tf.own.readers import Records, Request, categories, image_lists, images, kinds, vectors
 from pgma_tf.own.readers.cells import Cells, Encoder, joined_texts, spelt
 from pgma_tf.own.readers.choice import Candidates
 from pgma_tf.own.readers.labels import Twins
@@ -25,14 +25,6 @@ from pgma_tf.own.readers.sheet import Header, key, listed, sample_size
 from pgma_tf.storage.columns import Columns
 
 _IT = "The DataFrame"
-
-
-class Task(NamedTuple):
-    """A task's checked inputs and labels, and its columns if it was a table."""
-
-    x: np.ndarray
-    labels: list[Label]
-    columns: Columns | None
 
 
 def inputs_of(model: Model, x: Any) -> np.ndarray:
@@ -46,7 +38,9 @@ def inputs_of(model: Model, x: Any) -> np.ndarray:
     return _from_array(x, request)
 
 
-def task_of(model: Model, x: Any, y: Any, learns: bool = True, read: Columns | None = None) -> Task:
+def task_of(
+    model: Model, x: Any, y: Any, learns: bool = True, read: Columns | None = None
+) -> Records:
     """Checks a task against a model. `read` are the columns of an array that a reader has made."""
     known, columns = model.columns or read, None
     request = Request(labelled=learns, known_columns=known)
@@ -74,7 +68,7 @@ def task_of(model: Model, x: Any, y: Any, learns: bool = True, read: Columns | N
     limits.check_classes(len({*model.labels, *labels}))
     if learns and not (read or columns):
         _refuse_array_for_categories(model)
-    return Task(inputs, labels, read or columns)
+    return Records(inputs, np.array(labels, object), read or columns)
 
 
 def _unlabelled(dataset: tf.data.Dataset, request: Request) -> np.ndarray:

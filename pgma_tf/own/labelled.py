@@ -10,6 +10,7 @@ from pgma_tf.core import Model
 from pgma_tf.data.dataset import Examples, Label
 from pgma_tf.errors import UserError
 from pgma_tf.own import checks, frames
+from pgma_tf.own.readers import Records
 from pgma_tf.storage.columns import Columns
 from pgma_tf.training.driver import Driver
 from pgma_tf.training.loop import OnProgress
@@ -17,20 +18,20 @@ from pgma_tf.training.loop import OnProgress
 
 def learn(
     model: Model,
-    task: frames.Task,
+    task: Records,
     validation: tuple[Any, Any] | None = None,
     on_progress: OnProgress | None = None,
     driver: Driver | None = None,
 ) -> None:
     """Learns one task, whose labels may be new. If that fails, the model is as it was."""
-    checks.note_task(task.x, task.labels, task.columns or model.columns)
+    checks.note_task(task.x, task.y, task.columns or model.columns)
     if model.tasks_learned and model.method.learns_all_tasks_at_once:
         raise UserError(f"'{model.config.method}' takes all of its data in one learn call.")
     with model.all_or_nothing():
         model.columns = _columns_after(model, task.columns)
         if model.features is None:
-            model.fit_features(Examples(task.x, np.array(task.labels)))
-        model.add_classes(_new_among(task.labels, model.labels))
+            model.fit_features(Examples(task.x, task.y))
+        model.add_classes(_new_among(task.y, model.labels))
         held_out = None
         if validation and model.method.tunes_on_validation:
             held_out = _by_position(frames.task_of(model, *validation, learns=False), model.labels)
@@ -50,7 +51,7 @@ def _columns_after(model: Model, found: Columns | None) -> Columns | None:
     return known or (found if model.features is None else None)
 
 
-def _new_among(labels: Sequence[Label], known: Sequence[Label]) -> list[Label]:
+def _new_among(labels: np.ndarray, known: Sequence[Label]) -> list[Label]:
     if known and type(labels[0]) is not type(known[0]):
         raise UserError(
             f"The label {labels[0]!r} is not of the type of earlier ones, such as {known[0]!r}. "
@@ -59,8 +60,8 @@ def _new_among(labels: Sequence[Label], known: Sequence[Label]) -> list[Label]:
     return sorted(set(labels) - set(known))
 
 
-def _by_position(task: frames.Task, known: Sequence[Label]) -> Examples:
+def _by_position(task: Records, known: Sequence[Label]) -> Examples:
     positions = {label: position for position, label in enumerate(known)}
-    if others := set(task.labels) - positions.keys():
+    if others := set(task.y) - positions.keys():
         raise UserError(f"The label {others.pop()!r} is in no task so far. Leave its examples out.")
-    return Examples(task.x, np.array([positions[label] for label in task.labels]))
+    return Examples(task.x, np.array([positions[label] for label in task.y]))
