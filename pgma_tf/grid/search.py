@@ -17,7 +17,7 @@ from pgma_tf.config.stored import portable
 from pgma_tf.errors import UserError
 from pgma_tf.grid.jobs import Job
 from pgma_tf.runs.identity import Identity
-from pgma_tf.runs.workdir import Workdir
+from pgma_tf.runs.workdir import Workdir, asked_for
 from pgma_tf.storage import ownership
 
 _NO_CURVES = {"train.eval_every": 10**9}
@@ -87,7 +87,7 @@ class Search:
         self._begun = {}
         for folder in workdir.glob("[0-9a-f]" * 12):
             if run := Workdir(folder).stored():
-                self._begun[folder] = Identity.of_stored({"config": run.asked_for()})
+                self._begun[folder] = Identity.of_stored({"config": asked_for(run)})
 
         keys = {key for settings in (overrides or {}, *trials) for key in settings}
         if not base.get("allow_unread"):

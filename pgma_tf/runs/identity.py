@@ -19,18 +19,13 @@ REPEAT_KEYS = ("seed", "train.eval_every")  # Runs that differ only in these rep
 
 @dataclasses.dataclass(frozen=True)
 class Identity:
-    """All that a run's results depend on. What only one of two runs knows never sets them apart.
+    """All that a run's results depend on. What only one of two runs knows does not part them."""
 
-    Attributes:
-        settings: Those that the run reads.
-        inputs: Hashes, as under "data" in `results.json`: "sha256" of the data, "sources" of the
-            code and files that the config names, and "features" of the fitted extractor.
-        first_task: The classes that the extractor was fitted to.
-    """
-
-    settings: Settings
+    settings: Settings  # Those that the run reads.
+    # Hashes, as under "data" in `results.json`: "sha256" of the data, "sources" of the code and
+    # files that the config names, and "features" of the fitted extractor.
     inputs: Mapping[str, Any]
-    first_task: tuple[int, ...] = ()
+    first_task: tuple[int, ...] = ()  # The classes that the extractor was fitted to.
 
     @classmethod
     def of(cls, config: Config, inputs: Mapping[str, Any] | None = None) -> "Identity":

@@ -1,5 +1,6 @@
 """Takes a model through an experiment's tasks, measuring and checkpointing on the way."""
 
+import functools
 import time
 from typing import Any
 
@@ -56,8 +57,7 @@ class TaskSequence:
             console.say(f"Resuming at step 0 of task {tasks_learned + 1}.")
         self._first_step = self._steps_before() + step
         self._started = started - self._history.seconds
-        self._extracted: dict[str, list[Examples]] = {}
-        self._extracted_by: Features | None = None
+        self._extracted = functools.lru_cache(len(SPLITS))(self._extract)
         self._board = None
         if workdir.is_writer and not lean:
             # A method that takes no steps is logged by its tasks.
@@ -139,7 +139,7 @@ class TaskSequence:
         logits["validation"] = self._logits("validation", count)
         results = assemble(self._model, self._dataset, self._tasks, self._history, seconds, logits)
         results["from_data"] = undecided(self._config)
-        method, validation = self._model.method, self._held_out["validation"]
+        method, validation = self._model.method, self._held_out("validation")
         results["validation"] |= method.final_metrics(validation)
         if self._board:
             self._board.codes(method, validation, results)
@@ -150,7 +150,7 @@ class TaskSequence:
         """Logs a look inside the model, on the validation data of the tasks so far."""
         step = self._steps_before() or self._stage.stop
         method, names = self._model.method, self._dataset.class_names
-        shown = self._held_out["validation"][: len(logits)]
+        shown = self._held_out("validation")[: len(logits)]
         seen = Examples.join(shown)
         if counts := confusion_matrix(np.concatenate(logits).argmax(axis=1), seen.y, len(names)):
             board.confusion(step, np.array(counts), names, [task.classes for task in self._tasks])
@@ -179,22 +179,19 @@ class TaskSequence:
         self._history.seconds = time.perf_counter() - self._started
         self._workdir.save_checkpoint(self._history, snapshot)
 
-    @property
-    def _held_out(self) -> dict[str, list[Examples]]:
-        """Each task's held-out features. They change only if a task fills an empty column."""
-        features = self._model.features
-        if features and features is not self._extracted_by:
-            for split in SPLITS:
-                parts = [getattr(task, split) for task in self._tasks]
-                self._extracted[split] = [Examples(features(composed(p.x)), p.y) for p in parts]
-            self._extracted_by = features
-        return self._extracted
+    def _extract(self, features: Features, split: str) -> list[Examples]:
+        parts = [getattr(task, split) for task in self._tasks]
+        return [Examples(features(composed(part.x)), part.y) for part in parts]
+
+    def _held_out(self, split: str) -> list[Examples]:
+        """Returns each task's features. They change only if a task fills an empty column."""
+        return self._extracted(self._model.fitted_features, split)
 
     def _logits(self, split: str, count: int) -> list[np.ndarray]:
-        return [self._model.method.predict(part.x) for part in self._held_out[split][:count]]
+        return [self._model.method.predict(part.x) for part in self._held_out(split)[:count]]
 
     def _scored(self, split: str, logits: list[np.ndarray]) -> list[float]:
-        pairs = zip(logits, self._held_out[split], strict=False)
+        pairs = zip(logits, self._held_out(split), strict=False)
         return [float(np.mean(scores.argmax(axis=1) == part.y)) for scores, part in pairs]
 
     def _steps_before(self) -> int:

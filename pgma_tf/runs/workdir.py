@@ -15,7 +15,7 @@ from pgma_tf.config.schema import SCHEMA
 from pgma_tf.config.stored import as_stored, differences, portable
 from pgma_tf.config.values import nested
 from pgma_tf.errors import UserError
-from pgma_tf.reporting.results import read_results
+from pgma_tf.reporting.results import Results, read_results
 from pgma_tf.runs.identity import Identity, changed_keys, sources_of
 from pgma_tf.storage import ownership
 from pgma_tf.storage.model_files import MANIFEST
@@ -34,18 +34,10 @@ class History:
     seconds: float = 0.0
 
 
-@dataclasses.dataclass(frozen=True)
-class StoredRun:
-    """What a folder says of the run in it."""
-
-    config: dict[str, Any]
-    from_data: list[str]  # The keys that its first task decided.
-    data: dict[str, Any] | None = None  # That of its results, once it is finished.
-
-    def asked_for(self, keys: Collection[str] | None = None) -> dict[str, Any]:
-        """Returns its config with "auto" in what the data decided, or in such `keys` alone."""
-        decided = [key for key in self.from_data if keys is None or key in keys]
-        return nested(flatten(self.config) | dict.fromkeys(decided, AUTO))
+def asked_for(run: Results, keys: Collection[str] | None = None) -> dict[str, Any]:
+    """Returns a stored run's config with "auto" in what the data decided, or in such `keys`."""
+    decided = [key for key in run.get("from_data", ()) if keys is None or key in keys]
+    return nested(flatten(run["config"]) | dict.fromkeys(decided, AUTO))
 
 
 class Workdir:
@@ -80,7 +72,7 @@ class Workdir:
         run = self.stored()
         if run is None:
             return config
-        stored = run.asked_for(undecided(config))
+        stored = asked_for(run, undecided(config))
         keys = changed_keys(stored, config)
         if not keys:
             return config
@@ -101,34 +93,33 @@ class Workdir:
         run = self.stored()
         if run is None:
             return
-        stored = run.asked_for(undecided(config))
+        stored = asked_for(run, undecided(config))
         if keys := [key for key in changed_keys(stored, config) if key not in ignoring]:
             raise self._other_config(keys, stored, config)
-        if run.data:
-            checksums = datasets.checksums(config.data) if "sha256" in run.data else None
+        if "data" in run:
+            checksums = datasets.checksums(config.data) if "sha256" in run["data"] else None
             present = Identity.of(
                 config, {"sha256": checksums or {}, "sources": sources_of(config)}
             )
-            self._require_same_inputs(present, Identity.of(config, run.data))
+            self._require_same_inputs(present, Identity.of(config, run["data"]))
 
     def data_settings(self, config: Config) -> Config:
         """Returns `config.data`. A run that began without a file's own tasks goes on without."""
         run = self.stored()
-        if run and run.config["data"]["scenario"] != "given":
+        if run and run["config"]["data"]["scenario"] != "given":
             return replaced(config, {"data.task_column": None}).data
         return config.data
 
-    def stored(self) -> StoredRun | None:
-        """Returns the run in the folder, if it has any work to show."""
+    def stored(self) -> Results | None:
+        """Returns the run's results or, if it has only begun, their "config" and "from_data"."""
         self._require_ours()
         if self.results.exists():
-            results = read_results(self.results)
-            return StoredRun(results["config"], results.get("from_data", []), results["data"])
+            return read_results(self.results)
         if self._config.exists() and (self.checkpoint.exists() or self.has_model):
             config = storage.read_json(self._config)
             del config["format_version"]
             from_data = config.pop("from_data", [])
-            return StoredRun(config, from_data)
+            return {"config": config, "from_data": from_data}
         return None
 
     def _require_ours(self) -> None:
