@@ -57,7 +57,7 @@ class TaskSequence:
             console.say(f"Resuming at step 0 of task {tasks_learned + 1}.")
         self._first_step = self._steps_before() + step
         self._started = started - self._history.seconds
-        self._extracted = functools.lru_cache(len(SPLITS))(self._extract)
+        self._extracted = functools.lru_cache(len(SPLITS))(functools.partial(_extract, tasks))
         self._board = None
         if workdir.is_writer and not lean:
             # A method that takes no steps is logged by its tasks.
@@ -179,10 +179,6 @@ class TaskSequence:
         self._history.seconds = time.perf_counter() - self._started
         self._workdir.save_checkpoint(self._history, snapshot)
 
-    def _extract(self, features: Features, split: str) -> list[Examples]:
-        parts = [getattr(task, split) for task in self._tasks]
-        return [Examples(features(composed(part.x)), part.y) for part in parts]
-
     def _held_out(self, split: str) -> list[Examples]:
         """Returns each task's features. They change only if a task fills an empty column."""
         return self._extracted(self._model.fitted_features, split)
@@ -205,3 +201,8 @@ class TaskSequence:
         if len(self._stage) > 1:
             return "All tasks"
         return f"Task {self._stage.stop} of {len(self._tasks)}"
+
+
+def _extract(tasks: list[Task], features: Features, split: str) -> list[Examples]:
+    parts = [getattr(task, split) for task in tasks]
+    return [Examples(features(composed(part.x)), part.y) for part in parts]

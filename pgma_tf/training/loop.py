@@ -41,8 +41,6 @@ class TaskLoop:
         """Learns one task, from where the `driver` left it."""
         method, train = self.method, self.method.config.train
         driver = driver or Driver(f"task {task.index + 1}")
-        steps = method.num_steps(task.index, len(task.x))
-        eval_every = train.eval_every or max(steps // _CURVE_POINTS, 1)
         rng = stream(method.config.seed, "steps", task.index)
         key = rng.integers(2**62)
 
@@ -51,9 +49,11 @@ class TaskLoop:
                 for optimizer in method.optimizers.values():
                     optimizer.reset()
             bank = method.begin_task(task)
+            steps = method.num_steps(task.index, len(task.x))
             examples = method.training_part(task)
             batches = BATCHES[train.batches](rng, len(examples.x), steps, train.batch_size)
 
+        eval_every = train.eval_every or max(steps // _CURVE_POINTS, 1)
         stops = _stops(steps, train.steps_per_call, eval_every)
         for span in driver.spans(stops, lambda: method.state(mid_task=True), method.restore):
             with driver.timed():
