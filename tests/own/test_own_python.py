@@ -82,7 +82,8 @@ def test_float_images_are_images_and_another_scale_is_named(capsys):
 
 
 def test_a_tables_features_by_hand():
-    first = pd.DataFrame({"n": [0, 2, None], "same": 5, "c": ["a", "b", "a"], "label": [0, 1, 0]})
+    n = 1 + np.sqrt(1.5) * np.array([-1, 0, 1, np.nan])  # Its mean and its deviation are 1.
+    first = pd.DataFrame({"n": n, "same": 5, "c": list("abba"), "label": [0, 1, 0, 1]})
     learner = Learner(custom(method="lda")).learn(pd.concat([first] * 5))
     later = pd.DataFrame({"n": [4, None], "same": [10, 5], "c": ["new", "b"], "label": 2})
     x = frames.inputs_of(later, learner.learn(pd.concat([later] * 5)).columns, (3,))
@@ -91,6 +92,14 @@ def test_a_tables_features_by_hand():
     expected[0, [0, 1, 8]] = np.arcsinh(1), np.arcsinh(np.arcsinh(1)), 0.5
     expected[1, 7] = 0.5
     assert_allclose(learner.features.extractor.transform(x), expected, atol=1e-6)
+
+
+def test_a_flag_with_a_missing_cell_is_learned_beside_categories():
+    rows = np.arange(200)
+    frame = pd.DataFrame({"wet": rows % 2.0, "place": [f"p{row // 20}" for row in rows]})
+    frame.loc[0, "wet"] = np.nan
+    learner = Learner().learn(frame.assign(label=rows % 2))
+    assert np.mean(learner.predict(frame) == rows % 2) > 0.95
 
 
 def test_the_export_takes_a_tables_raw_columns(tmp_path):
@@ -117,14 +126,15 @@ def test_tf_data(batch):
         learner.learn(pairs.repeat())
 
 
-def test_columns_in_any_unit_give_the_same_features():
+@pytest.mark.parametrize(("method", "squash"), [("plus", np.arcsinh), ("mixture", np.positive)])
+def test_columns_in_any_unit_give_the_same_features(method, squash):
     features = []
     for units in (1, np.array([1e-20, 1e-3, 1, 10, 1e6, 1e25])):
-        learner = Learner()
+        learner = Learner(custom(method=method))
         learner.fit_features(X * units, Y)
         features.append(learner.extract(X * units))
     assert_allclose(*features, atol=1e-4)
-    squashed = np.arcsinh((X - X.mean(0)) / X.std(0) / 3)
+    squashed = squash((X - X.mean(0)) / X.std(0) / 3)
     squashed -= squashed.mean(0)
     assert_allclose(features[0], squashed / squashed.std(), atol=1e-4)
 
@@ -153,9 +163,9 @@ def test_large_images_shrink_without_the_extra(monkeypatch):
 
 
 def test_a_setting_of_the_users_does_not_follow_the_data():
-    config = get_config("custom")
+    config = get_config("custom:plus")
     config.wae.latent_size = 32
-    learners = Learner(config), Learner()
+    learners = Learner(config), Learner("custom:plus")
     for learner in learners:
         learner.fit_features(X, Y)
     assert [learner.config.wae.latent_size for learner in learners] == [32, 6]
@@ -186,7 +196,8 @@ def test_each_extractor_exports(tmp_path, kind):
 
 def test_the_custom_experiment_keeps_labels_and_columns(tmp_path):
     FRAME.replace({"b": "$x^$"}).to_csv(tmp_path / "a.csv", index=False)
-    settings = {"data__label_column": "kind", "train__steps_per_task": 40, "replay__bank_size": 500}
+    settings = {"data__label_column": "kind", "method": "plus"}
+    settings |= {"train__steps_per_task": 40, "replay__bank_size": 500}
     results = experiment.run(custom(data__path=str(tmp_path / "a.csv"), **settings), tmp_path / "w")
     assert results["class_names"] == ["$x^$", "007", "c"]
     assert results["data"]["examples"] == {"train": 129, "validation": 15, "test": 36}
