@@ -14,7 +14,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from pgma_tf import runtime, workers
+from pgma_tf import runtime
+from pgma_tf.grid import workers
 
 REAL_DATA = os.environ.get("PGMA_DATA_DIR")
 OWN_ENVIRONMENT = dict(os.environ)
@@ -119,9 +120,9 @@ def pretrained():
 
     @functools.cache
     def need(name):
-        script = "import sys; from pgma_tf.features import hub; print(hub.locate(sys.argv[1]))"
+        script = f"from pgma_tf.features.pretrained import hub; print(hub.locate({name!r}))"
         options = {"env": OWN_ENVIRONMENT, "cwd": Path(__file__).parents[1], "text": True}
-        done = subprocess.run([sys.executable, "-c", script, name], capture_output=True, **options)
+        done = subprocess.run([sys.executable, "-c", script], capture_output=True, **options)
         if done.returncode:
             reason = done.stderr.strip().splitlines()[-1]
             (pytest.fail if os.environ.get("PGMA_REQUIRE_DATA") else pytest.skip)(reason)

@@ -22,6 +22,7 @@ from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from pgma_tf import Learner, UserError, datasets, experiment, resolve
+from pgma_tf.core import Model
 from pgma_tf.data.dataset import Dataset, Examples
 from pgma_tf.reporting.terminal import summary
 from pgma_tf.runs.workdir import Workdir
@@ -177,15 +178,15 @@ def test_a_killed_and_moved_run_ends_as_an_unbroken_one_in_another_process(tmp_p
 
 
 def test_a_stop_between_checkpoint_and_model_loses_only_that_task(run, tmp_path, monkeypatch):
-    save = Learner.save
+    save = Model.save
 
-    def save_once(learner, path):
-        if learner.tasks_learned == 2:
+    def save_once(model, path):
+        if model.tasks_learned == 2:
             raise KeyboardInterrupt
-        save(learner, path)
+        save(model, path)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Learner, "save", save_once)
+        patch.setattr(Model, "save", save_once)
         experiment.run(config(), tmp_path)
     assert measured(experiment.run(config(), tmp_path)) == measured(run[1])
 
@@ -203,10 +204,14 @@ def test_a_second_writer_is_refused(tmp_path):
         experiment.run(config(), tmp_path)
 
 
+def load_toy(data):
+    splits = [Examples(*blobs([0, 1, 2, 3], seed=seed)) for seed in range(3)]
+    return Dataset(*splits, tuple("abcd"), {})
+
+
 @pytest.mark.parametrize("method", ["adam", "pgma", "gr", "lda", "joint"])
 def test_on_separable_tasks_only_plain_adam_forgets(method, tmp_path, monkeypatch):
-    splits = [Examples(*blobs([0, 1, 2, 3], seed=seed)) for seed in range(3)]
-    monkeypatch.setitem(datasets.LOADERS, "toy", lambda _: Dataset(*splits, tuple("abcd"), {}))
+    monkeypatch.setitem(datasets.LOADERS, "toy", f"{__name__}:load_toy")
     toy = tiny(method=method, data__name="toy", train__steps_per_task=300)
     test = experiment.run(toy, tmp_path)["test"]
     assert test["last_task_accuracy"] > 0.95

@@ -88,6 +88,10 @@ def test_a_class_brings_its_settings_and_gets_its_parents_tuned_ones(project):
         resolve(other)
 
 
+class Listing(pgma_tf.Extractor):
+    settings = ("pixel_max",)
+
+
 class Clashing(pgma_tf.SolverMethod):
     settings = {"solver.keep": Setting(0.5)}
 
@@ -105,6 +109,7 @@ class Clashing(pgma_tf.SolverMethod):
         ({"method": "my_project:load"}, r"not a subclass of pgma_tf\.Method"),
         ({"features.kind": METHOD}, r"not a subclass of pgma_tf\.Extractor"),
         ({"method": f"{__name__}:Clashing"}, "a section of its own"),
+        ({"features.kind": f"{__name__}:Listing"}, "Ours go into `reads`"),
         ({"data.name": "builtins:len"}, r"to a pgma_tf\.Dataset"),
     ],
 )

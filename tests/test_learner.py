@@ -1,5 +1,6 @@
 """`pgma_tf.Learner`, as a user calls it."""
 
+import copy
 import errno
 import json
 import weakref
@@ -105,7 +106,7 @@ def test_a_loaded_model_predicts_and_learns_on_as_the_original(method, tmp_path)
 def test_growing_the_head_leaves_old_logits(method, declared):
     learner = Learner(tiny(method=method), declared).learn(*FIRST)
     before = learner.decision_function(TEST[0])
-    learner._add_classes([2, 3, 4])
+    learner.model.add_classes([2, 3, 4])
     after = learner.decision_function(TEST[0])
     assert after.shape[1] == 5
     assert_allclose(after[:, :2], before, rtol=1e-5, atol=1e-5)
@@ -234,3 +235,9 @@ def test_joint_refuses_a_second_task():
 def test_imm_refuses_validation_data_of_a_later_task():
     with pytest.raises(UserError, match="in no task so far"):
         Learner(tiny(method="imm")).learn(*FIRST, validation=TEST)
+
+
+def test_a_shallow_copy_learns_apart_from_its_original():
+    learner = Learner(tiny(method="ncm")).learn(*FIRST)
+    assert copy.copy(learner).learn(*SECOND).tasks_learned == 2
+    assert learner.tasks_learned == 1 and learner.classes_.tolist() == [0, 1]

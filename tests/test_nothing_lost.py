@@ -98,7 +98,7 @@ def test_a_backbone_whose_copy_differs_is_refused(make):
     learner = Learner(tiny(method="ncm"), backbone=make())
     with pytest.raises(UserError, match="other outputs once it has been saved and loaded"):
         learner.learn(X, Y)
-    assert learner.features is None
+    assert learner.model.features is None
 
 
 def test_a_keras_file_that_loses_its_weights_is_refused():

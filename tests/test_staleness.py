@@ -11,9 +11,11 @@ import pytest
 from helpers import ROOT, blobs, tiny
 from PIL import Image
 
-from pgma_tf import Learner, UserError, cli, code_hash, fingerprints, storage
+from pgma_tf import Learner, UserError, cli, storage
 from pgma_tf.config import resolve
 from pgma_tf.grid import groups as grouping
+from pgma_tf.runs.identity import sources_of
+from pgma_tf.storage import code_hash
 
 LDA = ["--config=custom", "--config.method=lda", "--config.lda.frequencies=200"]
 EXTRACTOR = """
@@ -165,7 +167,7 @@ def test_a_file_of_vectors_is_known_by_its_content(tmp_path):
     )
     for content in ("a 1", "a 22", "a 1"):
         (tmp_path / "v").write_text(content)
-        hashes.append(fingerprints.of_sources(config))
+        hashes.append(sources_of(config))
     assert hashes[0] == hashes[2] != hashes[1]
 
 

@@ -23,16 +23,9 @@ from sklearn.model_selection import cross_val_score
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 from tensorboard.plugins.hparams import metadata
 
-from pgma_tf import (
-    ContinualClassifier,
-    Learner,
-    UserError,
-    experiment,
-    get_config,
-    runtime,
-    workers,
-)
+from pgma_tf import ContinualClassifier, Learner, UserError, experiment, get_config, runtime
 from pgma_tf.config import resolve
+from pgma_tf.grid import workers
 from pgma_tf.reporting.tensorboard import Board
 
 X, Y = blobs([0, 1])

@@ -11,8 +11,8 @@ from helpers import PRESETS, ROOT, blobs, on_mnist, tiny
 from ml_collections import ConfigDict, FrozenConfigDict, config_flags
 
 from pgma_tf import Learner, UserError, cli, get_config
-from pgma_tf.config import apply_overrides, flatten, resolve
-from pgma_tf.config.checks import run_checks
+from pgma_tf.config import apply_overrides, flatten, presets, resolve
+from pgma_tf.config.conflicts import run_checks
 from pgma_tf.config.loading import shipped_experiments
 from pgma_tf.config.plugins import METHODS, class_for
 from pgma_tf.config.resolving import with_defaults
@@ -250,3 +250,10 @@ def test_a_config_file_may_hold_settings_for_several_methods(tmp_path):
 def test_an_experiments_extractor_can_be_replaced_though_it_sets_its_keys(name):
     config = resolve(apply_overrides(get_config(name), {"features.kind": "word_vectors"}))
     assert config.features.kind == "word_vectors" and not {"units", "patches"} & set(config)
+
+
+@pytest.mark.parametrize("method", ["plus", "pgma"])
+def test_the_keys_that_are_left_to_the_data_are_those_that_it_can_decide(method):
+    shapes = [(width, is_pixels) for width in (1, 1000, 3000, 9999) for is_pixels in (False, True)]
+    decided = {key for shape in shapes for key in presets.for_data(method, *shape, classes=0)[0]}
+    assert decided == set(presets.left_to_data(method))

@@ -21,7 +21,7 @@ from pgma_tf.features.cnn_training import Rotations, whitening_of
 from pgma_tf.features.pipeline import Features
 from pgma_tf.features.word_vectors import MeanWordVector
 from pgma_tf.models.common import Initializers
-from pgma_tf.training.checkpoint import Checkpoint
+from pgma_tf.training import driver
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (40, 8, 8, 3), np.uint8)
 LABELS = np.arange(40) % 2
@@ -41,8 +41,8 @@ def test_the_cnn_is_frozen_after_the_first_task_and_saved_with_the_model(tmp_pat
 
 
 def test_the_cache_key_covers_data_classes_settings_and_seed(tmp_path, monkeypatch):
-    calls, fit, transform = [], TrainedCNN.fit_resumably, TrainedCNN.transform
-    monkeypatch.setattr(TrainedCNN, "fit_resumably", lambda *a: calls.append("fit") or fit(*a))
+    calls, fit, transform = [], TrainedCNN.fit, TrainedCNN.transform
+    monkeypatch.setattr(TrainedCNN, "fit", lambda *a: calls.append("fit") or fit(*a))
     monkeypatch.setattr(TrainedCNN, "transform", lambda *a: calls.append("x") or transform(*a))
 
     def work(x=IMAGES, y=LABELS, **changes):
@@ -164,7 +164,10 @@ def test_a_text_model_needs_no_vector_file_once_saved(tmp_path):
 
 def test_a_killed_cnn_resumes_to_the_same_weights(tmp_path, monkeypatch, capsys):
     changes = {"features__precision": "fastest", "features__steps": 6}
-    config, update = resolve(cnn_config(train__checkpoint_seconds=0.0, **changes)), Checkpoint.save
+    config, update = (
+        resolve(cnn_config(train__checkpoint_seconds=0.0, **changes)),
+        driver.write_checkpoint,
+    )
     unbroken = Features.fit(config, IMAGES, LABELS)
 
     def save_and_die(checkpoint, notes, snapshot):
@@ -173,10 +176,10 @@ def test_a_killed_cnn_resumes_to_the_same_weights(tmp_path, monkeypatch, capsys)
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Checkpoint, "save", save_and_die)
+        patch.setattr(driver, "write_checkpoint", save_and_die)
         Features.fit(config, IMAGES, LABELS, tmp_path)
     assert Features.fit(config, IMAGES, LABELS, tmp_path).fingerprint == unbroken.fingerprint
-    assert "Resuming it at step 4 of 6." in capsys.readouterr().err
+    assert "Resuming at step 4 of the CNN." in capsys.readouterr().err
     assert not list(tmp_path.glob("*checkpoint*"))
 
 
@@ -226,10 +229,10 @@ def test_word_units_by_hand_and_in_an_export(tmp_path):
     white = np.array([vectors[word] for word in "fafb"]) - seen.mean(axis=0)
     white = white @ np.linalg.inv(scipy.linalg.sqrtm(covariance))
     white /= np.linalg.norm(white, axis=1, keepdims=True)
-    units = np.maximum(white @ learner.features.arrays["extractor/directions"] - 1.06, 0)
+    units = np.maximum(white @ learner.model.features.arrays["extractor/directions"] - 1.06, 0)
     expected = np.average(units, axis=0, weights=np.exp(-np.arange(4) / 2))
     assert_allclose(
-        learner.features.extractor.transform(texts) ** 2, [expected, 0 * expected], atol=1e-4
+        learner.model.features.extractor.transform(texts) ** 2, [expected, 0 * expected], atol=1e-4
     )
 
     learner.export(tmp_path / "out")

@@ -14,7 +14,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 from pgma_tf import Learner, UserError, get_config, runtime
-from pgma_tf.features import cache, hub
+from pgma_tf.features import cache
+from pgma_tf.features.pretrained import hub
 
 IMAGES = np.random.RandomState(0).randint(0, 256, (2, 70, 70, 3)).astype(np.uint8)
 TEXTS = np.array(
@@ -53,7 +54,7 @@ def taught(name, x, **changes):
 def test_outputs_match_the_reference(pretrained, name):
     pretrained(name)
     x = TEXTS if name.startswith("sentence") else IMAGES
-    transform = taught(name, x).features.extractor.transform
+    transform = taught(name, x).model.features.extractor.transform
     if name.startswith("sentence"):  # Their library stops at one window's length.
         x = np.array([*x[:3], "word " * (254 if name == ENGLISH else 126)], object)
     rows = transform(x)
@@ -70,7 +71,7 @@ def test_the_vit_matches_timm_and_resizes_as_pillow_does(pretrained):
     small = IMAGES[:, :32, :32]
     learner = Learner(config)
     learner.fit_features(small, [0, 1])
-    extractor = learner.features.extractor
+    extractor = learner.model.features.extractor
 
     large = np.random.RandomState(0).randint(0, 256, (2, 224, 224, 3))
     rows = extractor.network(np.float32(large / 255)).numpy()
@@ -86,7 +87,7 @@ def test_bfloat16_moves_features_little_and_is_exported_in_float32(pretrained):
     name = "facebook/dinov2-small"
     pretrained(name)
     exact, fastest, rounded = (
-        taught(name, IMAGES, features__precision=precision).features.extractor
+        taught(name, IMAGES, features__precision=precision).model.features.extractor
         for precision in ("float32", "fastest", "bfloat16")
     )
     rows = exact.transform(IMAGES)
@@ -111,7 +112,7 @@ def test_an_image_models_own_mean_and_deviation_are_used(pretrained, tmp_path, l
     if library == "transformers":
         processor = {"image_mean": mean, "image_std": deviation}
         (folder / "preprocessor_config.json").write_text(json.dumps(processor))
-    extractor = taught(folder, IMAGES).features.extractor
+    extractor = taught(folder, IMAGES).model.features.extractor
     expected = extractor.network(np.float32((IMAGES / 255 - mean) / deviation))
     assert_allclose(extractor.transform(IMAGES), expected, atol=1e-4)
 
@@ -163,7 +164,7 @@ def test_a_keras_model_of_ones_own(tmp_path):
     (tmp_path / "mine.keras").unlink()
     learner = Learner.load(tmp_path / "model")
     kernel, bias = model.get_weights()
-    assert_allclose(learner.features.extractor.transform(x), x @ kernel + bias, atol=1e-5)
+    assert_allclose(learner.model.features.extractor.transform(x), x @ kernel + bias, atol=1e-5)
     learner.export(tmp_path / "out")
     assert_array_equal(
         tf.saved_model.load(str(tmp_path / "out"))(x)["prediction"], learner.predict(x)
@@ -208,7 +209,7 @@ def test_a_folder_from_a_later_sentence_transformers_with_bfloat16_weights(pretr
     narrow = {name: array.astype(tf.bfloat16.as_numpy_dtype) for name, array in weights.items()}
     save_file(narrow, folder / "model.safetensors")
     rows = [
-        taught(m, TEXTS).features.extractor.transform(np.array(TEXTS, object))
+        taught(m, TEXTS).model.features.extractor.transform(np.array(TEXTS, object))
         for m in (folder, ENGLISH)
     ]
     assert_allclose(*rows, atol=0.01)

@@ -47,7 +47,7 @@ def cells(path):
 @pytest.mark.process
 def test_tables_end_to_end_on_a_tiny_budget(real_data, tmp_path, capsys, monkeypatch):
     monkeypatch.setattr("pgma_tf.runtime.usable_cores", lambda: 1)  # So all runs share a process.
-    monkeypatch.setattr("pgma_tf.workers._JOBS_PER_PROCESS", 99)
+    monkeypatch.setattr("pgma_tf.grid.workers._JOBS_PER_PROCESS", 99)
     for name in ("mnist", "cifar10", "dbpedia_csv", "cnews", "vectors"):
         real_data(name)
     # Every method, data set and table of the paper, but not their whole product.

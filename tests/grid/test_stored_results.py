@@ -9,8 +9,8 @@ from helpers import ROOT
 
 from pgma_tf import cli, get_config, storage
 from pgma_tf.config import apply_overrides, resolve
-from pgma_tf.config.stored import changed_keys
 from pgma_tf.grid import paper, reproduction
+from pgma_tf.runs.identity import changed_keys
 
 RUNS = ROOT / "results" / "runs"
 DIGITS = paper.Run(("digits", 2), "pgma")  # The README's first command, which is in no table.

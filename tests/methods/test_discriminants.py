@@ -7,9 +7,9 @@ from helpers import blobs, tiny
 from numpy.testing import assert_allclose, assert_array_equal
 
 from pgma_tf import Learner, UserError
-from pgma_tf.methods.covariance import PooledCovariance
-from pgma_tf.methods.discriminants import Discriminants
-from pgma_tf.methods.summary import Summary
+from pgma_tf.methods.plus.covariance import PooledCovariance
+from pgma_tf.methods.plus.discriminants import Discriminants
+from pgma_tf.methods.plus.summary import Summary
 
 
 def discriminants_of(x, y):

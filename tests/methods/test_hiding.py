@@ -8,9 +8,10 @@ from numpy.testing import assert_allclose
 
 from pgma_tf import Learner, UserError, cli, get_config, resolve, storage
 from pgma_tf.config import apply_overrides
-from pgma_tf.methods import hiding
-from pgma_tf.methods.covariance import PooledCovariance
-from pgma_tf.training.checkpoint import Snapshot
+from pgma_tf.methods.plus import hiding
+from pgma_tf.methods.plus.covariance import PooledCovariance
+from pgma_tf.own import frames, labelled
+from pgma_tf.training.driver import Driver, Snapshot
 from pgma_tf.training.method import TaskData
 
 SPARSE = (np.random.default_rng(0).random((60, 1000)) < 0.01).astype(float)
@@ -30,7 +31,7 @@ def short(method):
 
 def kept(learner):
     """Returns all arrays of a saved model."""
-    return learner.method.state() | learner.features.arrays
+    return learner.method.state() | learner.model.features.arrays
 
 
 def vectors(learner, width):
@@ -144,7 +145,7 @@ def test_a_first_task_that_its_mean_and_scale_would_give_away_is_refused(method)
     learner = default(method)
     with pytest.raises(UserError, match="only 2 sample"):
         learner.learn(np.tile([[1.0, 2.0], [3.0, 5.0]], (9, 1)), [0, 1] * 9)
-    assert learner.features is None
+    assert learner.model.features is None
 
 
 @pytest.mark.parametrize("batch", [1, 4])
@@ -234,6 +235,7 @@ def test_a_task_that_is_learned_from_draws_resumes_exactly_and_counts_its_rows()
         snapshots.append(Snapshot(progress.step, 0.0, whole.method.state(mid_task=True)))
 
     whole.learn(x, y, on_progress=keep)
-    resumed = Learner(config).learn(x, y, resume=snapshots[1])
+    resumed = Learner(config).model
+    labelled.learn(resumed, frames.task_of(resumed, x, y), driver=Driver("task 1", snapshots[1]))
     assert_same_arrays(resumed.method.state(), whole.method.state())
     assert whole.method.summary.counts.numpy().tolist() == [60, 60]

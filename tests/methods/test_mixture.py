@@ -168,7 +168,7 @@ def test_a_failed_first_task_leaves_it_ready_for_another():
     learner = Learner()
     with pytest.raises(UserError, match="only 2 sample"):
         learner.learn(np.tile([[1.0, 2.0], [3.0, 5.0]], (9, 1)), [0, 1] * 9)
-    assert learner.features is None
+    assert learner.model.features is None
     x, y = blobs([0, 1])
     assert (learner.learn(x, y).predict(x) == y).all()
 

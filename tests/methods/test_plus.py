@@ -11,7 +11,7 @@ from pgma_tf.config import apply_overrides, resolve
 from pgma_tf.config.loading import shipped_experiments
 from pgma_tf.config.stored import settings_read
 from pgma_tf.methods.pgma import PGMA
-from pgma_tf.methods.summary import Summary
+from pgma_tf.methods.plus.summary import Summary
 from pgma_tf.reporting.terminal import summary
 from pgma_tf.training.method import TaskData
 

@@ -19,8 +19,8 @@ from pgma_tf import ContinualClassifier, Learner, cli, get_config
 from pgma_tf.config import apply_overrides, resolve
 from pgma_tf.config.resolving import with_defaults
 from pgma_tf.features.patches import Patches
-from pgma_tf.manifest import Manifest
 from pgma_tf.methods.baselines import gram
+from pgma_tf.storage.model_files import Manifest
 
 DIGITS = load_digits()
 

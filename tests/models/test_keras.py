@@ -64,7 +64,9 @@ def test_a_backbone_in_memory_is_frozen_and_saved_with_the_model(tmp_path):
     learner = Learner(tiny(method="lda"), backbone=backbone)
     backbone.set_weights([0 * kernel, bias])
     learner.learn(x, y).save(tmp_path)
-    assert_allclose(Learner.load(tmp_path).features.extractor.transform(x), x @ kernel, atol=1e-5)
+    assert_allclose(
+        Learner.load(tmp_path).model.features.extractor.transform(x), x @ kernel, atol=1e-5
+    )
     with pytest.raises(UserError, match=r"must be a keras\.Model"):
         Learner(backbone="resnet")
 

@@ -65,7 +65,7 @@ def test_a_column_that_was_empty_is_refused_as_in_a_first_file(kind, capsys):
     learner = lda().learn(empty)
     with pytest.raises(UserError, match=rf"'c' holds {kind}.*drop\(columns='c'\)"):
         learner.learn(filled)
-    assert learner.learn(filled.drop(columns="c")).columns.empty == (1,)
+    assert learner.learn(filled.drop(columns="c")).model.columns.empty == (1,)
     assert learn(filled.drop(columns="c").assign(label=Y + 4)) == 0
 
 
@@ -78,7 +78,7 @@ def test_identifiers_in_a_column_that_was_empty_are_left_out(capsys):
     assert learn(table([None] * 60)) == 0
     assert learn(table([f"user{i}@example.org" for i in range(60)], Y + 2)) == 0
     assert "Column 'c' holds unique names" in capsys.readouterr().err
-    assert Learner.load("m").columns.empty == (1,) and stored_lists() == []
+    assert Learner.load("m").model.columns.empty == (1,) and stored_lists() == []
 
 
 def test_only_values_of_five_rows_are_named_and_in_sorted_order(capsys):
@@ -87,12 +87,12 @@ def test_only_values_of_five_rows_are_named_and_in_sorted_order(capsys):
     assert "Reading column 'c' as categories" in capsys.readouterr().err
     assert stored_lists() == [["apple", "lime", "pear"]]
     for frame in (table(values[::-1]), table(pd.Categorical(values))):
-        assert lda().learn(frame).columns.categories == ((1, ("apple", "lime", "pear")),)
+        assert lda().learn(frame).model.columns.categories == ((1, ("apple", "lime", "pear")),)
 
 
 def test_the_stored_directions_do_not_show_which_rare_values_occurred():
     tables = [
-        lda().learn(table(["red"] * 54 + rare * 3)).features.arrays["extractor/categories/1"]
+        lda().learn(table(["red"] * 54 + rare * 3)).model.features.arrays["extractor/categories/1"]
         for rare in (["Ada", "Bo"], ["Cy", "Di"])
     ]
     assert_array_equal(*tables)
@@ -109,7 +109,7 @@ def test_a_rare_value_keeps_its_meaning_when_it_becomes_common():
 
 def test_common_values_of_later_tasks_are_one_hot_and_unknown_ones_are_none():
     learner = lda().learn(table(COLOURS)).learn(table(["pink", "blue"] * 30, Y + 2))
-    assert learner.columns.categories == ((1, ("green", "red", "blue", "pink")),)
+    assert learner.model.columns.categories == ((1, ("green", "red", "blue", "pink")),)
     rows = learner.extract(table(["green", "red", "blue", "pink", "mauve", None]).assign(n=0))
     assert_array_equal(rows[4], rows[5])
     assert_array_equal(np.count_nonzero(rows[:4] - rows[5], axis=1), 1)
@@ -121,7 +121,7 @@ def test_a_stream_of_small_batches_learns_from_its_categories():
     for _ in range(30):
         kinds = rng.integers(0, 16, 4)
         learner.learn(table(names[kinds], kinds % 4).assign(n=rng.normal(size=4)))
-    assert learner.columns.categories == ((1, ()),)
+    assert learner.model.columns.categories == ((1, ()),)
     assert_array_equal(learner.predict(table(names)), np.arange(16) % 4)
 
 
@@ -173,15 +173,15 @@ def test_an_experiment_counts_the_training_rows_of_each_task():
 
 def test_a_run_that_began_with_every_value_in_its_list_goes_on_with_it(monkeypatch):
     command = experiment_on(["rare", *np.repeat(["red", "green", "blue", "amber"], 50)[1:]])
-    learn_stage = TaskSequence._learn
+    finish_stage = TaskSequence._finish_stage
 
-    def stop_after_one(sequence, stage):
-        learn_stage(sequence, stage)
+    def stop_after_one(sequence, *measured):
+        finish_stage(sequence, *measured)
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
         patch.setattr(categories, "named", lambda found, *_: found)
-        patch.setattr(TaskSequence, "_learn", stop_after_one)
+        patch.setattr(TaskSequence, "_finish_stage", stop_after_one)
         assert cli.main(command) == 130
     assert cli.main(command) == 0
     assert stored_lists("w/model") == [["rare", "red", "green", "blue", "amber"]]

@@ -16,9 +16,10 @@ from PIL import Image
 from sklearn.datasets import load_digits
 
 from pgma_tf import ContinualClassifier, Learner, UserError, cli, get_config
-from pgma_tf.features import hub, spelling
+from pgma_tf.features import spelling
+from pgma_tf.features.pretrained import hub
 from pgma_tf.methods.baselines.lda import LDA
-from pgma_tf.own import readers, tf_datasets
+from pgma_tf.own import readers, tf_data
 
 ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -58,7 +59,7 @@ def test_class_names_pass_through_a_pipeline_unless_it_changes_the_labels(tmp_pa
     digits = folder_of(tmp_path / "b", {"7": 20, "8": 90})
 
     def labels(dataset):
-        return set(tf_datasets.labelled(dataset, [])[1].tolist())
+        return set(tf_data.labelled(dataset, [])[1].tolist())
 
     assert labels(animals.map(lambda x, y: (x / 255, y)).cache().prefetch(1)) == {"cat", "dog"}
     assert labels(animals.map(lambda x, y: (x, 1 - y))) == {0, 1}
@@ -105,7 +106,7 @@ def test_an_exports_tokenizer_reads_decomposed_letters_as_we_do(pretrained, mode
     learner = Learner(tiny(method="lda", features__model=model))
     text = "Việt 한국어 がぎ café"
     learner.fit_features([text], [0])
-    encode = learner.features.extractor._encode
+    encode = learner.model.features.extractor._encode
     assert list(encode(unicodedata.normalize("NFD", text)).ids) == list(encode(text).ids)
 
 
@@ -195,7 +196,7 @@ def test_a_column_of_unique_names_is_an_identifier(tmp_path, capsys, name, form)
     columns = {"a": RNG.random(60), name: [form.format(i) for i in range(60)]}
     assert read(tmp_path, **columns).columns.names == ("a",)
     assert f"Column '{name}' holds unique names" in capsys.readouterr().err
-    assert lda().learn(pd.DataFrame(columns), Y).columns.names == ("a",)
+    assert lda().learn(pd.DataFrame(columns), Y).model.columns.names == ("a",)
 
 
 @pytest.mark.parametrize(("name", "value"), [("task", 1), ("Task", "spring")])
@@ -203,7 +204,7 @@ def test_a_column_of_tasks_is_an_input_only_if_asked_for(tmp_path, capsys, name,
     columns = {"a": RNG.random(60), name: [value] * 60}
     assert read(tmp_path, **columns).columns.names == ("a",)
     assert name in capsys.readouterr().err
-    assert lda().learn(pd.DataFrame(columns), Y).columns.names == ("a",)
+    assert lda().learn(pd.DataFrame(columns), Y).model.columns.names == ("a",)
     asked = readers.Request(categories=[name])
     assert readers.read(tmp_path / "t.csv", asked).columns.names == ("a", name)
 

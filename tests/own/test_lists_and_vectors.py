@@ -185,7 +185,7 @@ def test_other_objects_are_refused(cell):
 def test_a_column_of_vectors_gives_its_numbers(cells):
     frame = pd.DataFrame({"vector": cells, "label": Y})
     assert_array_equal(read(saved(frame, "a.parquet")).x, X)
-    assert_array_equal(frames.task_of(frame, "label", None, None, ())[0], X)
+    assert_array_equal(frames.task_of(ncm().model, frame, "label").x, X)
     assert_array_equal(ncm().learn(frame.vector, Y).predict(X), Y)
 
 
@@ -194,12 +194,12 @@ def test_vectors_beside_categories_agree_from_a_file_a_frame_and_an_export():
     frame = pd.DataFrame({"v": cells, "site": ["a", "b"] * 30, "other": list(-X), "label": Y})
     assert learn(saved(frame, "a.parquet"), "--ignore=other") == 0
     learner = Learner.load("m")
-    assert learner.columns.names == (*(f"v[{i} of 6]" for i in range(1, 7)), "site")
+    assert learner.model.columns.names == (*(f"v[{i} of 6]" for i in range(1, 7)), "site")
     assert_array_equal(predicted("a.parquet").prediction, learner.predict(frame))
     assert_array_equal(learner.predict(frame[1:]), Y[1:])
     assert_array_equal(read("a.parquet", columns=["other"]).x, -X)
     learner.export("e")
-    columns = dict(zip(learner.columns.names, [*X.T, tf.constant(frame.site)], strict=True))
+    columns = dict(zip(learner.model.columns.names, [*X.T, tf.constant(frame.site)], strict=True))
     assert_array_equal(tf.saved_model.load("e")(columns)["prediction"], Y)
 
 

@@ -8,9 +8,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.ensemble import RandomForestClassifier
 
 from pgma_tf import Learner
-from pgma_tf.methods import plus
-from pgma_tf.methods.covariance import PooledCovariance
-from pgma_tf.methods.summary import Summary
+from pgma_tf.methods.plus import method as plus
+from pgma_tf.methods.plus.covariance import PooledCovariance
+from pgma_tf.methods.plus.summary import Summary
 from pgma_tf.training.method import TaskData
 
 

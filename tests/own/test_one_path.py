@@ -238,7 +238,8 @@ def test_words_keep_their_combining_marks(tmp_path):
     texts = ["हिन्दी, भाषा", "தமிழ்", "CAFE\u0301\u2764\ufe0fभाषा"]
     learner = on_vectors(tmp_path, ["हिन्दी", "भाषा", "தமிழ்", "café"]).learn(texts, [0, 1, 1])
     means = (
-        learner.extract(texts) * learner.features.arrays["scale"] + learner.features.arrays["mean"]
+        learner.extract(texts) * learner.model.features.arrays["scale"]
+        + learner.model.features.arrays["mean"]
     )
     assert_allclose(means[:, 0], [0.5, 2, 2], atol=1e-6)
     learner.export("e")

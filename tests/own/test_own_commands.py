@@ -18,9 +18,9 @@ from helpers import assert_same_arrays, blobs, launch_command
 from sklearn.datasets import load_wine
 
 from pgma_tf import Learner, cli, storage
+from pgma_tf.own.unfinished import Unfinished
 from pgma_tf.reporting import scores
-from pgma_tf.runs.unfinished import Unfinished
-from pgma_tf.storage.migration import FORMAT_VERSION
+from pgma_tf.storage.legacy.migration import FORMAT_VERSION
 
 NAMES = np.array(["007", "=cmd|x", "a_b & c"])
 PLUS = ("--config.method=plus", "--config.train.steps_per_task=200")
@@ -245,7 +245,7 @@ def test_int_labels_become_text_when_a_file_brings_words(tmp_path):
 def test_precision_recall_and_the_confusion_matrix():
     counts = {("a", "a"): 3, ("a", "b"): 1, ("b", "b"): 2, ("new", "b"): 2, ("b", "c"): 1}
     confusion = scores.Confusion(counts, ["b", "a", "c", "unused"])
-    assert confusion.measures("b") == (2 / 5, 2 / 3, 0.5) and confusion.measures("new") == (0, 0, 0)
+    assert confusion.measures["b"] == [2 / 5, 2 / 3, 0.5] and confusion.measures["new"] == [0, 0, 0]
     assert confusion.matrix() == [
         ["true / predicted", "b", "a", "c", "new"],
         ["b", "2", "0", "1", "0"],

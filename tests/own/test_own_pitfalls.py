@@ -50,7 +50,7 @@ def test_config_keys_choose_columns_and_annotated_predictions_stay(tmp_path, mon
     frame(["x", "y, z"] * 20).to_csv("a.csv", index=False)
     files = ["--model=m", "--data=a.csv"]
     assert cli.main(["learn", *files, "--config.data.ignore=b", "--config.method=lda"]) == 0
-    assert Learner.load("m").columns.names == ("a",)
+    assert Learner.load("m").model.columns.names == ("a",)
     for flags in ([], ["--probabilities"]):
         command = ["predict", *files, f"--output=out{len(flags)}.csv", *flags]
         assert [cli.main(command), cli.main(command)] == [0, 0]

@@ -13,7 +13,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pgma_tf import Learner, UserError, cli, experiment, get_config
 from pgma_tf.config import apply_overrides, presets, resolve
 from pgma_tf.datasets import load_dataset
-from pgma_tf.features import choose, hub
+from pgma_tf.features import choose
+from pgma_tf.features.pretrained import hub
 from pgma_tf.own import frames
 from pgma_tf.training.method import task_length
 
@@ -35,7 +36,9 @@ def test_a_frames_columns_are_matched_by_name(tmp_path):
     with pytest.raises(UserError, match="no column 'c'"):
         learner.predict(FRAME.drop(columns="c"))
     assert learner.predict(FRAME.assign(b=FRAME.b.mask(FRAME.index == 4)))[4] == "007"
-    assert Learner(tiny(method="lda")).learn(FRAME, FRAME.kind).columns == learner.columns
+    assert (
+        Learner(tiny(method="lda")).learn(FRAME, FRAME.kind).model.columns == learner.model.columns
+    )
 
 
 def test_a_frame_follows_the_rules_for_a_csv_file(capsys):
@@ -49,14 +52,16 @@ def test_a_frame_follows_the_rules_for_a_csv_file(capsys):
     with pytest.raises(UserError, match=r"'day' holds dates.*drop\(columns='day'\)"):
         Learner().learn(FRAME.assign(day=pd.Timestamp("2026-01-31")), "kind")
     frame = FRAME.reset_index().assign(ID=Y, size=pd.Categorical(Y * 5), wet=Y == 1)
-    x, _, columns = frames.task_of(frame, "kind", None, None, ())
+    task = frames.task_of(Learner().model, frame, "kind")
+    x, columns = task.x, task.columns
     assert (
         columns.names == (*"abcdef", "size", "wet") and "'index', 'ID'" in capsys.readouterr().err
     )
     assert columns.categories == ((6, ("0", "10", "5")),)
     assert_array_equal(x[:, 6:], np.transpose([np.array([0, 2, 1])[Y], Y == 1]))
     for name in ("text", "title"):
-        assert frames.inputs_of(pd.DataFrame({name: ["1984"]}), None, None).tolist() == ["1984"]
+        texts = pd.DataFrame({name: ["1984"]})
+        assert frames.task_of(Learner().model, texts, [0], learns=False).x.tolist() == ["1984"]
 
 
 def test_whole_floats_and_booleans_are_int_labels():
@@ -86,12 +91,12 @@ def test_a_tables_features_by_hand():
     first = pd.DataFrame({"n": n, "same": 5, "c": list("abba"), "label": [0, 1, 0, 1]})
     learner = Learner(custom(method="lda")).learn(pd.concat([first] * 5))
     later = pd.DataFrame({"n": [4, None], "same": [10, 5], "c": ["new", "b"], "label": 2})
-    x = frames.inputs_of(later, learner.learn(pd.concat([later] * 5)).columns, (3,))
+    x = frames.inputs_of(learner.learn(pd.concat([later] * 5)).model, later)
     expected = np.zeros((2, 16))
     expected[0, 2:6] = 0.1 / 1.01, 0.01 / 1.0001, 1e-3, 1e-4  # What "same" has for small changes.
     expected[0, [0, 1, 8]] = np.arcsinh(1), np.arcsinh(np.arcsinh(1)), 0.5
     expected[1, 7] = 0.5
-    assert_allclose(learner.features.extractor.transform(x), expected, atol=1e-6)
+    assert_allclose(learner.model.features.extractor.transform(x), expected, atol=1e-6)
 
 
 def test_a_flag_with_a_missing_cell_is_learned_beside_categories():

@@ -11,11 +11,12 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from pgma_tf import UserError
-from pgma_tf.data.dataset import Columns
+from pgma_tf import UserError, resolve
+from pgma_tf.core import Model
 from pgma_tf.own import frames, limits, readers
 from pgma_tf.own.readers import Request
 from pgma_tf.own.readers.labels import lookalikes, typed_labels
+from pgma_tf.storage.columns import Columns
 
 CLEAN = "größe,mass,label\n1.5,1200,007\n-2.25,3e-4,café crème\n0.5,7,007\n"
 X = np.array([[1.5, 1200], [-2.25, 3e-4], [0.5, 7]])
@@ -275,7 +276,8 @@ def test_a_csv_a_sheet_and_a_frame_give_the_same_task(tmp_path_factory, rows, cl
     frame.insert(0, "id", range(len(rows)))
     frame.to_csv(folder / "a.csv", index=False)
     frame.to_excel(folder / "a.xlsx", index=False)
-    x, y, columns = frames.task_of(frame, "label", None, None, ())
+    task = frames.task_of(Model(resolve({})), frame, "label")
+    x, y, columns = task.x, task.y.tolist(), task.columns
     assert_array_equal(x[:, :3], frame[["number", "count", "flag"]].astype("float64"))
     for name in ("a.csv", "a.xlsx"):
         records = readers.read(folder / name, Request())

@@ -4,11 +4,15 @@ import nbclient
 import nbformat
 import numpy as np
 import pytest
-from helpers import ROOT, blobs, tiny
+import tensorflow as tf
+from helpers import ROOT, blobs, short_digits, tiny
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from pgma_tf import Learner, UserError, console
+from pgma_tf import Learner, UserError, console, experiment
 from pgma_tf.data.dataset import Examples
-from pgma_tf.reporting import diagnostics
+from pgma_tf.methods.baselines.ncm import NearestClassMean
+from pgma_tf.reporting.metrics import replay_shares
+from pgma_tf.storage import with_prefix
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +41,9 @@ def test_the_weights_effects_match_numpy(learner):
     x, y = (part[np.random.default_rng(0).permutation(240)] for part in blobs([0, 1, 2, 3]))
     generated = learner.generated_weights(x)["layer_2"]
     shared, added = logits_in_numpy(learner, x, generated)
-    swapped = sum(logits_in_numpy(learner, x, np.roll(generated, 1, axis=0)))
+    order = np.random.default_rng(0).permutation(240)  # Each gets the weights of the one before.
+    of_others = np.roll(generated[order], 1, axis=0)[np.argsort(order)]
+    swapped = sum(logits_in_numpy(learner, x, of_others))
     sizes = [np.linalg.norm(p - p.mean(axis=1, keepdims=True)) for p in (added, shared)]
     expected = {
         "spread": np.sqrt(np.mean((generated - generated.mean(axis=0)) ** 2)),
@@ -45,8 +51,8 @@ def test_the_weights_effects_match_numpy(learner):
         "accuracy_with_own": np.mean(learner.predict(x) == y),
         "accuracy_with_others": np.mean(swapped.argmax(axis=1) == y),
     }
-    found = diagnostics.effect_of_weights(learner.method, Examples(learner.extract(x), y))
-    assert found == pytest.approx(expected, abs=1e-4)
+    found = learner.method.metrics(learner.extract(x), y)
+    assert found == pytest.approx(with_prefix("generated_weights", expected), abs=1e-4)
 
 
 def test_the_cost_of_zeroing_a_layer_is_that_of_a_hypernetwork_that_puts_out_zeros():
@@ -57,7 +63,8 @@ def test_the_cost_of_zeroing_a_layer_is_that_of_a_hypernetwork_that_puts_out_zer
     def average():
         return np.mean([np.mean(method.predict(t.x).argmax(axis=1) == t.y) for t in tasks])
 
-    found, whole, state = diagnostics.cost_of_zeroing(method, tasks), average(), method.state()
+    found = method.final_metrics(tasks)["cost_of_zeroing"]
+    whole, state = average(), method.state()
     expected = {}
     for layer in ("layer_0", "layer_2"):
         zeros = {k: 0 * v for k, v in state.items() if k.startswith(f"hypernetwork/{layer}_")}
@@ -69,8 +76,8 @@ def test_the_cost_of_zeroing_a_layer_is_that_of_a_hypernetwork_that_puts_out_zer
 def test_replay_is_shared_out_by_class_or_by_the_nearest_task():
     tasks = [Examples(np.full((2, 1), k), np.array([2 * k, 2 * k + 1])) for k in (0, 1)]
     samples, predicted = np.array([[0.1], [0.9], [0.8], [2.0]]), np.array([0, 1, 3, 4])
-    assert diagnostics.replay_shares(samples, predicted, tasks, True).tolist() == [0.5, 0.25]
-    assert diagnostics.replay_shares(samples, predicted, tasks, False).tolist() == [0.25, 0.75]
+    assert replay_shares(samples, predicted, tasks, True).tolist() == [0.5, 0.25]
+    assert replay_shares(samples, predicted, tasks, False).tolist() == [0.25, 0.75]
 
 
 def test_samples_follow_their_seed(learner):
@@ -101,3 +108,14 @@ def test_the_notebook_runs(tmp_path, monkeypatch):
     assert sum("image/png" in output.get("data", ()) for output in outputs) == 3
     assert any("| GR |" in output.get("data", {}).get("text/markdown", "") for output in outputs)
     assert any("Task 1" in output.get("text", "") for output in outputs)
+
+
+class Counting(NearestClassMean):
+    def metrics(self, x, y):
+        return super().metrics(x, y) | {"classes_so_far": len(set(y))}
+
+
+def test_a_methods_own_metrics_reach_tensorboard(tmp_path):
+    experiment.run(short_digits(method=f"{__name__}:Counting"), tmp_path)
+    events = EventAccumulator(str(tmp_path / "tensorboard")).Reload().Tensors("classes_so_far")
+    assert [tf.make_ndarray(event.tensor_proto) for event in events] == [5, 10]

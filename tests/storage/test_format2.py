@@ -1,5 +1,6 @@
 """What bc273ce stored must open in every later release. Never make these fixtures again."""
 
+import copy
 import shutil
 import sys
 
@@ -10,6 +11,7 @@ from numpy.testing import assert_allclose
 from test_stored_formats import images, mixed, table
 
 from pgma_tf import Learner, cli, experiment, get_config, storage
+from pgma_tf.grid import groups
 from pgma_tf.grid.search import Search
 
 FORMAT_2 = ROOT / "tests" / "format2"
@@ -72,14 +74,20 @@ def test_a_workdir_resumes_with_the_command_that_began_it(stored, capsys):
     assert_allclose(matrix, [[0.726, 0], [0.842, 0.360]], atol=0.02)  # The unbroken run's.
 
 
-def test_a_workdir_still_checks_its_outside_code(stored):
+def test_a_workdir_opens_without_its_old_hash_of_outside_code(stored):
     command = ["--config=digits", "--config.method=lda", "--workdir=finished"]
-    command.append("--config.features.kind=outside:Halved")
-    assert cli.main(command) == 0
-    source = stored / "outside.py"
-    source.write_text(source.read_text().replace("/ 2", "/ 3"))
-    del sys.modules["outside"]
-    assert cli.main(command) == 2
+    before = (stored / "finished/results.json").read_bytes()
+    assert cli.main([*command, "--config.features.kind=outside:Halved"]) == 0
+    assert (stored / "finished/results.json").read_bytes() == before
+
+
+def test_compare_still_parts_old_runs_whose_code_differed(stored):
+    (run,) = groups.find_runs([stored / "finished"])
+    other = copy.deepcopy(run)
+    other["config"]["seed"] += 1
+    assert len(groups.group([run, other])) == 1
+    other["data"]["sources"] = dict.fromkeys(run["data"]["sources"], "0" * 32)
+    assert len(groups.group([run, other])) == 2
 
 
 def test_a_search_runs_no_finished_trial_again(stored, capsys):

@@ -107,10 +107,10 @@ def test_a_model_keeps_its_weights_and_its_ramps_and_goes_on_hiding_its_rows(sto
     weights = quadratic.learn(*spreads([3])).method.discriminants.weights
     assert_allclose(weights, [0.074, 0, 0.593], atol=1e-3)
 
-    before, (x, y) = ramps.features.arrays["extractor/ramps"], far([3])
+    before, (x, y) = ramps.model.features.arrays["extractor/ramps"], far([3])
     x[:, 1] += 900
     ramps.learn(x, y).learn(x[:1] - 3, [4])
-    assert len(before) == 2 and (ramps.features.arrays["extractor/ramps"] == before).all()
+    assert len(before) == 2 and (ramps.model.features.arrays["extractor/ramps"] == before).all()
     gap = ramps.method.summary.centres[-1] - ramps.extract(x[:1] - 3)[0]
     assert np.abs(gap).max() > 0.05 and not ramps.method.keeps()
 

@@ -15,6 +15,7 @@ import tensorflow as tf
 from helpers import ROOT, assert_same_arrays, blobs, short_digits, tiny
 
 from pgma_tf import Learner, UserError, cli, experiment, storage
+from pgma_tf.core import Model
 from pgma_tf.runs.sequence import TaskSequence
 from pgma_tf.storage import ownership
 
@@ -212,7 +213,7 @@ def test_a_tilde_is_the_home_folder(learner, here, monkeypatch):
 
 
 def test_sigterm_leaves_no_partial_file(here, monkeypatch):
-    monkeypatch.setattr(Learner, "logits", lambda *_: signal.raise_signal(signal.SIGTERM))
+    monkeypatch.setattr(Model, "logits", lambda *_: signal.raise_signal(signal.SIGTERM))
     assert pgma("predict", "--output=out.csv") == 130
     assert {path.name for path in here.iterdir()} == {"model", "a.npz"}
 

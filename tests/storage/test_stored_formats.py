@@ -11,10 +11,9 @@ from numpy.testing import assert_allclose
 from pgma_tf import Learner, UserError, cli, experiment, get_config, storage
 from pgma_tf.config import apply_overrides, build_config, flatten, resolve
 from pgma_tf.config.schema import SCHEMA
-from pgma_tf.config.stored import changed_keys
 from pgma_tf.grid.search import Search
-from pgma_tf.methods import plus_format1
-from pgma_tf.storage import migration
+from pgma_tf.runs.identity import changed_keys
+from pgma_tf.storage.legacy import migration
 
 FORMAT_1 = ROOT / "tests" / "format1"
 LOGITS = {
@@ -164,7 +163,8 @@ def test_a_format_1_plus_with_no_gaussians_replays_only_what_it_has_learned(has_
         f"plus/{name}": arrays[f"plus/{name}"][:0] for name in ("means", "factors", "weights")
     }
     migration.upgrade({"format_version": 1, "stages": [{}] * has_learned}, arrays)
-    plus_format1.restore(method, arrays)
+    method = type(method)(method.config, method.inputs, method.outputs)  # With no summary yet.
+    method.restore(arrays)
     assert bool(len(method.summary.labels.numpy())) == has_learned
 
 

@@ -7,7 +7,7 @@ from helpers import a_step, bank_of, blobs, build_method, tiny
 from numpy.testing import assert_allclose
 
 from pgma_tf import Learner, runtime
-from pgma_tf.features.pretrained import _resizer
+from pgma_tf.features.pretrained.extractors import _resizer
 from pgma_tf.training import precision
 from pgma_tf.training.randomness import Noise
 
