@@ -96,10 +96,10 @@ def teach(
         console.say(runtime.device_notice())
         taught = _open(model, config, y, work.create())
         with naming(data):
-            accuracy = _learn(taught, records, y, task, work.checkpoint)
+            _learn(taught, records, y, task, work.checkpoint)
         taught.save(model, overwrite)
         work.clear()
-    return _report(model, taught, known, len(y), accuracy)
+    return _report(model, taught, known, records.x, y)
 
 
 def _open(folder: Path, config: Config, labels: np.ndarray, cache: Path) -> "Model":
@@ -122,8 +122,12 @@ def _is_last_task(manifest: Manifest, task: str, x: np.ndarray, y: np.ndarray) -
     return x.dtype == np.float64 and manifest.last_task == storage.digest(np.float32(x), y)
 
 
-def _report(folder: Path, model: "Model", known: list[Label], examples: int, right: float) -> str:
-    classes = sorted(model.labels)
+def _report(folder: Path, model: "Model", known: list[Label], x: np.ndarray, y: np.ndarray) -> str:
+    from pgma_tf.own import labelled
+
+    classes, every = sorted(model.labels), len(y) // _SCORED + 1
+    predicted = np.array(classes)[labelled.logits(model, x[::every]).argmax(axis=1)]
+    right = np.mean(predicted == y[::every])
     old = set(map(str, known))
     added = [repr(label) for label in classes if str(label) not in old]
     count = "1 class" if len(classes) == 1 else f"{len(classes)} classes"
@@ -131,7 +135,7 @@ def _report(folder: Path, model: "Model", known: list[Label], examples: int, rig
     if added:
         new += f": {checks.first_few(added, 20)}"
     lines = [
-        f"Learned task {model.tasks_learned} from {examples:,} examples. {folder} now knows "
+        f"Learned task {model.tasks_learned} from {len(y):,} examples. {folder} now knows "
         f"{count}, {new}.",
         f"Accuracy on the examples that it was just taught: {right:.2%}. Use the evaluate command "
         "for held-out ones.",
@@ -209,8 +213,8 @@ def _with_changes(stored: Config, changes: Settings) -> Config:
     return resolve(config)
 
 
-def _learn(model: "Model", records: readers.Records, y: np.ndarray, task: str, path: Path) -> float:
-    """Learns a task from where its checkpoint at `path` stands, and returns the accuracy on it."""
+def _learn(model: "Model", records: readers.Records, y: np.ndarray, task: str, path: Path) -> None:
+    """Learns a task from where its checkpoint at `path` stands."""
     from pgma_tf.own import frames, labelled
 
     config, count = model.config, model.tasks_learned
@@ -220,7 +224,3 @@ def _learn(model: "Model", records: readers.Records, y: np.ndarray, task: str, p
     labelled.learn(model, frames.task_of(model, records.x, y, read=records.columns), driver=driver)
     if len(np.unique(few_rows.first_copies(records.x))) >= _FEWEST_TO_HASH:
         model.last_task = task
-
-    scored = slice(None, None, len(y) // _SCORED + 1)
-    best = labelled.logits(model, records.x[scored]).argmax(axis=1)
-    return np.mean(np.sort(model.labels)[best] == y[scored])
