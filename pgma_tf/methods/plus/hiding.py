@@ -27,7 +27,7 @@ def drawn(
     if task.index == 0:
         few_rows.require_enough(task.x, "set config.plus.hide_rows=False")
     settings = resolve({"mixture.secret_noise": config.mixture.secret_noise}).mixture
-    pool = Pool(earlier.directions.numpy(), earlier.rest.numpy(), float(earlier.examples))
+    pool = Pool(earlier.directions.numpy(), earlier.rest.numpy(), float(earlier.examples.numpy()))
     rng = stream(config.seed, "hiding", task.index)
     rows = WeightedRows.of(task.x, task.y, categories)
     statistics = Statistics.of_no_class(pool).including(rows, settings, rng)
