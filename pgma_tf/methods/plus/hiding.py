@@ -6,10 +6,10 @@ import numpy as np
 
 from pgma_tf.config import Config, resolve
 from pgma_tf.data import few_rows
-from pgma_tf.methods.covariance import MOST_ROWS, PooledCovariance
 from pgma_tf.methods.mixture.density import Density
 from pgma_tf.methods.mixture.pool import Pool
 from pgma_tf.methods.mixture.statistics import Statistics, WeightedRows
+from pgma_tf.methods.plus.covariance import MOST_ROWS, PooledCovariance
 from pgma_tf.training.method import TaskData
 from pgma_tf.training.randomness import stream
 
@@ -27,7 +27,7 @@ def drawn(
     if task.index == 0:
         few_rows.require_enough(task.x, "set config.plus.hide_rows=False")
     settings = resolve({"mixture.secret_noise": config.mixture.secret_noise}).mixture
-    pool = Pool(earlier.directions.numpy(), earlier.rest.numpy(), float(earlier.examples))
+    pool = Pool(earlier.directions.numpy(), earlier.rest.numpy(), float(earlier.examples.numpy()))
     rng = stream(config.seed, "hiding", task.index)
     rows = WeightedRows.of(task.x, task.y, categories)
     statistics = Statistics.of_no_class(pool).including(rows, settings, rng)
