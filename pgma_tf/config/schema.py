@@ -153,6 +153,7 @@ _TABLE: dict[str, tuple[Any, Rule, str]] = {
                          "Share each batch among devices, or among the workers in `TF_CONFIG`."),
     "train.eval_every": (None, optional(COUNT), "Steps between curve points; None: 5 a task."),
     "train.checkpoint_seconds": (60.0, WEIGHT, "Time between checkpoints within a task."),
+    "train.keep_stages": (False, SWITCH, "Keep each task's model, in `stages/1/` and so on."),
 
     "fisher.examples": (2048, COUNT, "Examples for the Fisher information of EWC and IMM."),
     "ewc.strength": (100.0, WEIGHT, "EWC's lambda."),

@@ -3,7 +3,6 @@
 import abc
 import dataclasses
 import functools
-import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
@@ -25,6 +24,7 @@ from pgma_tf.models.common import (
 from pgma_tf.storage import Arrays, with_prefix
 from pgma_tf.training.adam import Adam
 from pgma_tf.training.chunks import in_chunks, traced
+from pgma_tf.training.length import task_length
 from pgma_tf.training.randomness import Noise, stream
 
 UNSEEN = -1e30  # The logit of a class with no example yet.
@@ -215,14 +215,3 @@ def _cannot_grow(what: str) -> UserError:
         f"The model cannot take new classes, since they are not the last axis of {what}. Make them "
         "so, or declare all classes at the start: Learner(config, classes)."
     )
-
-
-def task_length(config: Config, task_index: int, examples: int) -> int:
-    """Returns the steps that the config gives a task with so many examples."""
-    train = config.train
-    if train.steps_per_task:
-        return train.steps_per_task
-    is_last = task_index == config.data.num_tasks - 1
-    epochs = (is_last and train.last_task_epochs) or train.epochs
-    steps = max(math.ceil(epochs * examples / train.batch_size), train.min_steps)
-    return min(steps, train.max_steps or steps)

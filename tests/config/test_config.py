@@ -19,8 +19,9 @@ from pgma_tf.config.resolving import with_defaults
 from pgma_tf.config.stored import settings_read
 from pgma_tf.models.common import Initializers
 from pgma_tf.models.wae import conv_wae
+from pgma_tf.training.length import task_length
 from pgma_tf.training.loop import TaskLoop
-from pgma_tf.training.method import InputSpec, TaskData, task_length
+from pgma_tf.training.method import InputSpec, TaskData
 
 
 @pytest.mark.parametrize("name", PRESETS)

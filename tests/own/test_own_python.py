@@ -16,7 +16,7 @@ from pgma_tf.datasets import load_dataset
 from pgma_tf.features import choose
 from pgma_tf.features.pretrained import hub
 from pgma_tf.own import frames
-from pgma_tf.training.method import task_length
+from pgma_tf.training.length import task_length
 
 X, Y = blobs([0, 1, 2])
 FRAME = pd.DataFrame(X, columns=list("abcdef")).assign(kind=np.array(["007", "b", "c"])[Y])

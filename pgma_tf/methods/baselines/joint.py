@@ -3,7 +3,7 @@
 import math
 
 from pgma_tf.methods.solver_method import SolverMethod
-from pgma_tf.training.method import task_length
+from pgma_tf.training.length import task_length
 
 
 class Joint(SolverMethod):

@@ -24,6 +24,7 @@ def upgrade(content: dict[str, Any], arrays: Arrays) -> None:
 def _upgrade_config(config: dict[str, Any]) -> None:
     """No run of that format read the section `mixture`, so it takes the present defaults."""
     config["mixture"] = nested({key: each.default for key, each in SCHEMA.items()})["mixture"]
+    config["train"]["keep_stages"] = False
     plus = config["plus"]
     held_out = plus.pop("held_out")
     plus["weights"] = None if held_out else [1.0, 0.0, 0.0]  # Those that it found are an array.
