@@ -52,7 +52,7 @@ def blocks(stored: Stored) -> dict[str, str]:
     texts["margins"] = _margins(stored)
     texts["full"] = _full(full)
     texts["zeroing"] = _zeroing(full)
-    from_files = _cold, _fault, _departures, _trials, _narrow, _methods, _extraction
+    from_files = _cold, _fault, _departures, _narrow, _methods, _extraction
     return texts | {f.__name__[1:]: f() for f in from_files}
 
 
@@ -117,18 +117,16 @@ def _full(full: BySetting) -> str:
         last = _spread([test["last_task_accuracy"] for test in tests])
         if setting in published.TABLE_7["pgma"]:
             last += f" ({published.TABLE_7['pgma'][setting]:.2f})"
-        each = np.mean([test["accuracy_matrix"][-1] for test in tests], axis=0)
         rows.append(
             [
                 f"{_marked_name(setting, runs)}: `{config['preset']}`",
                 f"{_tested(runs)} ({_ACCURACY['pgma'][setting]:.2f})",
                 last,
-                ", ".join(f"{100 * task:.1f}" for task in each),
                 str(len(runs)),
                 f"{min(run['seconds']['total'] for run in runs) / 60:.0f}",
             ]
         )
-    header = ["Test accuracy (%)", "Average", "Last task", "Each task, at the end"]
+    header = ["Test accuracy (%)", "Average", "Last task"]
     return _table([*header, "Seeds", "Minutes"], rows)
 
 
@@ -205,14 +203,10 @@ def _margins(stored: Stored) -> str:
     return _table(header, rows)
 
 
-def _listed_trials() -> list[dict[str, str]]:
-    return list(csv.DictReader((RESULTS / "trials.csv").read_text("utf-8").splitlines()))
-
-
 def _narrow() -> str:
     """Lists the trials of `paper`. A setting's first row is the one nearest to the preset."""
     seeds: dict[published.Problem, dict[str, list[str]]] = collections.defaultdict(dict)
-    for trial in _listed_trials():
+    for trial in csv.DictReader((RESULTS / "trials.csv").read_text("utf-8").splitlines()):
         if "preset=paper" in trial["settings"].split():
             setting = trial["experiment"], int(trial["tasks"])
             seeds[setting].setdefault(trial["settings"], []).append(trial["validation_accuracy"])
@@ -224,7 +218,8 @@ def _narrow() -> str:
         narrowing = set.intersection(*changes.values())
         for listed in sorted(changes, key=lambda listed: sorted(changes[listed] - narrowing)):
             named = ", ".join(f"`{change}`" for change in sorted(changes[listed] - narrowing))
-            rows.append([setting_name(setting), named or "None", ", ".join(seeds[setting][listed])])
+            name = "" if named else setting_name(setting)
+            rows.append([name, named or "None", ", ".join(seeds[setting][listed])])
     return _table(["Narrow `paper`", "Change", "Validation accuracy (%), seeds 0 and 1"], rows)
 
 
@@ -234,17 +229,6 @@ def _changes(listed: str, shipped: Settings) -> set[str]:
     values |= dict(pair.split("=") for pair in listed.split())
     others = {key: str(value).replace(" ", "") for key, value in shipped.items()}
     return {f"{key}={value}" for key, value in values.items() if value != others.get(key)}
-
-
-def _trials() -> str:
-    counts: collections.Counter[tuple[published.Problem, str]] = collections.Counter()
-    for trial in _listed_trials():
-        tuned = "paper" if "preset=paper" in trial["settings"].split() else trial["method"]
-        if trial["seed"] == "0":
-            counts[(trial["experiment"], int(trial["tasks"])), tuned] += 1
-    columns = {"pgma": "PGMA", "gr": "GR", "imm": "IMM", "paper": "PGMA in `paper`"}
-    rows = [[setting_name(s), *(str(counts[s, tuned]) for tuned in columns)] for s in _SETTINGS]
-    return _table(["Listed trials", *columns.values()], rows)
 
 
 def _methods() -> str:
