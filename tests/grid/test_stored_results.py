@@ -1,5 +1,6 @@
 """The stored runs open, match the shipped configs, and give the figures in the docs."""
 
+import itertools
 import runpy
 import shutil
 import subprocess
@@ -44,8 +45,12 @@ def test_the_stored_runs_of_one_setting_have_the_same_features(preset):
     stored = reproduction.stored_runs(RUNS) | reproduction.stored_runs(RUNS, preset)
     reproduction.require_same_features(stored)
     five_tasks = [seeds for run, seeds in stored.items() if run.setting == ("cifar10", 5)]
-    on_the_cnn = [r for s in five_tasks for r in s if r["config"]["features"]["kind"] == "cnn"]
-    assert len({results["data"]["features"] for results in on_the_cnn}) == 1
+    on_the_cnn = [
+        results["data"]["features"]
+        for results in itertools.chain(*five_tasks)
+        if results["config"]["preset"] not in ("patches", "pretrained")
+    ]
+    assert len(set(on_the_cnn)) == 1
 
 
 def test_tables_refuses_a_column_with_two_cnns(tmp_path, capsys):
