@@ -24,6 +24,7 @@ from pgma_tf.methods.quirks import with_quirks
 from pgma_tf.storage import Arrays, code_hash
 from pgma_tf.storage.columns import Columns
 from pgma_tf.storage.model_files import Manifest, ModelFiles, Trust, naming_the_cause, write_model
+from pgma_tf.training.debugging import eager_if_debugging
 from pgma_tf.training.distribution import strategy_for
 from pgma_tf.training.driver import Driver
 from pgma_tf.training.loop import OnProgress, TaskLoop
@@ -122,7 +123,9 @@ class Model:
         rows, classes = self.features(task.x), task.y.astype(np.int32)
         if validation:
             validation = Examples(self.features(validation.x), validation.y.astype(np.int32))
-        self._loop.run(TaskData(self.tasks_learned, rows, classes, validation), on_progress, driver)
+        data = TaskData(self.tasks_learned, rows, classes, validation)
+        with eager_if_debugging():
+            self._loop.run(data, on_progress, driver)
         self.tasks_learned += 1
         self.last_task = None
 
@@ -233,11 +236,15 @@ class Model:
             self.method.restore(method[1])
 
     def _build(self, outputs: int) -> None:
+        self._loop = TaskLoop(self.new_method(outputs))
+
+    def new_method(self, outputs: int) -> Method:
+        """Returns an untrained method for the fitted features."""
         _require_usable_tensorflow()
         spec, method = self.fitted_features.spec, with_quirks(self.config)
         try:
             with strategy_for(self.config).scope():
-                self._loop = TaskLoop(method(self.config, spec, outputs))
+                return method(self.config, spec, outputs)
         except tf.errors.ResourceExhaustedError as error:
             raise out_of_room(error) from error
 

@@ -27,6 +27,7 @@ _NEEDED = {
 _PACKAGES = ("tensorflow", "keras", "tensorflow-datasets", "numpy")
 
 _owns_process = False
+_is_debugging = False
 
 
 def own_process() -> None:
@@ -40,6 +41,22 @@ def own_process() -> None:
 def owns_process() -> bool:
     """Tells whether this process is a command of ours. If not, its log and threads are not ours."""
     return _owns_process
+
+
+@contextlib.contextmanager
+def debugging(is_on: bool = True) -> Iterator[None]:
+    """Does as `--debug`: within it, methods run eagerly, and all runs stay in this process."""
+    global _is_debugging
+    before, _is_debugging = _is_debugging, is_on
+    try:
+        yield
+    finally:
+        _is_debugging = before
+
+
+def is_debugging() -> bool:
+    """Tells whether `debugging` is on."""
+    return _is_debugging
 
 
 @functools.cache

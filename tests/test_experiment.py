@@ -106,8 +106,11 @@ def test_tensorboard_has_every_part(run):
     terms = ["reconstruction", "mmd", "eq8", "eq9", "encoder", "cross_entropy", "hidden", "logits"]
     expected = {f"loss/{term}" for term in terms} | {"replayed", "reconstructed", "confusion"}
     expected |= {"replay_share/task_2", "generated_weights/values", "generated_weights/spread"}
-    expected |= {"forgetting/validation", "forgetting/test", "final/test_forgetting"}
-    assert expected | {"_hparams_/session_start_info"} <= set(events.Tags()["tensors"])
+    expected |= {"forgetting/validation", "forgetting/test"}
+    assert expected <= set(events.Tags()["tensors"])
+    final = EventAccumulator(str(folder / "final")).Reload()
+    assert "final/test_forgetting" in final.Tags()["scalars"]
+    assert "_hparams_/session_start_info" in final.PluginTagToContent("hparams")
     assert [event.step for event in events.Tensors("by_task/test_2")] == [
         72,
         84,

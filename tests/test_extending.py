@@ -24,7 +24,7 @@ from pgma_tf import Learner, Setting, UserError, cli, experiment, get_config, st
 from pgma_tf.config import apply_overrides, flatten, resolve
 
 *PIECES, LOADING = python_blocks("docs/extending.md")
-VARIANT, LISTING, SEARCH, RUN = commands("docs/extending.md")
+VARIANT, LISTING, SEARCH, DEBUG, RUN = commands("docs/extending.md")
 METHOD = "my_project:WeightDecay"
 
 
@@ -173,6 +173,15 @@ def test_the_example_runs_and_leaves_its_host_alone(tmp_path):
     command = [sys.executable, "-c", script, tmp_path]
     said = subprocess.check_output(command, cwd=ROOT, env=plain, text=True)
     assert "is best" in said and "Strength 0.0" not in said
+
+
+def test_the_pages_replay_method_is_debugged_and_measured(project):
+    short = ["--config.solver.hidden=(32,)", "--config.solver.learning_rate=0.02"]
+    assert cli.main([*DEBUG, *short, "--config.train.steps_per_task=30", "--workdir=run"]) == 0
+    results = storage.read_json(project / "run/results.json")
+    assert results["examples_kept"] == 40 and results["test"]["accuracy_matrix"][1][0] > 0.5
+    assert [0.5 < value < 1 for value in results["method_metrics"]["confidence"]] == [True, True]
+    assert (project / "run/stages/2/model.json").exists()
 
 
 def test_the_pages_vae_uses_no_private_name_and_learns_the_digits(project):

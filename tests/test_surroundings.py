@@ -137,7 +137,7 @@ def test_runs_in_folders_of_one_name_get_a_row_each(tmp_path, capsys):
     names = set()
     for workdir in (tmp_path / "a/lda/seed0", tmp_path / "b/lda/seed0"):
         experiment.run(short_digits(method="lda", lda__frequencies=0), workdir)
-        content = events(workdir / "tensorboard").PluginTagToContent("hparams")
+        content = events(workdir / "tensorboard/final").PluginTagToContent("hparams")
         info = metadata.parse_session_start_info_plugin_data(
             content[metadata.SESSION_START_INFO_TAG]
         )

@@ -9,6 +9,7 @@ import os
 import signal
 import sys
 import threading
+import traceback
 from collections.abc import Iterator
 from types import ModuleType
 
@@ -50,6 +51,7 @@ def main(arguments: list[str]) -> int:
     runtime.own_process()
     if isinstance(sys.stdout, io.TextIOWrapper):  # A label may not fit the terminal's encoding.
         sys.stdout.reconfigure(errors="backslashreplace")
+    is_debugging = False
     try:
         is_named = bool(arguments) and not arguments[0].startswith("-")
         command = _command(arguments[0] if is_named else "train")
@@ -59,9 +61,12 @@ def main(arguments: list[str]) -> int:
             return 0
         rest, overrides = split_overrides(arguments[is_named:], values)
         parse(rest, values)
-        with _stopping_cleanly():
+        is_debugging = "debug" in values and values.debug
+        with _stopping_cleanly(), runtime.debugging(is_debugging):
             return command.run(values, overrides) or 0
     except UserError as error:
+        if is_debugging:
+            traceback.print_exc()
         console.say(f"Error: {error}")
         return 2
     except MemoryError:

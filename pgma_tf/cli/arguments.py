@@ -29,6 +29,14 @@ SHARD: Flags = {
 OVERWRITE: Flags = {
     "overwrite": (SWITCH, False, "Replace a file even if it is not as pgma_tf wrote it."),
 }
+DEBUG: Flags = {
+    "debug": (SWITCH, False, "Take eager steps in one process, so that print and breakpoint() work "
+              "in them, and show whole tracebacks."),
+}
+CHANGED_CODE: Flags = {
+    "accept_changed_code": (SWITCH, False, "Keep and continue runs although the code of your "
+                            "method or extractor has changed."),
+}
 # fmt: on
 _PREFIX = "--config."
 

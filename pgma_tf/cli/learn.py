@@ -9,12 +9,12 @@ If it is interrupted, the model is as it was, and the same command continues the
 from absl import flags
 
 from pgma_tf.cli import own_data
-from pgma_tf.cli.arguments import CONFIG, OVERWRITE, Overrides, read_config
+from pgma_tf.cli.arguments import CONFIG, DEBUG, OVERWRITE, Overrides, read_config
 from pgma_tf.errors import UserError
 from pgma_tf.own.readers import Request
 from pgma_tf.own.teaching import teach
 
-FLAGS = own_data.MODEL_AND_DATA | CONFIG | OVERWRITE
+FLAGS = own_data.MODEL_AND_DATA | CONFIG | OVERWRITE | DEBUG
 
 
 def run(values: flags.FlagValues, overrides: Overrides) -> None:

@@ -12,8 +12,10 @@ from absl import flags
 
 from pgma_tf.cli import own_data
 from pgma_tf.cli.arguments import (
+    CHANGED_CODE,
     CONFIG,
     COUNT,
+    DEBUG,
     JOBS,
     OVERWRITE,
     SHARD,
@@ -29,7 +31,7 @@ from pgma_tf.reporting.formats import aligned
 from pgma_tf.storage import user_path
 
 FLAGS: Flags = {
-    **(CONFIG | own_data.TABLE | SHARD | JOBS | OVERWRITE),
+    **(CONFIG | own_data.TABLE | SHARD | JOBS | OVERWRITE | DEBUG | CHANGED_CODE),
     "grid": (flags.DEFINE_multi_string, [], "KEY=VALUE,VALUE,...; once a key."),
     "workdir": (TEXT, "runs/search", "The folder of the runs."),
     "seeds": (COUNT, 1, "Seeds to average."),
@@ -45,7 +47,8 @@ def run(values: flags.FlagValues, overrides: Overrides) -> int:
     trials = combinations(grid, values.trials)
     workdir = user_path(values.workdir)
     overrides = own_data.table_settings(values) | overrides
-    search = Search(named_config(values), trials, values.seeds, workdir, overrides)
+    base = named_config(values)
+    search = Search(base, trials, values.seeds, workdir, overrides, values.accept_changed_code)
     failures = run_jobs(print_plan(shard(search.jobs, values.shard)), values.jobs)
 
     if ranking := search.ranking():

@@ -15,8 +15,10 @@ from absl import flags
 from pgma_tf import console, experiment
 from pgma_tf.cli import own_data
 from pgma_tf.cli.arguments import (
+    CHANGED_CODE,
     CONFIG,
     COUNT,
+    DEBUG,
     JOBS,
     LIST,
     TEXT,
@@ -34,7 +36,7 @@ from pgma_tf.storage import user_path
 from pgma_tf.training import cluster
 
 FLAGS: Flags = {
-    **(CONFIG | own_data.TABLE | JOBS),
+    **(CONFIG | own_data.TABLE | JOBS | DEBUG | CHANGED_CODE),
     "workdir": (TEXT, None, "The run's folder, where it continues. Default: a new one in runs/."),
     "seeds": (COUNT, None, "Run this many seeds from config.seed on, in the workdir's seed0/, ..."),
     "methods": (LIST, [], "Run these methods, in the workdir's gr/seed0/, ..., and compare them."),
@@ -55,9 +57,11 @@ def run(values: flags.FlagValues, overrides: Overrides) -> int:
     console.say(f"Workdir: {workdir}")
     status = 0
     if values.seeds or values.methods:
-        status = _run_many(by_folder, workdir, values.seeds or 1, values.jobs)
+        status = _run_many(by_folder, workdir, values)
     else:
-        results = experiment.run(by_folder[""], workdir)
+        results = experiment.run(
+            by_folder[""], workdir, accept_changed_code=values.accept_changed_code
+        )
         if is_chief:
             print(summary(results))
     if is_chief:
@@ -79,11 +83,12 @@ def _configs(values: flags.FlagValues, overrides: Overrides) -> dict[str, Config
     return configs
 
 
-def _run_many(configs: dict[str, Config], workdir: Path, seeds: int, processes: int | None) -> int:
+def _run_many(configs: dict[str, Config], workdir: Path, values: flags.FlagValues) -> int:
     from pgma_tf.grid import compare, groups, jobs
 
-    every = jobs.for_seeds(configs, seeds, workdir)
-    failures = jobs.run_jobs([job for job in every if not job.is_finished], processes, lean=False)
+    every = jobs.for_seeds(configs, values.seeds or 1, workdir, values.accept_changed_code)
+    pending = [job for job in every if not job.is_finished]
+    failures = jobs.run_jobs(pending, values.jobs, lean=False)
     if finished := [job.workdir for job in every if job.name not in failures]:
         runs = groups.in_usual_order(groups.find_runs(finished))  # As `pgma compare` has them.
         print(f"\n{markdown(compare.table(groups.group(runs)))}")

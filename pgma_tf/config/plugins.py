@@ -72,6 +72,7 @@ _ALWAYS_READ = (
     "train.distribute",
     "train.eval_every",
     "train.checkpoint_seconds",
+    "train.keep_stages",
 )
 
 

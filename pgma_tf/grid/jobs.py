@@ -1,16 +1,17 @@
 """Runs a list of experiments, skipping the finished ones and surviving those that fail."""
 
+import contextlib
 import dataclasses
 import functools
 import itertools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from pgma_tf import console, datasets, experiment
+from pgma_tf import console, datasets, experiment, runtime
 from pgma_tf.config import Config, replaced, resolve
-from pgma_tf.errors import UserError
+from pgma_tf.errors import DivergedError, UserError
 from pgma_tf.grid import workers
 from pgma_tf.runs.workdir import Workdir
 from pgma_tf.training import cluster
@@ -26,6 +27,7 @@ class Job:
     name: str
     config: Config
     workdir: Path
+    accept_changed_code: bool = False
 
     def __post_init__(self) -> None:
         """Refuses a config that would wait for other workers."""
@@ -35,7 +37,7 @@ class Job:
     @property
     def is_finished(self) -> bool:
         """Whether the workdir holds this config's results, however dense their curves."""
-        folder = Workdir(self.workdir)
+        folder = Workdir(self.workdir, accept_changed_code=self.accept_changed_code)
         try:
             folder.check(self.config, ignoring=("train.eval_every",))
         except UserError:
@@ -43,7 +45,9 @@ class Job:
         return folder.results.exists()
 
 
-def for_seeds(configs: Mapping[str, Config], count: int, workdir: Path) -> list[Job]:
+def for_seeds(
+    configs: Mapping[str, Config], count: int, workdir: Path, accept_changed_code: bool = False
+) -> list[Job]:
     """Returns each subfolder's config, seed by seed. A begun run keeps its preset's old values."""
     jobs = []
     for offset, (name, given) in itertools.product(range(count), configs.items()):
@@ -53,7 +57,7 @@ def for_seeds(configs: Mapping[str, Config], count: int, workdir: Path) -> list[
         config = replaced(config, {"seed": config.seed + offset})
         folder = Path(name, f"seed{config.seed}")
         config = Workdir(workdir / folder).continued(config, given)
-        jobs.append(Job(folder.as_posix(), config, workdir / folder))
+        jobs.append(Job(folder.as_posix(), config, workdir / folder, accept_changed_code))
     return jobs
 
 
@@ -78,18 +82,29 @@ def print_plan(jobs: Sequence[Job]) -> list[Job]:
 def run_jobs(jobs: Sequence[Job], processes: int | None = 1, lean: bool = True) -> dict[str, str]:
     """Runs jobs in other processes and returns, by name, why any failed.
 
+    Each outside method is first rehearsed once. Under `--debug` the jobs run in this process, and
+    the first error ends them all.
+
     Args:
         jobs: In the order in which they start.
         processes: How many run at a time; None for as many as the machine allows.
         lean: As for `experiment.run`.
     """
+    for job in {job.config.method: job for job in jobs}.values():
+        with contextlib.suppress(DivergedError):  # That may be down to this one job's settings.
+            experiment.rehearse(job.config, job.workdir)
+    if runtime.is_debugging():
+        for job in jobs:
+            console.say(f"{job.name}:")
+            _call(job, lean)()
+        return {}
     if processes is None:
         shares_devices = any(job.config.train.distribute != "none" for job in jobs)
         processes = 1 if shares_devices else workers.default_count()
     work = [
         workers.Work(
             job.name,
-            functools.partial(experiment.run, job.config.to_dict(), job.workdir, lean),
+            _call(job, lean),
             # A process chooses its threads once, and only if it has the machine to itself.
             kind=processes == 1 and prefers_one_thread(job.config),
         )
@@ -101,6 +116,11 @@ def run_jobs(jobs: Sequence[Job], processes: int | None = 1, lean: bool = True) 
         if failure:
             failures[name] = failure
     return {job.name: failures[job.name] for job in jobs if job.name in failures}
+
+
+def _call(job: Job, lean: bool) -> Callable[[], object]:
+    options = {"accept_changed_code": job.accept_changed_code, "is_rehearsed": True}
+    return functools.partial(experiment.run, job.config.to_dict(), job.workdir, lean, **options)
 
 
 def print_failures(failures: dict[str, str]) -> None:

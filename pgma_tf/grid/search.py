@@ -81,9 +81,11 @@ class Search:
         seeds: int,
         workdir: Path,
         overrides: Settings | None = None,
+        accept_changed_code: bool = False,
     ) -> None:
         """Checks every trial's config, which is `base` with the `overrides` and the trial."""
         self._workdir = workdir
+        self._accept_changed_code = accept_changed_code
         self._begun = {}
         for folder in workdir.glob("[0-9a-f]" * 12):
             if run := Workdir(folder).stored():
@@ -109,7 +111,7 @@ class Search:
         config.seed = seed
         config = experiment.check(config)
         name = " ".join(f"{key}={value}" for key, value in (trial | {"seed": seed}).items())
-        return Job(name, config, self._folder_for(Identity.of(config)))
+        return Job(name, config, self._folder_for(Identity.of(config)), self._accept_changed_code)
 
     def _folder_for(self, run: Identity) -> Path:
         """Returns the folder in which this run has begun, or a new one."""

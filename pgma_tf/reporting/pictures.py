@@ -12,6 +12,7 @@ from pgma_tf.reporting import fonts
 
 _TILE = 56  # The least side of a captioned tile, in pixels.
 _LINE = 14  # The height of a line of text.
+_TITLE_SHARE = 32  # A picture is so many times as wide as its title's letters are high.
 
 
 def tiles(values: np.ndarray, inputs: InputSpec) -> np.ndarray:
@@ -43,11 +44,21 @@ def grid(images: np.ndarray, columns: int, captions: Sequence[str] = ()) -> Imag
     return picture
 
 
+def titled(picture: Image.Image, title: str) -> Image.Image:
+    """Sets a line above a picture, in letters that its thumbnail still shows."""
+    size = picture.width // _TITLE_SHARE
+    whole = Image.new("RGB", (picture.width, picture.height + 2 * size), "white")
+    whole.paste(picture, (0, 2 * size))
+    font = _font(fonts.file_for(title), size)
+    ImageDraw.Draw(whole).text((picture.width / 2, size), title, "black", font, "mm")
+    return whole
+
+
 def short_names(names: Sequence[str], letters: int = 10) -> list[str]:
     """Returns names that fit a caption."""
     return [" ".join(name.split())[:letters] for name in names]
 
 
 @functools.cache
-def _font(file: str) -> ImageFont.FreeTypeFont:
-    return ImageFont.truetype(file, 10)
+def _font(file: str, size: int = 10) -> ImageFont.FreeTypeFont:
+    return ImageFont.truetype(file, size)

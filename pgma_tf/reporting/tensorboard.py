@@ -1,22 +1,27 @@
 """TensorBoard: losses, accuracies, pictures, a look inside the method, and the hyperparameters."""
 
+import contextlib
+import io
+import textwrap
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from PIL import Image
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.plugins import projector
-from tensorboard.plugins.hparams import api as hp
+from tensorboard.plugins.custom_scalar import layout_pb2
+from tensorboard.plugins.custom_scalar import summary as custom_scalars
 
-from pgma_tf.config import flatten
 from pgma_tf.data.dataset import Examples
 from pgma_tf.reporting import figures, pictures
-from pgma_tf.reporting.hparams import as_hparams
+from pgma_tf.reporting.hparams import log_run
 from pgma_tf.reporting.metrics import replay_shares, summarize
-from pgma_tf.reporting.results import SPLITS, Results, method_name
-from pgma_tf.storage import Arrays, digest, write_outputs
+from pgma_tf.reporting.results import SPLITS, Results
+from pgma_tf.reporting.terminal import summary
+from pgma_tf.storage import Arrays, write_outputs
 from pgma_tf.training.chunks import in_chunks
 from pgma_tf.training.method import Method
 from pgma_tf.training.randomness import stream
@@ -39,6 +44,25 @@ class Board:
         for _ in range(2):  # TensorBoard passes over the first start that it meets.
             tf.raw_ops.ImportEvent(writer=self._writer._resource, event=start.SerializeToString())
 
+    def begin(self, settings: Mapping[str, Any]) -> None:
+        """Logs the config, and asks for charts that overlay all tasks under Custom Scalars."""
+        self._settings = settings
+        self._text(0, "config", "\n".join(f"{key} = {value!r}" for key, value in settings.items()))
+        charts = [
+            layout_pb2.Chart(
+                title=f"{split.capitalize()} accuracy of each task",
+                multiline=layout_pb2.MultilineChartContent(tag=[f"^by_task/{split}_"]),
+            )
+            for split in SPLITS
+        ]
+        layout = layout_pb2.Layout(category=[layout_pb2.Category(title="All tasks", chart=charts)])
+        with self._writer.as_default(0):
+            tf.summary.experimental.write_raw_pb(custom_scalars.pb(layout).SerializeToString())
+
+    def as_default(self, step: int) -> contextlib.AbstractContextManager[Any]:
+        """Returns a context in which `tf.summary` writes here."""
+        return self._writer.as_default(step)
+
     def flush(self) -> None:
         """Writes what is logged so far, so that a checkpoint is never ahead of it."""
         self._writer.flush()
@@ -59,12 +83,17 @@ class Board:
             matrix = [stage[split][: len(stages)] for stage in stages]
             self._scalars(step, {f"forgetting/{split}": summarize(matrix)["forgetting"]})
 
+    def metrics(self, step: int, metrics: Mapping[str, float | None]) -> None:
+        """Logs the method's own metrics."""
+        self._scalars(step, {name: value for name, value in metrics.items() if value is not None})
+
     def confusion(
         self, step: int, counts: np.ndarray, names: Sequence[str], tasks: Sequence[Sequence[int]]
     ) -> None:
         """Logs a confusion matrix as a picture, with no more text than a thumbnail can show."""
         figure = figures.confusion(counts, names, tasks, most_named=20)
-        self._image(step, "confusion", tf.io.decode_png(figures.rendered(figure, dpi=100)))
+        picture = Image.open(io.BytesIO(figures.rendered(figure, dpi=100)))
+        self._image(step, "confusion", picture, "Validation data of the tasks so far")
 
     def images(
         self, step: int, method: Any, tasks: Sequence[Examples], names: Sequence[str]
@@ -84,18 +113,20 @@ class Board:
         short = pictures.short_names(names)
         tiles = pictures.tiles(replayed[shown], method.inputs)
         captions = [short[k] for k in predicted[shown]]
-        self._image(step, "replayed", pictures.grid(tiles, columns, captions))
+        kind = "images" if method.inputs.is_image else "features"
+        title = f"Generated {kind} for replay, with their predicted classes"
+        self._image(step, "replayed", pictures.grid(tiles, columns, captions), title)
 
         x = Examples.join(tasks).some(rows * columns // 2).x
         x = np.resize(x, (rows * columns // 2, x.shape[1]))  # Repeats them, if there are few.
         decoded = in_chunks(lambda rows: wae.decode(wae.encode(rows)), x)
         pairs = [part.reshape(-1, columns, x.shape[1]) for part in (x, decoded)]
         tiles = pictures.tiles(np.stack(pairs, axis=1), method.inputs)
-        self._image(step, "reconstructed", pictures.grid(tiles, columns))
+        title = f"Validation {kind}, each above its reconstruction"
+        self._image(step, "reconstructed", pictures.grid(tiles, columns), title)
 
     def inside(self, step: int, method: Method, examples: Examples) -> None:
-        """Logs the method's own metrics, and the values of any weights that it generates."""
-        self._scalars(step, method.metrics(examples.x, examples.y))
+        """Logs the values of any weights that the method generates."""
         if layers := method.generated_weights(examples.some(_IN_HISTOGRAM).x):
             with self._writer.as_default(step):
                 tf.summary.histogram("generated_weights/values", _as_rows(layers))
@@ -127,34 +158,20 @@ class Board:
         write_outputs({self._folder / name: text for name, text in files.items()})
 
     def finish(self, results: Results) -> None:
-        """Logs the config and the final metrics for the HParams tab, and closes the file."""
-        config = results["config"]
-        # The tab opens on the five columns that sort first.
-        first = {
-            "1 name": config["name"],
-            "2 method": method_name(results),
-            "3 preset": config["preset"],
-            "4 tasks": config["data"]["num_tasks"],
-            "5 seed": config["seed"],
-        }
-        settings = first | as_hparams(flatten(config))
-        final = {f"final/{s}_accuracy": results[s]["average_accuracy"] for s in SPLITS}
-        for split in SPLITS:
-            if results[split]["forgetting"] is not None:
-                final[f"final/{split}_forgetting"] = results[split]["forgetting"]
-        with self._writer.as_default():
-            # Without a list of metrics, the tab would give every loss and task a column.
-            columns = [hp.HParam(key) for key in settings]
-            hp.hparams_config(columns, [hp.Metric(name) for name in final])
-            # Runs with one name would share a row, and many folders are called seed0.
-            parts = self._folder.resolve().parts
-            hp.hparams(settings, trial_id=f"{'/'.join(parts[-3:-1])} {digest(parts)[:6]}")
-        self._scalars(results["curves"]["steps"][-1], final)
+        """Logs the final table and a row of the HParams tab, and closes the file."""
+        step = results["curves"]["steps"][-1]
+        self._text(step, "results", summary(results))
         self._writer.close()
+        log_run(self._folder / "final", results, self._settings)
 
-    def _image(self, step: int, name: str, picture: object) -> None:
+    def _text(self, step: int, name: str, text: str) -> None:
         with self._writer.as_default(step):
-            tf.summary.image(name, np.asarray(picture)[None])
+            tf.summary.text(name, textwrap.indent(text.strip(), "    "))  # As code, in Markdown.
+
+    def _image(self, step: int, name: str, picture: Image.Image, title: str) -> None:
+        with self._writer.as_default(step):
+            pixels = np.asarray(pictures.titled(picture, title))
+            tf.summary.image(name, pixels[None], description=title)
 
     def _scalars(self, step: int, values: Mapping[str, float]) -> None:
         with self._writer.as_default(step):

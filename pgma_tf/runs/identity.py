@@ -14,7 +14,8 @@ from pgma_tf.storage import code_hash
 
 # These change no result; the data is known by its checksums.
 FREE_KEYS = ("data.dir", "data.path", "train.checkpoint_seconds", "train.distribute")
-REPEAT_KEYS = ("seed", "train.eval_every")  # Runs that differ only in these repeat each other.
+# Runs that differ only in these repeat each other.
+REPEAT_KEYS = ("seed", "train.eval_every", "train.keep_stages")
 
 
 @dataclasses.dataclass(frozen=True)

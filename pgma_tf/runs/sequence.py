@@ -1,5 +1,6 @@
 """Takes a model through an experiment's tasks, measuring and checkpointing on the way."""
 
+import contextlib
 import functools
 import time
 from typing import Any
@@ -13,16 +14,18 @@ from pgma_tf.core import Model
 from pgma_tf.data.dataset import Dataset, Examples, composed
 from pgma_tf.data.tasks import Task
 from pgma_tf.features.pipeline import Features
+from pgma_tf.reporting.hparams import settings_shown
 from pgma_tf.reporting.metrics import confusion_matrix
 from pgma_tf.reporting.results import SPLITS
 from pgma_tf.reporting.tensorboard import Board
 from pgma_tf.runs.assembly import assemble
 from pgma_tf.runs.identity import FREE_KEYS, sources_of
 from pgma_tf.runs.workdir import Workdir
-from pgma_tf.storage.model_files import Trust
+from pgma_tf.storage.model_files import Trust, require_model_or_nothing
 from pgma_tf.training.distribution import check_workers_agree
 from pgma_tf.training.driver import Driver, Snapshot
 from pgma_tf.training.loop import Progress
+from pgma_tf.training.method import measured
 
 
 class TaskSequence:
@@ -60,8 +63,10 @@ class TaskSequence:
         self._extracted = functools.lru_cache(len(SPLITS))(functools.partial(_extract, tasks))
         self._board = None
         if workdir.is_writer and not lean:
+            reads = self._model.fitted_features.extractor.reads
             # A method that takes no steps is logged by its tasks.
             self._board = Board(workdir.tensorboard, self._first_step or tasks_learned)
+            self._board.begin(settings_shown(self._model.config, reads))
 
     def run(self) -> dict[str, Any]:
         """Learns the stages that remain, and returns the results."""
@@ -81,7 +86,8 @@ class TaskSequence:
                 if model.method.tunes_on_validation:
                     validation = self._joined("validation", range(stage.stop))
                 driver = Driver(f"task {stage.start + 1}", self._snapshot, save, every, bar)
-                model.learn(train, validation, self._on_progress, driver)
+                with self._own_summaries(self._steps_before() if steps else stage.stop):
+                    model.learn(train, validation, self._on_progress, driver)
                 self._finish_stage(len(train.y), driver.seconds)
         return self._results()
 
@@ -121,16 +127,29 @@ class TaskSequence:
         logits = {split: self._logits(split, len(self._tasks)) for split in SPLITS}
         rows = {split: self._scored(split, logits[split]) for split in SPLITS}
         self._add_point(steps, {split: row[: stage.stop] for split, row in rows.items()})
-        measured = {"steps": steps, "examples": examples, "seconds": seconds}
-        self._history.stages.append(measured | rows)
+        step = self._steps_before() + steps or stage.stop  # Some methods take no steps.
+        seen = Examples.join(self._held_out("validation")[: stage.stop])
+        with self._own_summaries(step):
+            metrics = measured(self._model.method, seen)
+        facts = {"steps": steps, "examples": examples, "seconds": seconds, "metrics": metrics}
+        self._history.stages.append(facts | rows)
         if self._board:
-            self._board.forgetting(self._steps_before() or stage.stop, self._history.stages)
+            self._board.forgetting(step, self._history.stages)
+            self._board.metrics(step, metrics)
             self._show(self._board, logits["validation"][: stage.stop])
             average = np.mean(rows["validation"][: stage.stop])
             console.say(f"{self._stage_name()}: {average:.2%} on the validation data so far")
         if self._workdir.is_writer:
             self._checkpoint(None)
+            if self._config.train.keep_stages:
+                folder = self._workdir.stages / str(stage.stop)
+                require_model_or_nothing(folder)
+                self._model.save(folder, overwrite=True)  # A run may have stopped just after this.
             self._model.save(self._workdir.model)
+
+    def _own_summaries(self, step: int) -> contextlib.AbstractContextManager[Any]:
+        """Sends the method's calls of `tf.summary` to the run's TensorBoard, if it has one."""
+        return self._board.as_default(step) if self._board else contextlib.nullcontext()
 
     def _results(self) -> dict[str, Any]:
         start, count = time.perf_counter(), len(self._tasks)
@@ -138,6 +157,9 @@ class TaskSequence:
         seconds = {"test": time.perf_counter() - start, "total": start - self._started}
         logits["validation"] = self._logits("validation", count)
         results = assemble(self._model, self._dataset, self._tasks, self._history, seconds, logits)
+        by_stage = [stage.get("metrics", {}) for stage in self._history.stages]
+        names = dict.fromkeys(name for metrics in by_stage for name in metrics)
+        results["method_metrics"] = {name: [each.get(name) for each in by_stage] for name in names}
         results["from_data"] = undecided(self._config)
         method, validation = self._model.method, self._held_out("validation")
         results["validation"] |= method.final_metrics(validation)

@@ -47,10 +47,14 @@ class Workdir:
     says how much of the checkpoint holds, so a kill between the two loses only that task.
     """
 
-    def __init__(self, path: Path, is_writer: bool = True) -> None:
+    def __init__(
+        self, path: Path, is_writer: bool = True, accept_changed_code: bool = False
+    ) -> None:
         """Names the files; nothing is created yet. Of several workers, one `is_writer`."""
         self.path = path
         self.is_writer = is_writer
+        self._accepted = plugins.CLASS_KEYS if accept_changed_code else ()
+        self.stages = path / "stages"
         self.model = path / "model"
         self.results = path / "results.json"
         self.curves = path / "curves.png"
@@ -92,6 +96,8 @@ class Workdir:
         """Refuses a folder that holds work done with another config, other data or other code."""
         run = self.stored()
         if run is None:
+            if config.train.keep_stages and self.stages.exists() and not self._config.exists():
+                raise ownership.not_ours(self.stages, "choose another --workdir")
             return
         stored = asked_for(run, undecided(config))
         if keys := [key for key in changed_keys(stored, config) if key not in ignoring]:
@@ -149,10 +155,12 @@ class Workdir:
     ) -> None:
         if present.has_other_data(stored):
             raise UserError(f"{self.path} holds a run on another copy of the data.\n{_WAYS_OUT}")
-        if has_learned and (keys := present.changed_sources(stored)):
+        keys = [key for key in present.changed_sources(stored) if key not in self._accepted]
+        if has_learned and keys:
+            accept = " If the code still computes the same, give --accept_changed_code."
             raise UserError(
                 f"{self.path} holds a run from before a change to the code or file that "
-                f"config.{keys[0]} names.\n{_WAYS_OUT}"
+                f"config.{keys[0]} names.\n{_WAYS_OUT}{accept * (keys[0] in plugins.CLASS_KEYS)}"
             )
 
     @contextlib.contextmanager

@@ -27,6 +27,8 @@ def in_chunks(
 
 def in_parallel(function: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
     """Maps over `items`, several at a time: one alone leaves cores idle between its operations."""
+    if runtime.is_debugging():  # A debugger follows one thread.
+        return [function(item) for item in items]
     first = function(items[0])  # It may trace or build something that the others use.
     with ThreadPoolExecutor(min(runtime.own_cores(), _MOST_AT_ONCE)) as pool:
         return [first, *pool.map(function, items[1:])]

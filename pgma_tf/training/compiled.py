@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from pgma_tf.training import precision, replicas
 from pgma_tf.training.chunks import traced
+from pgma_tf.training.debugging import scope_without_tags, summaries_at, summary_step
 from pgma_tf.training.method import Losses, Method, Rows, Step, TaskData
 from pgma_tf.training.randomness import HOST, Noise
 
@@ -32,7 +33,7 @@ class CompiledSteps:
         """Returns what `take_steps` needs for a span of the task's steps."""
         train, steps = self._method.config.train, len(batches)
         rows = np.resize(batches[span], (train.steps_per_call, train.batch_size))
-        clock = np.array([key, task.index, span.start, span.stop, steps], np.int64)
+        clock = np.array([key, task.index, span.start, span.stop, steps, summary_step()], np.int64)
         x, y = tf.constant(task.x[rows]), tf.constant(task.y[rows])
         may_pair = bool(bank) and steps >= _LONG_TASK and train.distribute == "none"
         steps_a_turn = 2 if may_pair and len(span) % 2 == 0 else 1
@@ -47,7 +48,7 @@ class CompiledSteps:
         one's WAE runs beside the first one's solver. The result is the same.
         """
         with tf.device(HOST):
-            key, finished_tasks, first, stop, steps = tf.unstack(clock)
+            key, finished_tasks, first, stop, steps, steps_before = tf.unstack(clock)
         strategy = self._method.strategy
         names: list[str] = []
 
@@ -55,9 +56,14 @@ class CompiledSteps:
             for _ in range(steps_a_turn):
                 with tf.device(HOST):
                     number = first + tf.cast(i, tf.int64)
+                    logged_step = steps_before + number + 1
                 arguments = x[i], y[i], bank, key, finished_tasks, number, steps
                 # TensorFlow orders a sum's terms by name, so every copy of the step needs the same.
-                with tf.name_scope("step"), precision.as_configured(self._method):
+                with (
+                    summaries_at(logged_step),
+                    scope_without_tags("step"),
+                    precision.as_configured(self._method),
+                ):
                     by_replica = strategy.run(self.step, arguments)
                 losses = strategy.experimental_local_results(by_replica)[0]  # All are the same.
                 names[:] = losses  # The loop can return only their values.
@@ -87,6 +93,8 @@ class CompiledSteps:
         )
         update = functools.partial(self._method.step, replicas.own(x), replicas.own(y), bank, step)
         if self._method.config.train.xla:
-            update = tf.function(update, autograph=False, jit_compile=True)
-        losses = update()
+            with tf.summary.record_if(False):  # XLA cannot write one.
+                losses = tf.function(update, autograph=False, jit_compile=True)()
+        else:
+            losses = update()
         return dict(zip(losses, replicas.mean(list(losses.values())), strict=True))

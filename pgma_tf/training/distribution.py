@@ -7,7 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from pgma_tf import console, storage
+from pgma_tf import console, runtime, storage
 from pgma_tf.config import AUTO, Config
 from pgma_tf.errors import UserError
 
@@ -22,6 +22,8 @@ _LOST_WORKER = (
 def strategy_for(config: Config) -> tf.distribute.Strategy:
     """Returns a config's strategy, if its replicas can share the batches evenly."""
     kind = config.train.distribute
+    if runtime.is_debugging() and kind != "none":
+        raise UserError("--debug runs on one device. Leave out config.train.distribute.")
     strategy = tf.distribute.get_strategy() if kind == "none" else _strategy(kind)
     replicas = strategy.num_replicas_in_sync
     for key in ("train.batch_size", "replay.batch_size"):

@@ -5,8 +5,10 @@ from collections.abc import Callable
 
 import numpy as np
 
+from pgma_tf.config.plugins import is_outside
 from pgma_tf.errors import DivergedError
 from pgma_tf.training.compiled import CompiledSteps
+from pgma_tf.training.debugging import summaries_at, summary_step
 from pgma_tf.training.driver import Driver
 from pgma_tf.training.method import Losses, Method, TaskData
 from pgma_tf.training.randomness import BATCHES, stream
@@ -59,12 +61,12 @@ class TaskLoop:
             with driver.timed():
                 arguments = self._compiled.arguments(examples, bank, key, batches, span)
                 history = self._compiled.take_steps(*arguments)
-                losses = _checked_means(history, task.index, span.start)
+                losses = _checked_means(method, history, task.index, span.start)
             if on_progress:
                 is_curve_point = span.stop % eval_every == 0 and span.stop < steps
                 on_progress(Progress(span.stop, losses, driver.seconds, is_curve_point))
 
-        with driver.timed():
+        with driver.timed(), summaries_at(summary_step() + steps):
             method.end_task(task)
             _check_weights(method, task.index)
 
@@ -79,7 +81,9 @@ def _stops(steps: int, steps_per_call: int, eval_every: int) -> list[int]:
     return stops
 
 
-def _checked_means(history: Losses, task_index: int, first_step: int) -> dict[str, float]:
+def _checked_means(
+    method: Method, history: Losses, task_index: int, first_step: int
+) -> dict[str, float]:
     """Returns each loss's mean, or names the losses that were the first to turn NaN."""
     values = {name: column.numpy() for name, column in history.items()}
     for offset, row in enumerate(zip(*values.values(), strict=True)):
@@ -87,19 +91,30 @@ def _checked_means(history: Losses, task_index: int, first_step: int) -> dict[st
         if broken:
             raise _diverged(
                 f"At step {first_step + offset + 1} of task {task_index + 1} the loss "
-                f"{', '.join(map(repr, broken))}"
+                f"{', '.join(map(repr, broken))}",
+                method,
             )
     return {name: float(column.mean()) for name, column in values.items()}
 
 
 def _check_weights(method: Method, task_index: int) -> None:
-    for name, variable in method.variables().items():
-        if not np.isfinite(variable.numpy()).all():
-            raise _diverged(f"At the end of task {task_index + 1} the weight '{name}'")
+    if name := _broken_weight(method):
+        raise _diverged(f"At the end of task {task_index + 1} the weight '{name}'", method)
 
 
-def _diverged(what: str) -> DivergedError:
-    return DivergedError(
-        f"{what} turned NaN or infinite, so training stopped. Lower config.wae.learning_rate, "
-        "config.solver.learning_rate or the weights in config.loss."
+def _broken_weight(method: Method) -> str | None:
+    variables = method.variables().items()
+    return next((name for name, each in variables if not np.isfinite(each.numpy()).all()), None)
+
+
+def _diverged(what: str, method: Method) -> DivergedError:
+    rates = " or ".join(
+        f"config.{name}.learning_rate" for name in ("wae", "solver") if name in method.optimizers
     )
+    advice = f"Lower {rates or 'the learning rate'}, or the weights of the loss's terms."
+    if is_outside(method.config.method):
+        if not _broken_weight(method):
+            advice = "The weights are still finite, so the fault is in how that term is computed."
+        advice += " Look for a division by zero, an empty mean, or the log or root of 0 or less, "
+        advice += "with --debug."
+    return DivergedError(f"{what} turned NaN or infinite, so training stopped. {advice}")

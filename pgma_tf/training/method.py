@@ -24,6 +24,7 @@ from pgma_tf.models.common import (
 from pgma_tf.storage import Arrays, with_prefix
 from pgma_tf.training.adam import Adam
 from pgma_tf.training.chunks import in_chunks, traced
+from pgma_tf.training.debugging import eager_if_debugging
 from pgma_tf.training.length import task_length
 from pgma_tf.training.randomness import Noise, stream
 
@@ -76,6 +77,7 @@ class Method(abc.ABC):
     # The two declared exceptions to seeing one task's data at a time.
     learns_all_tasks_at_once = False
     tunes_on_validation = False
+    needs_rehearsal = True  # A run first tries an outside method on tiny tasks.
 
     def __init__(self, config: Config, inputs: InputSpec, outputs: int) -> None:
         """Builds the method's models for `outputs` classes."""
@@ -125,7 +127,7 @@ class Method(abc.ABC):
         return f"{count:,} example{'s' * (count > 1)}" if (count := self.examples_kept()) else ""
 
     def metrics(self, x: np.ndarray, y: np.ndarray) -> dict[str, float]:
-        """Returns measures to log after a task, from the validation data of the tasks so far."""
+        """Returns numbers to report after a task, from the validation data of the tasks so far."""
         return {}
 
     def final_metrics(self, tasks: Sequence[Examples]) -> dict[str, Any]:
@@ -165,7 +167,8 @@ class Method(abc.ABC):
 
     def predict(self, x: np.ndarray) -> np.ndarray:
         """Returns the logits of any number of rows."""
-        return in_chunks(self._compiled_logits, x)
+        with eager_if_debugging():
+            return in_chunks(self._compiled_logits, x)
 
     def state(self, mid_task: bool = False) -> Arrays:
         """Returns a copy of the variables, with Adam's moments if training will need them."""
@@ -208,6 +211,24 @@ class Method(abc.ABC):
     @functools.cached_property
     def _compiled_logits(self) -> Callable[[tf.Tensor], tf.Tensor]:
         return traced(self.logits, tf.TensorSpec((None, self.inputs.width), tf.float32))
+
+
+def measured(method: Method, validation: Examples) -> dict[str, float | None]:
+    """Returns a method's `metrics` as JSON holds them, with None for a NaN or an infinity."""
+    with eager_if_debugging():
+        found = method.metrics(validation.x, validation.y)
+    if not isinstance(found, Mapping):
+        raise UserError(f"metrics() of {method.config.method} must return a dictionary of numbers.")
+    numbers = {}
+    for name, value in found.items():
+        array = np.asarray(np.nan if value is None else value)
+        if not isinstance(name, str) or array.size != 1 or array.dtype.kind not in "biuf":
+            raise UserError(
+                f"metrics() of {method.config.method} must map each name to one number, but "
+                f"{name!r} is a {type(value).__name__} of shape {array.shape}."
+            )
+        numbers[name] = float(array.item()) if np.isfinite(array).all() else None
+    return numbers
 
 
 def _cannot_grow(what: str) -> UserError:
