@@ -58,7 +58,7 @@ def test_ders_buffer_is_a_fair_sample_with_the_logits_of_its_time():
 
 
 def test_both_pass_their_rehearsal_and_der_remembers(tmp_path, capsys):
-    settings = {"solver.hidden": (32,), "solver.learning_rate": 0.01}
+    settings = {"solver.hidden": (32,), "solver.learning_rate": 0.02, "train.steps_per_task": 200}
     si, der = (
         experiment.run(short_digits(method=name, **settings), tmp_path / name[:2], lean=True)
         for name in ("si:SI", "der:DERPlusPlus")

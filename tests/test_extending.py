@@ -177,7 +177,7 @@ def test_the_example_runs_and_leaves_its_host_alone(tmp_path):
 
 def test_the_pages_replay_method_is_debugged_and_measured(project):
     short = ["--config.solver.hidden=(32,)", "--config.solver.learning_rate=0.02"]
-    assert cli.main([*DEBUG, *short, "--config.train.steps_per_task=30", "--workdir=run"]) == 0
+    assert cli.main([*DEBUG, *short, "--config.train.steps_per_task=80", "--workdir=run"]) == 0
     results = storage.read_json(project / "run/results.json")
     assert results["examples_kept"] == 40 and results["test"]["accuracy_matrix"][1][0] > 0.5
     assert [0.5 < value < 1 for value in results["method_metrics"]["confidence"]] == [True, True]
