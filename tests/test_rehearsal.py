@@ -12,8 +12,9 @@ from tensorboard.plugins.custom_scalar import layout_pb2
 from tensorboard.plugins.hparams import metadata
 
 import pgma_tf
-from pgma_tf import DivergedError, Learner, UserError, cli, experiment
+from pgma_tf import DivergedError, Learner, UserError, cli, experiment, storage
 from pgma_tf.methods.baselines.ncm import NearestClassMean
+from pgma_tf.methods.mixture.method import Mixture
 from pgma_tf.runs import rehearsal
 from pgma_tf.runs.sequence import TaskSequence
 
@@ -98,6 +99,18 @@ def test_unsaved_state_stops_the_run_at_its_start_by_name(method, name, tmp_path
     with pytest.raises(UserError, match=f"does not save {name}, so"):
         experiment.run(config_of(method), tmp_path / "run")
     assert not (tmp_path / "run").exists()
+
+
+class SameMixture(Mixture):
+    """It has no variables, but a `state` and a `restore` of its own, and it draws secret noise."""
+
+
+def test_a_method_that_saves_itself_in_its_own_way_passes(tmp_path):
+    x, y = blobs([0, 1, 2, 3], rows=6)
+    storage.write_arrays(tmp_path / "few.npz", {"x": x, "y": y})
+    config = pgma_tf.get_config("custom")
+    config.method, config.data.path = f"{__name__}:SameMixture", str(tmp_path / "few.npz")
+    assert experiment.run(config, tmp_path / "run", lean=True)["test"]["average_accuracy"] > 0.9
 
 
 class Slip(pgma_tf.PGMA):

@@ -67,7 +67,7 @@ def main(arguments: list[str]) -> int:
     except UserError as error:
         if is_debugging:
             traceback.print_exc()
-        console.say(f"Error: {error}")
+        console.say("\n".join([f"Error: {error}", *getattr(error, "__notes__", ())]))
         return 2
     except MemoryError:
         console.say("Error: The data does not fit in memory. Split it into tasks.")

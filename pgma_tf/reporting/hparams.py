@@ -45,6 +45,7 @@ def log_run(folder: Path, results: Results, settings: Mapping[str, Any]) -> None
         "4 tasks": config["data"]["num_tasks"],
         "5 seed": config["seed"],
     }
+    others = {key: value for key, value in settings.items() if "." in key}
     final = {}
     for split in SPLITS:
         final[f"final/{split}_accuracy"] = results[split]["average_accuracy"]
@@ -53,7 +54,7 @@ def log_run(folder: Path, results: Results, settings: Mapping[str, Any]) -> None
         final[f"final_of_method/{name}"] = values[-1]
     # Runs with one name would share a row, and many folders are called seed0.
     parts = folder.resolve().parts
-    _log(folder, f"{'/'.join(parts[-4:-2])} {digest(parts)[:6]}", first | dict(settings), final)
+    _log(folder, f"{'/'.join(parts[-4:-2])} {digest(parts)[:6]}", first | others, final)
 
 
 def log_trial(folder: Path, settings: Mapping[str, Any], validation: Mapping[str, Any]) -> None:

@@ -132,6 +132,19 @@ class _Break(Driver):
         self.method = method
         self.snapshot: Arrays | None = None
         self.held: Fingerprints = {}
+        self._rebuilt: set[str] = set()
+
+    def load(self, arrays: Arrays) -> None:
+        """Restores the method. An attribute that its `restore` makes anew counts as saved."""
+        before = dict(vars(self.method))
+        self.method.restore(arrays)
+        after = vars(self.method)
+        self._rebuilt |= {f"self.{name}" for name in after if after[name] is not before.get(name)}
+
+    def lacks(self, whole: "_Break") -> list[str]:
+        """Returns the attributes that were otherwise without a break."""
+        names = attributes.differing(whole.held, self.held)
+        return [name for name in names if name not in self._rebuilt]
 
     def note_attributes(self) -> None:
         """Remembers what the method holds now."""
@@ -142,7 +155,7 @@ class _Break(Driver):
     ) -> Iterator[range]:
         """Yields single steps, with no message and no bar."""
         if self.snapshot is not None:
-            restore(self.snapshot)
+            self.load(self.snapshot)
         elif stops:
             yield range(1)
             self.snapshot = state()
@@ -162,7 +175,7 @@ def _with_and_without_a_break(model: Model, tasks: Sequence[TaskData]) -> list[s
     resumed = TaskLoop(model.new_method(len(model.labels)))
     whole, broken = _Break(unbroken.method), _Break(resumed.method)
     if earlier:
-        resumed.method.restore(unbroken.method.state())
+        broken.load(unbroken.method.state())
         whole.note_attributes()
         logits = _logits(unbroken.method, x)
         _compare(whole, broken, lambda: _logits(resumed.method, x) == logits)
@@ -176,7 +189,7 @@ def _with_and_without_a_break(model: Model, tasks: Sequence[TaskData]) -> list[s
             "A resumed run will not equal an unbroken one. Keep no state outside the method, and "
             "draw noise from step.noise or pgma_tf.training.randomness.stream."
         )
-    return attributes.differing(whole.held, broken.held)
+    return broken.lacks(whole)
 
 
 def _compare(whole: _Break, broken: _Break, does_the_same: Callable[[], bool]) -> bool:
@@ -188,7 +201,7 @@ def _compare(whole: _Break, broken: _Break, does_the_same: Callable[[], bool]) -
             return True
     except Exception as error:
         failure = error
-    if lost := attributes.differing(whole.held, broken.held):
+    if lost := broken.lacks(whole):
         raise _not_saved(whole.method.config, lost) from failure
     if failure:
         raise failure
