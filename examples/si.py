@@ -15,7 +15,7 @@ class SI(pgma_tf.SolverMethod):
     """Holds each weight in place by how much it has lowered the loss of earlier tasks."""
 
     settings = {
-        "si.strength": pgma_tf.Setting(0.1, "Weight of the penalty: the paper's c."),
+        "si.strength": pgma_tf.Setting(10.0, "Weight of the penalty: the paper's c."),
         "si.damping": pgma_tf.Setting(0.1, "Added to a weight's squared move: the paper's xi."),
     }
 
