@@ -1,134 +1,147 @@
 """Compares groups of finished runs."""
 
-import dataclasses
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
+from pgma_tf import console
 from pgma_tf.errors import UserError, unknown
-from pgma_tf.grid.groups import Groups, find_runs, group, labelled
+from pgma_tf.grid.groups import Groups, find_runs, group, labelled, reasons_for_splits
+from pgma_tf.reporting.columns import COSTS, METRICS, Metric, metric_named, usual_metrics
 from pgma_tf.reporting.metrics import SPREADS, paired_test
-from pgma_tf.reporting.results import Results, title
+from pgma_tf.reporting.results import Results, is_bound, problem_name
 from pgma_tf.reporting.tables import Entry, Style, Table
 from pgma_tf.runs.identity import Identity
 from pgma_tf.storage import user_path
 
-
-@dataclasses.dataclass(frozen=True)
-class Metric:
-    """A column of a comparison."""
-
-    heading: str
-    read: Callable[[Results], float | None]
-    style: Style
-
-
-def _on_test_data(heading: str, field: str, best: Callable[[list[float]], float] = max) -> Metric:
-    def read(run: Results) -> float | None:
-        fraction = run["test"].get(field)
-        return None if fraction is None else 100 * fraction
-
-    return Metric(heading, read, Style(2, best))
-
-
-_HEADINGS = {
-    "average_accuracy": "Average accuracy",
-    "final_accuracy": "Final accuracy",
-    "average_incremental_accuracy": "Average, incremental",
-    "last_task_accuracy": "Last task",
-    "task_incremental_accuracy": "Accuracy, given the task",
-    "backward_transfer": "Backward transfer",
-    "forward_transfer": "Forward transfer",
-}
-METRICS = {
-    **{field: _on_test_data(heading, field) for field, heading in _HEADINGS.items()},
-    "forgetting": _on_test_data("Forgetting", "forgetting", min),
-    "seconds": Metric("Training (s)", lambda run: run["seconds"]["train"], Style(1, min)),
-    "size": Metric("Size (MB)", lambda run: run["bytes_kept_between_tasks"] / 2**20, Style(1, min)),
-}
-USUAL_METRICS = (
-    "average_accuracy",
-    "average_incremental_accuracy",
-    "last_task_accuracy",
-    "forgetting",
-    "seconds",
-    "size",
-)
+_DIFFERENCE = "Difference, from the first row"
+_HARDWARE = "processor or threads, so their times do not compare"
 
 
 def compare(
     *folders: str | os.PathLike[str],
-    metrics: Sequence[str] = USUAL_METRICS,
+    metrics: Sequence[str] | None = None,
     spread: str = "interval",
     labels: Sequence[str] = (),
+    accept_changed_code: bool = False,
 ) -> list[dict[str, Any]]:
     """Returns the table of `pgma compare`, as a row for each group that `pandas.DataFrame` takes.
 
     Args:
         folders: Every `results.json` under them is read.
-        metrics: The columns. Accuracies are in percent, on test data.
+        metrics: The columns: ours, or a method's own. Accuracies are in percent, on test data.
         spread: "interval" for half of the 95% interval, or "sd" for the standard deviation.
         labels: The groups' names, in the order of the rows.
+        accept_changed_code: Put runs in one group although their own classes' code differs.
     """
     if not folders or not all(isinstance(folder, str | os.PathLike) for folder in folders):
         raise UserError('Give the folders of finished runs, as in compare("runs/a", "runs/b").')
     if isinstance(metrics, str) or isinstance(labels, str):
         raise UserError('metrics and labels are lists, as in metrics=["forgetting"].')
-    found = table(read_groups(folders, labels), metrics, spread)
+    groups = read_groups(folders, labels, accept_changed_code)
+    for reason in reasons_for_splits(groups):
+        console.say(reason)
+    columns = [*chosen_metrics(groups, metrics), "difference"]
     rows = []
-    for name, entries in found.rows.items():
-        row: dict[str, Any] = {"group": name, "seeds": len(entries[0].seeds)}
-        for column, entry in zip([*dict.fromkeys(metrics), "difference"], entries, strict=False):
+    for name, entries in table(groups, metrics, spread).rows.items():
+        row: dict[str, Any] = {"group": name, "seeds": len(groups[name])}
+        for column, entry in zip(columns, entries, strict=False):
             row |= {column: entry.mean, f"{column}_{spread}": entry.interval}
         rows.append(row)
     return rows
 
 
-def read_groups(folders: Sequence[str | os.PathLike[str]], labels: Sequence[str] = ()) -> Groups:
+def read_groups(
+    folders: Sequence[str | os.PathLike[str]],
+    labels: Sequence[str] = (),
+    accept_changed_code: bool = False,
+) -> Groups:
     """Returns the finished runs under some folders, grouped by their configs."""
-    groups = group(find_runs([user_path(folder) for folder in folders]))
+    groups = group(find_runs([user_path(folder) for folder in folders]), accept_changed_code)
     return labelled(groups, labels) if labels else groups
 
 
-def table(
-    groups: Groups, metrics: Sequence[str] = USUAL_METRICS, spread: str = "interval"
-) -> Table:
+def chosen_metrics(groups: Groups, names: Sequence[str] | None = None) -> dict[str, Metric]:
+    """Returns the metrics of some names, or else the usual ones for these runs."""
+    runs = _all_runs(groups)
+    if names is None:
+        names = usual_metrics(runs)
+    return {name: metric_named(name, runs) for name in names or [""]}
+
+
+def table(groups: Groups, metrics: Sequence[str] | None = None, spread: str = "interval") -> Table:
     """Returns each group's figures, and its lead over the first group in the first metric."""
-    for name in metrics or [""]:
-        if name not in METRICS:
-            raise unknown("metric", name, METRICS)
+    chosen = chosen_metrics(groups, metrics)
     if spread not in SPREADS:
         raise unknown("spread", spread, SPREADS)
-    chosen = [METRICS[name] for name in dict.fromkeys(metrics)]
-    styles = {metric.heading: metric.style for metric in chosen}
+    first_metric, *_ = chosen.values()
     first_runs, *others = groups.values()
+    columns = [metric.heading for metric in chosen.values()]
+    styles = {metric.heading: metric.style for metric in chosen.values()}
+    rows = {
+        name: [_entry(runs, _by_seed(runs, metric), spread) for metric in chosen.values()]
+        for name, runs in groups.items()
+    }
+    notes = _column_notes(list(chosen))
+    bounds = [name for name, runs in groups.items() if is_bound(runs[0])]
+    if others:
+        columns.append(_DIFFERENCE)
+        styles[_DIFFERENCE] = Style(first_metric.style.decimals, shows_zero_spread=False)
+        for name, runs in groups.items():
+            rows[name].append(_entry(runs, _gaps(runs, first_runs, first_metric), spread))
+        notes += [f"{name} learns all tasks at once, and is not ranked." for name in bounds]
+        notes += _difference_notes(groups, first_metric)
+    notes += [note for note in warnings(groups) if "seconds" in chosen or _HARDWARE not in note]
+    title = "; ".join(dict.fromkeys(map(problem_name, _all_runs(groups))))
+    return Table(title, columns, rows, notes, styles, spread, bounds, reasons_for_splits(groups))
 
-    rows: dict[str, list[Entry]] = {}
-    tests = []
-    for name, runs in groups.items():
-        rows[name] = [_entry(runs, list(map(metric.read, runs)), spread) for metric in chosen]
-        if others:
-            paired, gaps = _gaps(runs, first_runs, chosen[0])
-            rows[name].append(_entry(paired or runs, gaps, spread))
-            p = paired_test(gaps)
-            if p is not None:
-                tests.append(f"{name}, p = {p:.2g}")
 
-    notes = ["Size is what a method keeps between tasks."] if "size" in metrics else []
-    notes += warnings(groups)
+def _all_runs(groups: Groups) -> list[Results]:
+    return [run for members in groups.values() for run in members]
+
+
+def _column_notes(names: Sequence[str]) -> list[str]:
+    notes = []
+    if any(name in METRICS.keys() - COSTS.keys() for name in names):
+        notes.append("Accuracies are in percent, on test data.")
+    if own := [name for name in names if name not in METRICS]:
+        notes.append(f"The methods measure {_listed(own)} themselves, after the last task.")
+    if "size" in names:
+        notes.append("Size is what a method keeps between tasks.")
+    return notes
+
+
+def _difference_notes(groups: Groups, metric: Metric) -> list[str]:
+    """Says what the difference is of, gives its tests, and says where it leaves out seeds."""
+    (first_name, first_runs), *others = groups.items()
+    theirs = _by_seed(first_runs, metric)
+    tests, pairings = [], []
+    for name, runs in others:
+        own, gaps = _by_seed(runs, metric), _gaps(runs, first_runs, metric)
+        if (p := paired_test(list(gaps.values()))) is not None:
+            tests.append(f"{name}, p = {p:.2g}")
+        if own and theirs and not gaps:
+            pairings.append(f"{name} shares no seed with {first_name}, and so has no difference.")
+        elif gaps and own.keys() != theirs.keys():
+            seeds = f"seed{'s' * (len(gaps) > 1)} {_listed(list(map(str, gaps)))}"
+            pairings.append(
+                f"For {name} it pairs only {seeds}, which {first_name} has too, so it is not the "
+                "difference of the two means."
+            )
+    notes = ["The difference is in the first column's metric.", *pairings]
     if tests:
-        notes.insert(0, f"Two-sided t-tests of the difference, paired by seed: {'; '.join(tests)}.")
-    if not others:
-        heading = title(first_runs[0]).rpartition(",")[0]
-        notes.insert(0, "Accuracies are on test data.")
-        return Table(heading, list(styles), rows, notes, styles, spread)
-    columns = [*styles, "Difference, from the first row"]
-    return Table("Comparison: test accuracy (%)", columns, rows, notes, styles, spread)
+        notes.append(f"Two-sided t-tests of the difference, paired by seed: {'; '.join(tests)}.")
+    return notes
+
+
+def _listed(words: Sequence[str]) -> str:
+    *most, last = words
+    return f"{', '.join(most)} and {last}" if most else last
 
 
 def warnings(groups: Groups) -> list[str]:
     """Names what makes the groups' figures unlike, beside their settings."""
-    runs = [run for members in groups.values() for run in members]
+    runs = _all_runs(groups)
     unlike: dict[str, None] = {}
     for run in runs:
         # Where each seed has its own class order, only runs of one seed need agree.
@@ -150,7 +163,7 @@ def _unlike(run: Results, other: Results) -> list[str]:
             "data": (data["name"], config["data"]["validation"]),
             "features": (data.get("features"), config["features"]["kind"]),
             "tasks": (results["tasks"], config["data"]["scenario"]),
-            "processor or threads, so their times do not compare": results.get("hardware"),
+            _HARDWARE: results.get("hardware"),
         }
 
     theirs = facts(other)
@@ -159,23 +172,20 @@ def _unlike(run: Results, other: Results) -> list[str]:
     return ["data", *unlike] if has_other_data else unlike
 
 
-def _gaps(
-    runs: Sequence[Results], baseline: Sequence[Results], metric: Metric
-) -> tuple[list[Results], list[float]]:
-    """Returns the runs whose seed the baseline has too, and their lead over it."""
-    theirs = {run["config"]["seed"]: metric.read(run) for run in baseline}
-    paired, gaps = [], []
-    for run in runs:
-        own, other = metric.read(run), theirs.get(run["config"]["seed"])
-        if own is not None and other is not None:
-            paired.append(run)
-            gaps.append(own - other)
-    return paired, gaps
+def _by_seed(runs: Sequence[Results], metric: Metric) -> dict[int, float]:
+    """Returns the figures of the runs that have the metric."""
+    values = {run["config"]["seed"]: metric.read(run) for run in runs}
+    return {seed: value for seed, value in values.items() if value is not None}
 
 
-def _entry(runs: Sequence[Results], values: Sequence[float | None], spread: str) -> Entry:
-    known = [value for value in values if value is not None]
-    mean, half_width = SPREADS[spread](known) if known else (None, None)
-    seeds = tuple(run["config"]["seed"] for run in runs)
+def _gaps(runs: Sequence[Results], baseline: Sequence[Results], metric: Metric) -> dict[int, float]:
+    """Returns the lead over the baseline, for each seed that both have."""
+    ours, theirs = _by_seed(runs, metric), _by_seed(baseline, metric)
+    return {seed: ours[seed] - theirs[seed] for seed in ours if seed in theirs}
+
+
+def _entry(runs: Sequence[Results], values: dict[int, float], spread: str) -> Entry:
+    mean, half_width = SPREADS[spread](list(values.values())) if values else (None, None)
+    seeds = tuple(values or (run["config"]["seed"] for run in runs))
     copies = " ".join(sorted({run["data"]["copy"] for run in runs}))
     return Entry(mean, half_width, seeds, None, copies, False, "")

@@ -1,14 +1,16 @@
 """Groups any finished runs by their configs, and names the groups by what sets them apart."""
 
+import dataclasses
+import itertools
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from pgma_tf import console
-from pgma_tf.config import Settings
+from pgma_tf.config import Settings, plugins
 from pgma_tf.config.schema import SCHEMA
 from pgma_tf.errors import UserError
 from pgma_tf.reporting.formats import markdown_lines
-from pgma_tf.reporting.results import DATA_NAMES, Results, method_name, read_results
+from pgma_tf.reporting.results import DATA_NAMES, METHOD_NAMES, Results, method_name, read_results
 from pgma_tf.runs.identity import FREE_KEYS, REPEAT_KEYS, Identity
 
 Groups = dict[str, list[Results]]  # By a name that says what sets each group apart.
@@ -39,15 +41,17 @@ def _rank(run: Results) -> tuple[int, str]:
     return {"pgma": 0, "plus": 1}.get(method, 2), method
 
 
-def group(runs: Sequence[Results]) -> Groups:
+def group(runs: Sequence[Results], accept_changed_code: bool = False) -> Groups:
     """Puts runs together that differ in nothing but their seed.
 
     A run that repeats a config and seed with another result, as on another machine, opens a further
-    group. A mere copy is left out.
+    group. A mere copy is left out. With `accept_changed_code`, runs need not share their code.
     """
     groups: list[list[tuple[Identity, Results]]] = []
     for run in runs:
         identity = Identity.of_stored(run)
+        if accept_changed_code:
+            identity = _without_code(identity)
         home = next((members for members in groups if _fits(identity, run, members)), None)
         if home is None:
             groups.append([(identity, run)])
@@ -55,6 +59,12 @@ def group(runs: Sequence[Results]) -> Groups:
             home.append((identity, run))
     ordered = [sorted((run for _, run in members), key=_seed) for members in groups]
     return dict(zip(_names([members[0] for members in ordered]), ordered, strict=True))
+
+
+def _without_code(identity: Identity) -> Identity:
+    sources = identity.inputs.get("sources", {})
+    files = {key: value for key, value in sources.items() if key not in plugins.CLASS_KEYS}
+    return dataclasses.replace(identity, inputs={**identity.inputs, "sources": files})
 
 
 def _fits(identity: Identity, run: Results, members: Sequence[tuple[Identity, Results]]) -> bool:
@@ -69,6 +79,37 @@ def _fits(identity: Identity, run: Results, members: Sequence[tuple[Identity, Re
 
 def _seed(run: Results) -> int:
     return run["config"]["seed"]
+
+
+def reasons_for_splits(groups: Groups) -> list[str]:
+    """Says why groups with the same settings are not one, and which groups mix several codes."""
+    reasons = []
+    for (name, runs), (other_name, others) in itertools.combinations(groups.items(), 2):
+        if _settings(runs[0]) == _settings(others[0]):
+            reason = _reason(runs, others)
+            reasons.append(f"{name} and {other_name} have the same settings, but {reason}.")
+    for name, (first, *rest) in groups.items():
+        identity = Identity.of_stored(first)
+        if any(identity.changed_sources(Identity.of_stored(run)) for run in rest):
+            reasons.append(f"{name} joins runs whose code differs, as you have accepted.")
+    return reasons
+
+
+def _reason(runs: Sequence[Results], others: Sequence[Results]) -> str:
+    pairs = list(itertools.product(map(Identity.of_stored, runs), map(Identity.of_stored, others)))
+    if any(ours.has_other_data(theirs) for ours, theirs in pairs):
+        return "their data differs"
+    changed = {key for ours, theirs in pairs for key in ours.changed_sources(theirs)}
+    if files := changed.difference(plugins.CLASS_KEYS):
+        return f"the file behind {min(files)} differs"
+    tests = {_seed(run): run["test"] for run in runs}
+    clashes = [_seed(run) for run in others if tests.get(_seed(run), run["test"]) != run["test"]]
+    if not changed:
+        return "one seed has two results, as on another machine or with other threads"
+    code = f"the code of {runs[0]['config'].get(min(changed), min(changed))} changed between them"
+    if clashes:
+        return f"{code}, and so did the result of seed {clashes[0]}"
+    return f"{code}. If that alters no result, --accept_changed_code makes them one group"
 
 
 def labelled(groups: Groups, labels: Sequence[str]) -> Groups:
@@ -110,7 +151,10 @@ def _told_apart(names: list[Name], settings: Sequence[Settings], keys: set[str])
 
 def _worded(settings: Settings, keys: Sequence[str]) -> list[str]:
     shown = settings | {"name": DATA_NAMES.get(settings["name"], settings["name"])}
-    return [_WORDING.get(key, f"{key}={{}}").format(shown[key]) for key in keys if key in shown]
+    wording = dict(_WORDING)
+    if settings["preset"] in METHOD_NAMES.keys() - {settings["method"]}:
+        del wording["preset"]  # "PGMA (plus)" would suggest another method.
+    return [wording.get(key, f"{key}={{}}").format(shown[key]) for key in keys if key in shown]
 
 
 def differences(groups: Groups) -> str:

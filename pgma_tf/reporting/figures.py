@@ -14,26 +14,64 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from pgma_tf.reporting import fonts, pictures
+from pgma_tf.reporting.columns import METRICS, Metric
 from pgma_tf.reporting.metrics import SPREADS
-from pgma_tf.reporting.results import Results, task_name, title
+from pgma_tf.reporting.results import Results, is_bound, task_name, title
 
 _END_IN_A_DOT = {"linewidth": 1.2, "marker": ".", "markevery": [-1], "clip_on": False}
 _COLOURS = 10  # In Matplotlib's cycle.
+_MOST_MARKERS = 10  # On one line.
 
 
 def curves(results: Results) -> Figure:
-    """Draws each task's test accuracy over one run. Of many tasks, the legend has some."""
-    figure = Figure(figsize=(9, 4.2), layout="constrained")
-    axes, count = figure.subplots(), len(results["tasks"])
+    """Draws each task's test accuracy over one run: as lines or, for many tasks, as a heat map."""
+    count = len(results["tasks"])
     if count > _COLOURS:
-        axes.set_prop_cycle(color=matplotlib.colormaps["viridis"](np.linspace(0, 1, count)))
+        return _heat_map(results)
+    figure = Figure(figsize=(9, 4.2), layout="constrained")
+    axes = figure.subplots()
     for task in range(count):
-        name = None if task % math.ceil(count / _COLOURS) else _plain(task_name(results, task))
-        _plot(axes, results, task, label=name, marker="o", markersize=3)
-    _decorate(axes, results)
-    axes.set(title=_plain(title(results)), xlabel="Training step", ylabel="Test accuracy (%)")
+        _plot(axes, results, task, label=_plain(task_name(results, task)), marker="o", markersize=3)
+    ends = np.cumsum(results["curves"]["steps_per_task"])
+    takes_steps = ends.any()
+    if count > 1 and (so_far := results["test"].get("accuracy_so_far")):
+        x = ends if takes_steps else np.arange(1, len(ends) + 1)
+        axes.plot(x, 100 * np.array(so_far), "ks--", markersize=4, label="All classes so far")
+    _decorate(axes, results if takes_steps else None)
+    axes.xaxis.set_major_locator(_whole_numbers())
+    xlabel = "Training step" if takes_steps else "Tasks learned"
+    axes.set(title=_plain(title(results)), xlabel=xlabel, ylabel="Test accuracy (%)")
     figure.legend(loc="outside right upper", frameon=False)
     return figure
+
+
+def _heat_map(results: Results) -> Figure:
+    """Draws the accuracy matrix of the tasks learned, beside the accuracy on all of them."""
+    matrix = 100 * np.array(results["test"]["accuracy_matrix"])
+    stages, count = matrix.shape
+    is_learned = np.tri(stages, count, count - stages, dtype=bool)
+    figure = Figure(figsize=(9, 4.2), layout="constrained")
+    figure.suptitle(_plain(title(results)))
+    left, right = figure.subplots(1, 2, width_ratios=(5, 4))
+
+    extent = (0.5, count + 0.5, count + 0.5, count - stages + 0.5)
+    shown = np.ma.masked_array(matrix, ~is_learned)
+    image = left.imshow(shown, vmin=0, vmax=100, extent=extent, aspect="auto", interpolation="none")
+    figure.colorbar(image, label="Test accuracy (%)")
+    left.set(xlabel="Task tested", ylabel="Tasks learned")
+
+    metric = METRICS["final_accuracy"]
+    so_far = np.array(metric.curve(results), float)
+    right.plot(range(1, count + 1), so_far, color="black", **_END_IN_A_DOT)  # type: ignore[arg-type]
+    right.set(xlabel="Tasks learned", ylabel=metric.axis, xlim=(0, count), ylim=(0, 100))
+    _decorate(right)
+    for axis in (left.xaxis, left.yaxis, right.xaxis):
+        axis.set_major_locator(_whole_numbers())
+    return figure
+
+
+def _whole_numbers() -> MaxNLocator:
+    return MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10], min_n_ticks=1)
 
 
 def final_confusion(results: Results) -> Figure:
@@ -106,40 +144,82 @@ def figure3(rows: Mapping[str, Mapping[str, Results]]) -> Figure:
     return figure
 
 
-def groups_over_tasks(groups: Mapping[str, Sequence[Results]], spread: str = "interval") -> Figure:
-    """Draws each group's mean accuracy after each task, in a band of its table's spread.
+def groups_over_tasks(
+    groups: Mapping[str, Sequence[Results]],
+    spread: str = "interval",
+    metric: Metric = METRICS["average_accuracy"],
+) -> Figure:
+    """Draws each group's mean of a metric after each task, in a band of its table's spread.
 
-    Its text stays legible in one column of a paper.
+    Its text stays legible in one column of a paper. An upper bound is a dashed level, and a
+    metric that only the final model has is a dot for each group.
     """
+    if not metric.earlier:
+        return _dots(groups, spread, metric)
     columns = 2 if max(map(len, groups)) <= 20 else 1
     width, height = max(4.4, max(map(len, groups)) / 11), 2.6 + 0.22 * len(groups) / columns
     figure = Figure(figsize=(width, height), layout="constrained")
     axes = figure.subplots()
-    for (name, runs), marker in zip(groups.items(), itertools.cycle("osD^vP<X>")):
-        by_seed = np.array([_averages(run) for run in runs])
-        last, mean = len(runs[0]["tasks"]), by_seed.mean(axis=0)
-        tasks, label = range(last - len(mean) + 1, last + 1), f"{_plain(name)}: {mean[-1]:.1f}"
-        (line,) = axes.plot(tasks, mean, marker=marker, markersize=4, label=label)
-        half = np.array([SPREADS[spread](seeds)[1] or 0 for seeds in by_seed.T])
-        axes.fill_between(tasks, mean - half, mean + half, color=line.get_color(), alpha=0.2, lw=0)
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    classes = [_classes_so_far(runs[0]) for runs in groups.values()]
+    all_grow = all(len(set(counts)) == len(counts) for counts in classes)
+    counts_classes = metric is METRICS["final_accuracy"] and all_grow
+    lines = {}
+    markers = itertools.cycle("osD^vP<X>")
+    for (name, runs), counts, marker in zip(groups.items(), classes, markers, strict=False):
+        stages = zip(*map(metric.curve, runs), strict=True)
+        mean, half = np.transpose([_mean_and_spread(seeds, spread) for seeds in stages])
+        x = counts if counts_classes else range(1, len(mean) + 1)
+        marked = list(range(len(mean)))[:: -math.ceil(len(mean) / _MOST_MARKERS)]
+        (line,) = axes.plot(x, mean, marker=marker, markersize=4, markevery=marked)
+        colour = line.get_color()
+        axes.fill_between(x, mean - half, mean + half, color=colour, alpha=0.2, lw=0)
+        if np.isnan(mean[:-1]).all():  # A band needs two points.
+            axes.vlines(x[-1], mean[-1] - half[-1], mean[-1] + half[-1], colour, alpha=0.5)
+        if is_bound(runs[0]) and not np.isnan(mean[-1]):
+            line.set_linestyle("--")
+            axes.axhline(mean[-1], color=colour, linestyle="--", linewidth=1)
+        lines[f"{_plain(name)}: {_last_figure(mean[-1], metric)}"] = line
+    axes.xaxis.set_major_locator(_whole_numbers())
     _decorate(axes)
-    axes.set(xlabel="Tasks learned", ylabel="Average accuracy (%)")
-    labels = [str(line.get_label()) for line in axes.lines]  # Or "_a" would be left out.
-    figure.legend(axes.lines, labels, loc="outside lower center", ncols=columns, frameon=False)
+    axes.set(
+        xlabel=f"{'Classes' if counts_classes else 'Tasks'} learned", ylabel=_plain(metric.axis)
+    )
+    figure.legend(lines.values(), lines, loc="outside lower center", ncols=columns, frameon=False)
     return figure
+
+
+def _dots(groups: Mapping[str, Sequence[Results]], spread: str, metric: Metric) -> Figure:
+    width, height = max(4.4, 2.8 + max(map(len, groups)) / 11), 0.9 + 0.28 * len(groups)
+    figure = Figure(figsize=(width, height), layout="constrained")
+    axes, labels = figure.subplots(), []
+    for row, (name, runs) in enumerate(groups.items()):
+        mean, half = _mean_and_spread(list(map(metric.read, runs)), spread)
+        axes.errorbar(mean, row, xerr=half, marker="o", markersize=4, capsize=2)
+        labels.append(f"{_plain(name)}: {_last_figure(mean, metric)}")
+    axes.set_yticks(range(len(groups)), labels)
+    axes.set(xlabel=metric.axis, ylim=(len(groups) - 0.5, -0.5))
+    _decorate(axes)
+    return figure
+
+
+def _mean_and_spread(values: Sequence[float | None], spread: str) -> tuple[float, float]:
+    """Returns those of the values that are known. Matplotlib leaves out a NaN."""
+    known = [value for value in values if value is not None]
+    mean, half = SPREADS[spread](known) if known else (math.nan, None)
+    return mean, half or 0
+
+
+def _last_figure(mean: float, metric: Metric) -> str:
+    return "none" if math.isnan(mean) else f"{mean:,.{metric.style.decimals}f}"
+
+
+def _classes_so_far(results: Results) -> list[int]:
+    return [len(seen) for seen in itertools.accumulate(map(set, results["tasks"]), set.union)]
 
 
 def _plain(label: str) -> str:
     """A label is text, not mathematics."""
     return label.replace("$", r"\$")
-
-
-def _averages(results: Results) -> list[float]:
-    """Returns the mean accuracy on the tasks so far, after each. `joint` has only the last."""
-    matrix = results["test"]["accuracy_matrix"]
-    first = len(matrix[0]) - len(matrix) + 1
-    return [100 * float(np.mean(row[:count])) for count, row in enumerate(matrix, first)]
 
 
 def _plot(axes: Axes, results: Results, task: int, in_tasks: bool = False, **style: object) -> None:

@@ -2,16 +2,25 @@
 
 import csv
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from types import SimpleNamespace
 from typing import Any
 
+_GREEK = {  # Such as the strength in a label "EWC, λ=10". Unicode spells that letter "lamda".
+    letter: unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda")
+    for letter in "αβγδεζηθικλμνξπρστυφχψω"
+}
 _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
-    | {"±": r"$\pm$", "†": r"$^\dagger$"}
+    | {"±": r"$\pm$", "†": r"$^\dagger$", "×": r"$\times$", "`": r"\textasciigrave{}"}
+    | {'"': r"\texttt{\char34}"}
+    | {letter: f"$\\{name}$" for letter, name in _GREEK.items()}
+    | {letter: f"$\\{_GREEK[letter.lower()].capitalize()}$" for letter in "ΓΔΘΛΞΠΣΦΨΩ"}
 )
+_LIGATURE = re.compile(r"([-',])(?=\1)")  # LaTeX would make a dash of "--".
 _NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
 
 
@@ -21,8 +30,8 @@ def for_terminal(text: str) -> str:
 
 
 def for_latex(text: str) -> str:
-    """Escapes what LaTeX would run."""
-    return for_terminal(text).translate(_LATEX)
+    """Escapes what LaTeX would run, or print as something else."""
+    return _LIGATURE.sub(r"\1{}", for_terminal(text).translate(_LATEX))
 
 
 def for_markdown(text: str) -> str:

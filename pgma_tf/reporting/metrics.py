@@ -59,14 +59,28 @@ def paired_test(differences: Sequence[float]) -> float | None:
     return float(stats.ttest_1samp(differences, 0).pvalue) if len(set(differences)) > 1 else None
 
 
-def average_incremental_accuracy(matrix: Sequence[Sequence[float]], sizes: Sequence[int]) -> float:
-    """Returns the accuracy on all examples of the tasks so far, averaged over the matrix's rows.
+def accuracy_so_far(matrix: Sequence[Sequence[float]], sizes: Sequence[int]) -> list[float]:
+    """Returns the accuracy on all examples of the tasks so far, for each of the matrix's rows.
 
-    This is the measure of Rebuffi et al. (2017). `sizes` has each task's number of examples.
+    `sizes` has each task's number of examples.
     """
     counts = range(len(sizes) - len(matrix) + 1, len(sizes) + 1)  # `joint` has the last row only.
     rows = zip(matrix, counts, strict=True)
-    return float(np.mean([np.average(row[:n], weights=sizes[:n]) for row, n in rows]))
+    return [float(np.average(row[:n], weights=sizes[:n])) for row, n in rows]
+
+
+def weighted_by_examples(matrix: Sequence[Sequence[float]], sizes: Sequence[int]) -> dict[str, Any]:
+    """Returns the metrics in which a larger task counts for more.
+
+    The average incremental accuracy is that of Rebuffi et al. (2017). It needs a row for each task.
+    """
+    so_far = accuracy_so_far(matrix, sizes)
+    has_every_stage = len(matrix) == len(sizes)
+    return {
+        "accuracy_so_far": so_far,
+        "final_accuracy": so_far[-1],
+        "average_incremental_accuracy": float(np.mean(so_far)) if has_every_stage else None,
+    }
 
 
 def forward_transfer(matrix: Sequence[Sequence[float]], classes: int) -> float | None:
@@ -81,6 +95,25 @@ def forward_transfer(matrix: Sequence[Sequence[float]], classes: int) -> float |
 def accuracy_among(logits: np.ndarray, labels: np.ndarray, classes: Sequence[int]) -> float:
     """Returns the accuracy when only `classes` can be predicted."""
     return float(np.mean(np.take(classes, logits[:, list(classes)].argmax(axis=1)) == labels))
+
+
+def have_same_classes(tasks: Sequence[Sequence[int]]) -> bool:
+    """Tells whether there are several tasks, and a class says nothing of an example's task."""
+    return len(tasks) > 1 and len(set(map(frozenset, tasks))) == 1
+
+
+def task_prediction_accuracy(
+    counts: Sequence[np.ndarray], tasks: Sequence[Sequence[int]]
+) -> float | None:
+    """Returns the share of examples whose predicted class belongs to their own task.
+
+    `counts` says for each task how many of its examples were taken for each class. If all tasks
+    have the same classes, a prediction names no task, and there is no such share.
+    """
+    if have_same_classes(tasks):
+        return None
+    within = [row[list(classes)].sum() for row, classes in zip(counts, tasks, strict=True)]
+    return float(np.sum(within) / np.sum(counts))
 
 
 def confusion_matrix(predicted: np.ndarray, labels: np.ndarray, classes: int) -> Any:

@@ -1,9 +1,13 @@
-"""The names that reports give to a run and its tasks, from its `results.json`."""
+"""Reads a `results.json`, and gives the names that reports use for its run and tasks."""
 
-from pathlib import Path
+import itertools
+from pathlib import Path, PurePath
 from typing import Any
 
+import numpy as np
+
 from pgma_tf import storage
+from pgma_tf.reporting import metrics
 
 Results = dict[str, Any]
 
@@ -25,12 +29,38 @@ def read_results(path: Path) -> Results:
     for name in ("config", "data", "curves", "seconds", *SPLITS):
         if not isinstance(results.get(name), dict):
             raise storage.damaged(path, ValueError(f"it has no '{name}'"))
+    try:
+        for split in SPLITS:
+            if "accuracy_so_far" not in results[split]:
+                results[split] |= _derived(results, split)
+    except (LookupError, TypeError, ValueError) as error:
+        raise storage.damaged(path, error) from error
     return results
+
+
+def _derived(results: Results, split: str) -> dict[str, Any]:
+    """Returns the metrics that an older run did not store, as far as its other figures tell."""
+    tasks, measured = results["tasks"], results[split]
+    matrix, confusions = measured["accuracy_matrix"], measured.get("confusion_matrix")
+    found: dict[str, Any] = {"average_incremental_accuracy": None} if is_bound(results) else {}
+    is_disjoint = sum(map(len, tasks)) == len(set().union(*tasks))
+    if results["config"]["data"]["scenario"] == "shuffled":  # Each task has every example.
+        found |= metrics.weighted_by_examples(matrix, [1] * len(tasks))
+    elif confusions and is_disjoint:
+        counts = [np.sum([confusions[label] for label in task], axis=0) for task in tasks]
+        found |= metrics.weighted_by_examples(matrix, [row.sum() for row in counts])
+        found["task_prediction_accuracy"] = metrics.task_prediction_accuracy(counts, tasks)
+    return found
+
+
+def is_bound(results: Results) -> bool:
+    """Tells whether a run learned its tasks all at once, as the upper bound `joint` does."""
+    return len(results["test"]["accuracy_matrix"]) < len(results["tasks"])
 
 
 def task_name(results: Results, index: int) -> str:
     """Returns a short name such as "Task 2 (5, 6)", or "Task 2 (10 classes)"."""
-    if results["config"]["data"]["scenario"] == "shuffled":
+    if metrics.have_same_classes(results["tasks"]):
         return f"Task {index + 1}"
     names = [results["class_names"][label] for label in results["tasks"][index]]
     listed = ", ".join(names)
@@ -41,15 +71,47 @@ def method_name(results: Results) -> str:
     """Returns the method's name in print, with what it keeps of the examples."""
     method, kept = results["config"]["method"], results.get("keeps")
     name = METHOD_NAMES.get(method) or method.rpartition(":")[2]
+    if method not in METHOD_NAMES and name in METHOD_NAMES.values():
+        name = method  # A user's class that is called PGMA is not ours.
     return f"{name} keeping {kept}" if kept else name
+
+
+def data_name(results: Results) -> str:
+    """Returns a name such as "MNIST" or "Rotated MNIST"."""
+    config = results["config"]
+    name = DATA_NAMES.get(config["data"]["name"], config["name"])
+    scenario = config["data"]["scenario"]
+    return name if scenario in ("disjoint", "given") else f"{scenario.capitalize()} {name}"
+
+
+def task_count(results: Results) -> str:
+    """Returns "1 task" or "5 tasks"."""
+    count = results["config"]["data"]["num_tasks"]
+    return f"{count} task{'s' * (count > 1)}"
+
+
+def problem_name(results: Results) -> str:
+    """Returns a caption's words, such as "MNIST, 2 tasks of 6 + 4 classes"."""
+    data = results["config"]["data"]
+    source = data["tfds"] or data["path"]
+    name = data_name(results)
+    if source:
+        name = name.replace("custom", PurePath(source).name)
+    sizes = [len(task) for task in results["tasks"]]
+    repeats = [(len(list(alike)), size) for size, alike in itertools.groupby(sizes)]
+    if len(repeats) == 1:
+        classes = str(sizes[0])
+    elif len(repeats) <= 4:
+        classes = " + ".join(f"{n} × {size}" if n > 1 else str(size) for n, size in repeats)
+    else:
+        classes = f"{min(sizes)} to {max(sizes)}"
+    return f"{name}, {task_count(results)} of {classes} class{'es' * (max(sizes) > 1)}"
 
 
 def title(results: Results) -> str:
     """Returns a line such as "MNIST, 5 tasks: PGMA (compact), seed 0"."""
     config = results["config"]
-    count = config["data"]["num_tasks"]
-    name = DATA_NAMES.get(config["name"], config["name"])
     # A preset that is named after a method would suggest that method.
     preset = f" ({config['preset']})" * (config["preset"] not in METHOD_NAMES)
     method = f"{method_name(results)}{preset}, seed {config['seed']}"
-    return f"{name}, {count} task{'s' * (count > 1)}: {method}"
+    return f"{data_name(results)}, {task_count(results)}: {method}"

@@ -2,7 +2,7 @@
 
 import dataclasses
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ from pgma_tf.reporting.formats import (
     csv_lines,
     for_latex,
     for_markdown,
+    for_terminal,
     latex_lines,
     markdown_lines,
 )
@@ -20,6 +21,7 @@ class Style(NamedTuple):
 
     decimals: int = 2
     best: Callable[[list[float]], float] | None = None  # `max` or `min`, to put one in bold.
+    shows_zero_spread: bool = True  # A size is the same for every seed, and needs no "± 0".
 
 
 class Text(NamedTuple):
@@ -46,14 +48,15 @@ class Entry:
     data_differs: bool
     command: str
 
-    def text(self, decimals: int = 2) -> tuple[str, str]:
+    def text(self, style: Style) -> tuple[str, str]:
         """Returns our figure, and the published one in brackets."""
+        form = f".{style.decimals}f" if style.decimals else ",.0f"
         ours = "none" if self.seeds else "not run"
         if self.mean is not None:
-            ours = f"{self.mean:.{decimals}f}"
-        if self.interval is not None:
-            ours += f" ± {self.interval:.{decimals}f}"
-        theirs = "" if self.published is None else f"({self.published:.{decimals}f})"
+            ours = f"{self.mean:{form}}"
+        if self.interval is not None and (self.interval or style.shows_zero_spread):
+            ours += f" ± {self.interval:{form}}"
+        theirs = "" if self.published is None else f"({self.published:{form}})"
         return ours + "†" * self.data_differs, theirs
 
 
@@ -67,20 +70,29 @@ class Table:
     notes: list[str]
     styles: Mapping[str, Style] = dataclasses.field(default_factory=dict)  # By column.
     spread: str = "interval"  # What follows a mean: one of `metrics.SPREADS`.
+    bounds: Collection[str] = ()  # Rows that do not compete, and so are never the best.
+    advice: Sequence[str] = ()  # For whoever made the table, and not for a paper's caption.
 
     def texts(self) -> list[tuple[Text, ...]]:
         """Returns the header and the rows."""
         columns = [[Text(name) for name in ("", *self.rows)]]
         for name, *entries in zip(self.columns, *self.rows.values(), strict=True):
-            decimals, pick = self.styles.get(name, Style())
-            means = [None if e.mean is None else round(e.mean, decimals) for e in entries]
-            known = [mean for mean in means if mean is not None]
-            best = [pick(known)] if pick and len(set(known)) > 1 else []
+            style = self.styles.get(name, Style())
             top, comma, bottom = name.partition(",")
-            cells = [Text(*e.text(decimals)) for e in entries]
-            cells = [c._replace(is_bold=m in best) for c, m in zip(cells, means, strict=True)]
+            pairs = zip(entries, self._are_best(entries, style), strict=True)
+            cells = [Text(*entry.text(style), is_best) for entry, is_best in pairs]
             columns.append([Text(top + comma, bottom.strip()), *cells])
         return list(zip(*columns, strict=True))
+
+    def _are_best(self, column: Sequence[Entry], style: Style) -> list[bool]:
+        """Tells which of a column's figures are the best in print. If all are equal, none is."""
+        means = [
+            None if entry.mean is None or row in self.bounds else round(entry.mean, style.decimals)
+            for row, entry in zip(self.rows, column, strict=True)
+        ]
+        known = [mean for mean in means if mean is not None]
+        best = [style.best(known)] if style.best and len(set(known)) > 1 else []
+        return [mean in best for mean in means]
 
     def legend(self) -> str:
         """Explains the cells."""
@@ -90,6 +102,8 @@ class Table:
         spread = "the standard deviation" if self.spread == "sd" else "its 95% interval"
         single = "; one seed gives no interval" * (1 in counts)
         parts = [f"Our mean ± {spread} (seeds a cell: {seeds}{single})."]
+        if any(text.is_bold for row in self.texts() for text in row):
+            parts.append("The best is in bold.")
         if any(entry.published is not None for entry in entries):
             parts.append("In brackets: as published by Hu et al. (2019).")
         if any(entry.data_differs for entry in entries):
@@ -99,7 +113,8 @@ class Table:
 
 def table_files(table: Table, stem: Path) -> dict[Path, str]:
     """Returns the table as Markdown, LaTeX and CSV, by the path of each."""
-    texts = {".md": markdown(table), ".tex": latex(table), ".csv": comma_separated(table)}
+    label = f"{stem.absolute().parent.name}-{stem.name}"  # Two folders' tables may share a paper.
+    texts = {".md": markdown(table), ".tex": latex(table, label), ".csv": comma_separated(table)}
     return {stem.with_suffix(suffix): text for suffix, text in texts.items()}
 
 
@@ -111,10 +126,11 @@ def markdown(table: Table) -> str:
         return f"**{plain}**" if text.is_bold else plain
 
     title, legend = for_markdown(table.title), for_markdown(table.legend())
-    return f"**{title}**\n\n{markdown_lines(table.texts(), cell)}\n{legend}\n"
+    advice = "".join(f"\n{for_markdown(line)}\n" for line in table.advice)
+    return f"**{title}**\n\n{markdown_lines(table.texts(), cell)}\n{legend}\n{advice}"
 
 
-def latex(table: Table) -> str:
+def latex(table: Table, label: str = "results") -> str:
     """Returns a float to include in a document that uses booktabs and graphicx."""
     is_wide = len(table.columns) > 2
     kind = "table*" if is_wide else "table"  # The first spans both columns of a page with two.
@@ -126,12 +142,16 @@ def latex(table: Table) -> str:
             return rf"\begin{{tabular}}[t]{{@{{}}r@{{}}}}{top}\\{bottom}\end{{tabular}}"
         return f"{top} {bottom}".strip()
 
-    caption = for_latex(f"{table.title.partition(': ')[2]}. {table.legend()}")
+    title = re.sub(r"^(Table|Appendix) \w+: ", "", table.title)  # LaTeX gives its own number.
+    caption = for_latex(f"{title}. {table.legend()}")
+    key = "-".join(re.findall(r"[A-Za-z0-9]+", label))
     lines = [
         r"% Needs \usepackage{booktabs,graphicx}.",
+        *(f"% {for_terminal(line)}" for line in table.advice),
         rf"\begin{{{kind}}}[tbp]",
         r"\centering",
         rf"\caption{{{caption[:1].upper()}{caption[1:]}}}",
+        rf"\label{{tab:{key}}}",
         r"\smallskip",
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         latex_lines(table.texts(), cell).rstrip() + "}",
@@ -143,14 +163,17 @@ def latex(table: Table) -> str:
 def comma_separated(table: Table) -> str:
     """Returns one line a cell, with the command that regenerates it."""
 
-    def shown(value: object) -> object:
+    def shown(value: object, decimals: int) -> object:
+        if value is None:
+            return ""
         if isinstance(value, tuple):
             return " ".join(map(str, value))
-        return round(value, 4) if isinstance(value, float) else "" if value is None else value
+        return round(value, decimals) if isinstance(value, float) else value
 
     names = [field.name.replace("interval", table.spread) for field in dataclasses.fields(Entry)]
     rows: list[list[object]] = [["row", "column", *names]]
     for name, entries in table.rows.items():
         for column, entry in zip(table.columns, entries, strict=True):
-            rows.append([name, column, *map(shown, dataclasses.astuple(entry))])
+            decimals = max(4, table.styles.get(column, Style()).decimals + 1)
+            rows.append([name, column, *(shown(v, decimals) for v in dataclasses.astuple(entry))])
     return csv_lines(rows)

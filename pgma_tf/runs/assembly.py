@@ -47,11 +47,8 @@ def assemble(
         matrix = [stage[split] for stage in stages]
         labels, classes = [getattr(task, split).y for task in tasks], len(dataset.class_names)
         sizes = [len(y) for y in labels]
-        found = metrics.summarize(matrix) | {
-            "final_accuracy": float(np.average(matrix[-1], weights=sizes)),
-            "average_incremental_accuracy": metrics.average_incremental_accuracy(matrix, sizes),
-            "forward_transfer": metrics.forward_transfer(matrix, classes),
-        }
+        found = metrics.summarize(matrix) | metrics.weighted_by_examples(matrix, sizes)
+        found["forward_transfer"] = metrics.forward_transfer(matrix, classes)
         return found | _of_logits(logits[split], labels, tasks, classes)
 
     return {
@@ -79,10 +76,16 @@ def _of_logits(
     logits: Sequence[np.ndarray], labels: list[np.ndarray], tasks: list[Task], classes: int
 ) -> dict[str, Any]:
     """Returns the metrics that the accuracy matrix does not give."""
-    given = map(metrics.accuracy_among, logits, labels, (task.classes for task in tasks))
-    predicted = np.concatenate([part.argmax(axis=1) for part in logits])
-    matrix = metrics.confusion_matrix(predicted, np.concatenate(labels), classes)
-    return {"task_incremental_accuracy": float(np.mean(list(given))), "confusion_matrix": matrix}
+    task_classes = [task.classes for task in tasks]
+    given = list(map(metrics.accuracy_among, logits, labels, task_classes))
+    predicted = [part.argmax(axis=1) for part in logits]
+    counts = [np.bincount(part, minlength=classes) for part in predicted]
+    matrix = metrics.confusion_matrix(np.concatenate(predicted), np.concatenate(labels), classes)
+    return {
+        "task_incremental_accuracy": float(np.mean(given)),
+        "task_prediction_accuracy": metrics.task_prediction_accuracy(counts, task_classes),
+        "confusion_matrix": matrix,
+    }
 
 
 def _train_bytes(tasks: list[Task]) -> int:

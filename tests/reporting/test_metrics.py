@@ -51,9 +51,12 @@ HAND_WORKED = [[0.9, 0.3, 0.0], [0.6, 1.0, 0.2], [0.5, 0.8, 0.7]]
 
 def test_average_incremental_accuracy_weighs_tasks_by_their_examples():
     after_each = [0.9, (36 + 20) / 80, (30 + 16 + 14) / 100]
-    found = metrics.average_incremental_accuracy(HAND_WORKED, [60, 20, 20])
-    assert found == pytest.approx(sum(after_each) / 3)
-    assert metrics.average_incremental_accuracy(HAND_WORKED[2:], [60, 20, 20]) == pytest.approx(0.6)
+    found = metrics.weighted_by_examples(HAND_WORKED, [60, 20, 20])
+    assert found["accuracy_so_far"] == pytest.approx(after_each)
+    assert found["average_incremental_accuracy"] == pytest.approx(sum(after_each) / 3)
+    at_once = metrics.weighted_by_examples(HAND_WORKED[2:], [60, 20, 20])
+    assert at_once["final_accuracy"] == pytest.approx(0.6)
+    assert at_once["average_incremental_accuracy"] is None
 
 
 def test_forward_transfer_is_the_lead_over_chance_before_a_task():
