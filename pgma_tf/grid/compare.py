@@ -119,7 +119,7 @@ def _difference_notes(groups: Groups, metric: Metric) -> list[str]:
     for name, runs in others:
         own, gaps = _by_seed(runs, metric), _gaps(runs, first_runs, metric)
         if (p := paired_test(list(gaps.values()))) is not None:
-            tests.append(f"{name}, p = {p:.2g}")
+            tests.append(f"{name}, p = {p:.2g}" if p >= 0.0001 else f"{name}, p < 0.0001")
         if own and theirs and not gaps:
             pairings.append(f"{name} shares no seed with {first_name}, and so has no difference.")
         elif gaps and own.keys() != theirs.keys():

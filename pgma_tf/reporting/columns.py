@@ -22,11 +22,12 @@ class Metric:
     axis: str  # Its label in a plot.
     read: Callable[[Results], float | None]
     style: Style
-    earlier: Callable[[Results], Curve] | None = None  # Its values before the last task.
+    earlier: Callable[[Results], Curve] = lambda run: []  # Its values before the last task.
+    limits: tuple[float, float] = (-math.inf, math.inf)  # What no value can pass.
 
     def curve(self, run: Results) -> Curve:
         """Returns a value after each task, or None if it is unknown. The last is the table's."""
-        earlier = self.earlier(run) if self.earlier and not is_bound(run) else []
+        earlier = [] if is_bound(run) else self.earlier(run)
         missing = [None] * (len(run["tasks"]) - 1 - len(earlier))
         return [*missing, *earlier, self.read(run)]
 
@@ -46,7 +47,8 @@ def _accuracy(
     def before_the_end(run: Results) -> Curve:
         return list(map(_percent, earlier(run, field))) if earlier else []
 
-    return {field: Metric(heading, axis, read, Style(2, best), before_the_end if earlier else None)}
+    limits = (0 if field.endswith("accuracy") else -100, 100)
+    return {field: Metric(heading, axis, read, Style(2, best), before_the_end, limits)}
 
 
 def _percent(fraction: float | None) -> float | None:

@@ -152,9 +152,11 @@ def groups_over_tasks(
     """Draws each group's mean of a metric after each task, in a band of its table's spread.
 
     Its text stays legible in one column of a paper. An upper bound is a dashed level, and a
-    metric that only the final model has is a dot for each group.
+    metric that is known only at the end is a dot for each group.
     """
-    if not metric.earlier:
+    curves = {name: list(map(metric.curve, runs)) for name, runs in groups.items()}
+    earlier = {value for seeds in curves.values() for curve in seeds for value in curve[:-1]}
+    if earlier <= {None}:
         return _dots(groups, spread, metric)
     columns = 2 if max(map(len, groups)) <= 20 else 1
     width, height = max(4.4, max(map(len, groups)) / 11), 2.6 + 0.22 * len(groups) / columns
@@ -166,7 +168,7 @@ def groups_over_tasks(
     lines = {}
     markers = itertools.cycle("osD^vP<X>")
     for (name, runs), counts, marker in zip(groups.items(), classes, markers, strict=False):
-        stages = zip(*map(metric.curve, runs), strict=True)
+        stages = zip(*curves[name], strict=True)
         mean, half = np.transpose([_mean_and_spread(seeds, spread) for seeds in stages])
         x = counts if counts_classes else range(1, len(mean) + 1)
         marked = list(range(len(mean)))[:: -math.ceil(len(mean) / _MOST_MARKERS)]
@@ -180,6 +182,7 @@ def groups_over_tasks(
             axes.axhline(mean[-1], color=colour, linestyle="--", linewidth=1)
         lines[f"{_plain(name)}: {_last_figure(mean[-1], metric)}"] = line
     axes.xaxis.set_major_locator(_whole_numbers())
+    axes.set_ylim(_within(axes.get_ylim(), metric))
     _decorate(axes)
     axes.set(
         xlabel=f"{'Classes' if counts_classes else 'Tasks'} learned", ylabel=_plain(metric.axis)
@@ -197,9 +200,17 @@ def _dots(groups: Mapping[str, Sequence[Results]], spread: str, metric: Metric) 
         axes.errorbar(mean, row, xerr=half, marker="o", markersize=4, capsize=2)
         labels.append(f"{_plain(name)}: {_last_figure(mean, metric)}")
     axes.set_yticks(range(len(groups)), labels)
-    axes.set(xlabel=metric.axis, ylim=(len(groups) - 0.5, -0.5))
+    axes.set_xlim(_within(axes.get_xlim(), metric))
+    axes.set(xlabel=_plain(metric.axis), ylim=(len(groups) - 0.5, -0.5))
     _decorate(axes)
     return figure
+
+
+def _within(ends: tuple[float, float], metric: Metric) -> tuple[float, float]:
+    """Cuts an axis short where a wide interval would lead it far past 100%, or below 0."""
+    low, high = np.clip(ends, *metric.limits)
+    margin = 0.03 * (high - low)
+    return max(ends[0], low - margin), min(ends[1], high + margin)
 
 
 def _mean_and_spread(values: Sequence[float | None], spread: str) -> tuple[float, float]:

@@ -142,7 +142,8 @@ def latex(table: Table, label: str = "results") -> str:
             return rf"\begin{{tabular}}[t]{{@{{}}r@{{}}}}{top}\\{bottom}\end{{tabular}}"
         return f"{top} {bottom}".strip()
 
-    title = re.sub(r"^(Table|Appendix) \w+: ", "", table.title)  # LaTeX gives its own number.
+    # LaTeX gives its own number.
+    title = re.sub(r"^(?:Table|Appendix) \w+: (.)", lambda match: match[1].upper(), table.title)
     caption = for_latex(f"{title}. {table.legend()}")
     key = "-".join(re.findall(r"[A-Za-z0-9]+", label))
     lines = [
@@ -150,7 +151,7 @@ def latex(table: Table, label: str = "results") -> str:
         *(f"% {for_terminal(line)}" for line in table.advice),
         rf"\begin{{{kind}}}[tbp]",
         r"\centering",
-        rf"\caption{{{caption[:1].upper()}{caption[1:]}}}",
+        rf"\caption{{{caption}}}",
         rf"\label{{tab:{key}}}",
         r"\smallskip",
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",

@@ -15,7 +15,7 @@ from pgma_tf.config import apply_overrides, resolve
 from pgma_tf.grid import compare
 from pgma_tf.grid import groups as grouping
 from pgma_tf.reporting import figures, metrics, tables
-from pgma_tf.reporting.columns import METRICS
+from pgma_tf.reporting.columns import COSTS, METRICS
 from pgma_tf.reporting.formats import for_latex
 from pgma_tf.reporting.results import problem_name, read_results, task_name, title
 from pgma_tf.reporting.terminal import summary
@@ -112,11 +112,24 @@ def test_the_plot_ends_at_the_tables_first_figure(name):
     groups = grouping.group(stored("cifar100-10/pgma", "cifar100-10/lda"))
     table = compare.table(groups, [name, "size"])
     axes = figures.groups_over_tasks(groups, metric=METRICS[name]).axes[0]
-    if METRICS[name].earlier:
-        ends = [line.get_ydata()[-1] for line in axes.lines]
-    else:
+    if name in ("task_incremental_accuracy", "task_prediction_accuracy", *COSTS):
         ends = [bar.lines[0].get_xdata()[0] for bar in axes.containers]
+    else:
+        ends = [line.get_ydata()[-1] for line in axes.lines]
     assert ends == pytest.approx([row[0].mean for row in table.rows.values()])
+
+
+def test_a_wide_interval_does_not_stretch_the_axis_past_what_can_be():
+    runs = stored("mnist-5/gr")[:2]
+    runs[0]["test"]["accuracy_matrix"][0][0] = 0.5
+    low, high = figures.groups_over_tasks({"GR": runs}).axes[0].get_ylim()
+    assert -5 < low <= 0 and 100 <= high < 105
+
+
+def test_forgetting_over_two_tasks_is_a_dot_for_each_group():
+    groups = grouping.group(stored("mnist-2/pgma", "mnist-2/gr"))
+    axes = figures.groups_over_tasks(groups, metric=METRICS["forgetting"]).axes[0]
+    assert [label.get_text().partition(":")[0] for label in axes.get_yticklabels()] == list(groups)
 
 
 def test_a_curve_has_the_metric_of_each_shorter_run(fifty):
