@@ -9,6 +9,7 @@ import numpy as np
 from pgma_tf.config import Config, plugins
 from pgma_tf.data import sources
 from pgma_tf.data.catalog import CATALOG, DIGITS
+from pgma_tf.data.classes import with_classes
 from pgma_tf.data.dataset import Dataset, Examples, hold_out
 from pgma_tf.errors import UserError, unknown
 
@@ -44,7 +45,8 @@ def load_dataset(data: Config) -> Dataset:
         loader = LOADERS[data.name]
     dataset = pkgutil.resolve_name(loader)(data)
     usual = {"name": data.name, "copy": "only", "same_as_paper": False}
-    return dataclasses.replace(dataset, origin=usual | dataset.origin)
+    dataset = dataclasses.replace(dataset, origin=usual | dataset.origin)
+    return with_classes(dataset, data.class_order)
 
 
 def checksums(data: Config) -> dict[str, str] | None:

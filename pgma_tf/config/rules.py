@@ -67,6 +67,7 @@ def rule_like(value: Any) -> Rule:
 
 
 TEXT = Rule(str, "text")
+LABEL = Rule(object, "a name or a whole number", lambda value: isinstance(value, int | str))
 SWITCH = Rule(bool, "True or False")
 COUNT = Rule(int, "a whole number from 1", lambda value: value >= 1)
 INDEX = Rule(int, "a whole number from 0", lambda value: value >= 0)

@@ -95,8 +95,15 @@ def _parsed(text: str, rule: Rule) -> Any:
     """Reads a value as people type it. A tuple needs no brackets: `600,600`."""
     if rule.type is tuple and not text.startswith(("(", "[")):
         parts = [part.strip() for part in text.split(",") if part.strip()]
-        return parts if rule.allows(("text",)) else [_literal(part) for part in parts]
+        return [_item(part, rule) for part in parts]
     return _literal(text)
+
+
+def _item(text: str, rule: Rule) -> Any:
+    """Reads one value of a tuple. Where names are allowed, one such as `007` keeps its spelling."""
+    value = _literal(text)
+    is_spelt_alike = rule.allows((value,)) and str(value) == text
+    return text if rule.allows((text,)) and not is_spelt_alike else value
 
 
 def _literal(text: str) -> Any:

@@ -26,6 +26,10 @@ class Examples:
         """Returns some rows, by number or by mask."""
         return Examples(self.x[rows], self.y[rows], None if self.task is None else self.task[rows])
 
+    def of_classes(self, classes: Sequence[int]) -> "Examples":
+        """Returns the rows of some classes."""
+        return self.select(np.isin(self.y, classes))
+
     def some(self, count: int) -> "Examples":
         """Returns up to `count` rows, in a fixed random order."""
         return self.select(np.random.default_rng(0).permutation(len(self.y))[:count])
@@ -50,6 +54,7 @@ class Dataset:
     columns: Columns | None = None
     # A table's categories wait for its tasks. `with_named_categories` in own/custom.py is this.
     name_categories: Callable[..., "Dataset"] | None = None
+    class_order: tuple[int, ...] = ()  # The positions that `data.class_order` stands for.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -76,16 +81,27 @@ class InputSpec:
 
 def hold_out(examples: Examples, share: float, at_least: int = 0) -> tuple[Examples, Examples]:
     """Returns a fixed `share` of each class in each task, and the rest. No seed changes it."""
+    held = held_rows(examples, share, at_least)
+    return examples.select(held), examples.select(~held)
+
+
+def held_rows(examples: Examples, share: float, at_least: int) -> np.ndarray:
+    """Returns the mask of the rows that `hold_out` takes."""
     rng = np.random.default_rng(0)
-    groups = examples.y
-    if examples.task is not None:
-        groups = examples.task * (groups.max() + 1) + groups
+    groups = groups_of(examples)
     held = np.zeros(len(groups), bool)
     for group in np.unique(groups):
         rows = rng.permutation(np.flatnonzero(groups == group))
         fewest = min(at_least, len(rows) - 1)
         held[rows[: max(round(share * len(rows)), fewest)]] = True
-    return examples.select(held), examples.select(~held)
+    return held
+
+
+def groups_of(examples: Examples) -> np.ndarray:
+    """Returns a number for each row, which only rows of one class and one task share."""
+    if examples.task is None:
+        return examples.y
+    return examples.task * (examples.y.max() + 1) + examples.y
 
 
 def by_content(examples: Examples) -> Examples:

@@ -12,15 +12,13 @@ from pgma_tf import runtime, storage
 from pgma_tf.config import Config, plugins
 from pgma_tf.config.schema import SCHEMA
 from pgma_tf.data import files
-from pgma_tf.data.dataset import Dataset, Examples, hold_out
+from pgma_tf.data.classes import positions_of
+from pgma_tf.data.dataset import Dataset, Examples
 from pgma_tf.errors import UserError
-from pgma_tf.own import checks, limits, readers
+from pgma_tf.own import checks, limits, readers, splitting
 from pgma_tf.own.readers import categories
 from pgma_tf.own.readers.labels import typed_labels
 from pgma_tf.storage.columns import Columns
-
-_TEST_SHARE = 0.2  # Of a source with no test part.
-_VALIDATION_SHARE = 0.1  # Of the training examples.
 
 
 def load_custom(data: Config) -> Dataset:
@@ -34,19 +32,19 @@ def load_custom(data: Config) -> Dataset:
         from pgma_tf.own.tfds_catalog import read_parts
 
         source, parts = data.tfds, read_parts(data)
-    whole = readers.Records.join(parts)
+    whole = readers.Records.join(parts.values())
     checks.as_inputs(whole.x)
     labels, y = np.unique(typed_labels(whole), return_inverse=True)
     limits.check_classes(len(labels))
-    task_numbers, task_names = _given_tasks(parts, data)
-    examples = Examples(whole.x, y, task_numbers)
-    is_for_training = np.arange(len(y)) < len(parts[0].x)
-    train, test = examples.select(is_for_training), examples.select(~is_for_training)
-    _check_counts(train, labels, 2 if parts[1:] else 3, f"{source} to train on")
-    if not parts[1:]:
-        test, train = hold_out(train, _TEST_SHARE, at_least=1)
-    _check_counts(test, labels, 1, f"{source} to test on")
-    validation, train = hold_out(train, data.validation or _VALIDATION_SHARE, at_least=1)
+    names = tuple(map(str, labels))
+    tasks, task_names = _given_tasks(parts, data)
+    examples, start = {}, 0
+    for name, part in parts.items():
+        rows = slice(start, start + len(part.x))
+        examples[name] = Examples(whole.x[rows], y[rows], tasks.get(name))
+        start = rows.stop
+    used = {position: labels[position] for position in positions_of(data.class_order, names)}
+    train, validation, test = splitting.split(examples, data.validation, used, source)
     checksums = _checksums_on_disk(data) or {"data": storage.digest(whole.x, y)}
     if whole.columns and whole.x.ndim > 2:  # A list's own checksum says nothing of its images.
         checksums["images"] = storage.digest(whole.x)
@@ -58,7 +56,6 @@ def load_custom(data: Config) -> Dataset:
     }
     if task_names:
         origin["task_names"] = task_names
-    names = tuple(map(str, labels))
     columns = whole.columns
     checks.note_task(train.x, labels[train.y], columns)
     naming = with_named_categories if columns and columns.categories else None
@@ -124,48 +121,46 @@ def _checksums_on_disk(data: Config) -> dict[str, str] | None:
     }
 
 
-def _read_parts(data: Config) -> list[readers.Records]:
+def _read_parts(data: Config) -> dict[str, readers.Records]:
     path: Path = storage.user_path(data.path)
     request = dataclasses.replace(
         readers.Request.of(data), task_column=data.task_column, task_is_input=not data.task_column
     )
-    parts = [readers.Records.join(readers.read_blocks(path, request))]  # With every category.
-    if readers.has_test_part(path):
-        shape = parts[0].x.shape[1:]
-        request = dataclasses.replace(request, known_shape=shape, known_type=parts[0].x.dtype.name)
-        parts.append(readers.read(path, dataclasses.replace(request, split="test")))
-        if parts[1].x.shape[1:] != shape:
+    train = readers.Records.join(readers.read_blocks(path, request))  # With every category.
+    shape = train.x.shape[1:]
+    request = dataclasses.replace(request, known_shape=shape, known_type=train.x.dtype.name)
+    parts = {"train": train}
+    for name in readers.held_out_parts(path):
+        parts[name] = readers.read(path, dataclasses.replace(request, split=name))
+        if parts[name].x.shape[1:] != shape:
             raise UserError(
-                f"{path} has training examples of shape {shape} and test examples of shape "
-                f"{parts[1].x.shape[1:]}. Give them one shape."
+                f"{path} has training examples of shape {shape} and {name} examples of shape "
+                f"{parts[name].x.shape[1:]}. Give them one shape."
             )
     return parts
 
 
-def _given_tasks(parts: list[readers.Records], data: Config) -> tuple[np.ndarray | None, list[str]]:
-    """Returns each example's task from 0, and the tasks' names, if the source gives them.
+def _given_tasks(
+    parts: dict[str, readers.Records], data: Config
+) -> tuple[dict[str, np.ndarray], list[str]]:
+    """Returns each example's task from 0 for the parts that give it, and the tasks' names.
 
     Numbered tasks come in ascending order, and named ones as they first appear.
     """
-    given = [part.tasks for part in parts if part.tasks is not None]
-    is_optional = data.task_column in (None, SCHEMA["data.task_column"].default)
-    if not given and is_optional:
-        return None, []
-    name = data.task_column
+    given = {name: part.tasks for name, part in parts.items() if part.tasks is not None}
+    column = data.task_column
+    if not given and column in (None, SCHEMA["data.task_column"].default):
+        return {}, []
     if not given:
-        raise UserError(f"{data.path or data.tfds} lacks '{name}' (config.data.task_column).")
-    if len(given) < len(parts):
-        raise UserError(f"{data.path} has a test part, so it needs {name}_train and {name}_test.")
-    tasks = typed_labels(readers.Records(parts[0].x, np.concatenate(given))).tolist()
-    order = sorted(set(tasks)) if isinstance(tasks[0], int) else list(dict.fromkeys(tasks))
-    numbers = {task: number for number, task in enumerate(order)}
-    return np.array([numbers[task] for task in tasks]), list(map(str, order))
-
-
-def _check_counts(examples: Examples, labels: np.ndarray, needed: int, where: str) -> None:
-    counts = np.bincount(examples.y, minlength=len(labels))
-    if counts.min() < needed:
+        raise UserError(f"{data.path or data.tfds} lacks '{column}' (config.data.task_column).")
+    if "train" not in given:
         raise UserError(
-            f"The class {labels[counts.argmin()]!r} has {counts.min()} example(s) in {where}, and "
-            f"an experiment needs {needed}. Add some, or drop the class."
+            f"{data.path} gives the tasks of held-out rows, so it needs {column}_train."
         )
+    joined = np.concatenate(list(given.values()))
+    tasks = typed_labels(readers.Records(parts["train"].x, joined)).tolist()
+    order = sorted(set(tasks)) if isinstance(tasks[0], int) else list(dict.fromkeys(tasks))
+    number_of = {task: number for number, task in enumerate(order)}
+    numbers = np.array([number_of[task] for task in tasks])
+    cuts = np.cumsum([len(part) for part in given.values()])[:-1]
+    return dict(zip(given, np.split(numbers, cuts), strict=True)), list(map(str, order))

@@ -17,18 +17,18 @@ from pgma_tf.own.tf_data import from_dataset
 _SIDE = 128  # Images that differ in size are stretched to this.
 
 
-def read_parts(data: Config) -> list[Records]:
-    """Returns the training split and, if one has labels, a held-out split."""
+def read_parts(data: Config) -> dict[str, Records]:
+    """Returns the training split, and the validation and test splits that have labels."""
     builder = _builder(data.tfds)
     _check_is_classification(builder)
     if not builder.is_prepared():
         _prepare(builder, data)
     names = list(builder.info.splits)
     train = "train" if "train" in names else names[0]
-    parts = [_read(builder, train)]
-    for name in ("test", "validation"):
+    parts = {"train": _read(builder, train)}
+    for name in ("validation", "test"):
         if name in names and name != train and ((part := _read(builder, name)).y >= 0).all():
-            return [*parts, part]
+            parts[name] = part
     return parts
 
 

@@ -54,11 +54,11 @@ def test_a_finished_run_with_another_number_of_tasks_is_found_again(tmp_path):
 
 def test_a_test_part_has_its_own_array_of_tasks(tmp_path):
     parts = {"x_train": X, "y_train": Y, "task_train": TASK, "x_test": X[::3], "y_test": Y[::3]}
-    np.savez(tmp_path / "half.npz", **parts)
-    with pytest.raises(UserError, match="task_train and task_test"):
-        run(tmp_path / "half.npz")
-    np.savez(tmp_path / "one.npz", x_train=X, y_train=Y, x_test=X[::3], y_test=Y[::3], task=TASK)
+    np.savez(tmp_path / "half.npz", **parts, task_test=TASK)
     with pytest.raises(UserError, match="needs an array task_test"):
+        run(tmp_path / "half.npz")
+    np.savez(tmp_path / "one.npz", x=X, y=Y, x_test=X[::3], y_test=Y[::3], task_test=TASK[::3])
+    with pytest.raises(UserError, match="needs task_train"):
         run(tmp_path / "one.npz")
     np.savez(tmp_path / "whole.npz", **parts, task_test=TASK[::3])
     assert run(tmp_path / "whole.npz")["data"]["examples"]["test"] == 40

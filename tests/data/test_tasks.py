@@ -31,9 +31,12 @@ def test_more_tasks_than_classes_is_refused():
         task_classes(10, data(num_tasks=11))
 
 
-@pytest.mark.parametrize("order", [(0, 1), (0, 1, 1), (1, 2, 3)])
-def test_a_class_order_must_hold_each_class_once(order):
-    with pytest.raises(UserError, match="each class from 0 to 2 once"):
+@pytest.mark.parametrize(
+    ("order", "message"),
+    [((1,), "at least two"), ((0, 1, 1), "each once"), ((1, 2, 3), "Unknown class '3'")],
+)
+def test_a_class_order_must_hold_known_classes_once(order, message):
+    with pytest.raises(UserError, match=message):
         task_classes(3, data(class_order=order))
 
 

@@ -2,6 +2,7 @@
 
 import math
 
+from pgma_tf.data.tasks import task_sizes
 from pgma_tf.methods.solver_method import SolverMethod
 from pgma_tf.training.length import task_length
 
@@ -13,6 +14,16 @@ class Joint(SolverMethod):
 
     def num_steps(self, task_index: int, examples: int) -> int:
         """Returns the steps that the other methods have for all tasks together."""
-        tasks = self.config.data.num_tasks
-        examples_a_task = math.ceil(examples / tasks)
-        return sum(task_length(self.config, index, examples_a_task) for index in range(tasks))
+        sizes = enumerate(self._examples_of_tasks(examples))
+        return sum(task_length(self.config, index, size) for index, size in sizes)
+
+    def _examples_of_tasks(self, examples: int) -> list[int]:
+        """Returns each task's examples, if all classes but those of a few shots are as large."""
+        data = self.config.data
+        if data.shots:
+            _, *sessions = task_sizes(self.outputs, data)
+            later = [data.shots * classes for classes in sessions]
+            return [examples - sum(later), *later]
+        by_size = self.config.train.steps_by_size and data.classes_per_task
+        shares = by_size or (1,) * data.num_tasks
+        return [math.ceil(examples * share / sum(shares)) for share in shares]

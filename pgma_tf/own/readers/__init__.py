@@ -1,7 +1,7 @@
 """Reads users' own data: `.npz` files, tables and images. Needs no TensorFlow."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from pgma_tf.errors import UserError
@@ -57,8 +57,11 @@ def _from_arrays(path: Path, request: Request) -> Iterator[Records]:
             yield records
 
 
-def has_test_part(path: Path) -> bool:
-    """Tells whether a source sets some of its examples aside for testing."""
+def held_out_parts(path: Path) -> list[str]:
+    """Returns those of "validation" and "test" for which a source sets examples aside."""
+    parts: Collection[str] = ()
     if path.is_dir():
-        return bool(images.parts_of(path).keys() - {"train"})
-    return path.suffix.lower() == ".npz" and "x_test" in arrays.names(path)
+        parts = images.parts_of(path)
+    elif path.suffix.lower() == ".npz":
+        parts = arrays.parts_of(arrays.names(path))
+    return [part for part in ("validation", "test") if part in parts]

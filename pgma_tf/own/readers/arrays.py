@@ -1,4 +1,4 @@
-"""`.npz` files with `x` and `y`, or with `x_train`, `y_train`, `x_test` and `y_test`."""
+"""`.npz` files with `x` and `y`, or with parts: `x_train`, `y_train`, `x_test` and so on."""
 
 import contextlib
 import dataclasses
@@ -16,7 +16,7 @@ from pgma_tf.data import files
 from pgma_tf.errors import UserError
 from pgma_tf.own import limits
 from pgma_tf.own.checks import as_inputs, as_labels
-from pgma_tf.own.readers.records import Records, Request
+from pgma_tf.own.readers.records import PARTS, Records, Request
 
 _BLOCK_BYTES = 2**24
 _BLOCK_ROWS = 2**14
@@ -28,10 +28,17 @@ def names(path: Path) -> dict[str, str]:
         return {member.removesuffix(".npy").lower(): member for member in archive.namelist()}
 
 
+def parts_of(members: Iterable[str]) -> dict[str, str]:
+    """Returns the ending of the arrays of each part: "train", "validation" or "test"."""
+    return {part: f"_{word}" for word, part in PARTS.items() if f"x_{word}" in members}
+
+
 def read(path: Path, request: Request) -> Iterator[Records]:
     """Yields the file's examples: in blocks if they are streamed, else all at once."""
     members = names(path)
-    endings = [end for end in (f"_{request.split}", "", "_train") if f"x{end}" in members]
+    parts = parts_of(members)
+    preferred = [parts[part] for part in request.parts if part in parts]
+    endings = [end for end in (*preferred, "", parts.get("train", "")) if f"x{end}" in members]
     if not request.labelled and len(members) == 1:
         endings, members = [""], {"x": next(iter(members.values()))}
     if not endings or (request.labelled and f"y{endings[0]}" not in members):
@@ -47,7 +54,8 @@ def read(path: Path, request: Request) -> Iterator[Records]:
 
         blocks = _blocks(path, array("x"), array("y") if request.labelled else None, request)
         task = (request.task_column or "").lower()
-        names_of_task = [name for name in (f"{task}{endings[0]}", task) if name in members]
+        spellings = [f"{task}{endings[0]}", *([task] if request.split == "train" else [])]
+        names_of_task = [name for name in spellings if name in members]
         if task and names_of_task and request.task_column not in request.ignore:
             member = members[names_of_task[0]]
             tasks = _Array(path, member, stack.enter_context(archive.open(member))).take(None)

@@ -15,7 +15,7 @@ from PIL import ExifTags, Image, ImageOps
 from pgma_tf import console, storage
 from pgma_tf.errors import UserError
 from pgma_tf.own import limits
-from pgma_tf.own.readers.records import Records, Request
+from pgma_tf.own.readers.records import PARTS, Records, Request
 
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "PPM")
 # HEIC is listed so that such a photo is reported as unreadable, and not passed over.
@@ -27,11 +27,6 @@ _CLUTTER = ("__macosx", "thumbs.db", "desktop.ini", "@eadir")
 _LONGEST_SIDE = 224
 _LONGEST_DIM_SIDE = 64  # Such images are learned as plain numbers, so they must be few.
 _DIM = 2**12  # Below this, 8 bits would leave a 16-bit image at most 16 levels.
-_PARTS = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "dev"), "validation"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
 _BLOCK = 1024
 
 
@@ -53,17 +48,17 @@ def locate(cell: str, root: Path) -> Path | None:
 def parts_of(folder: Path) -> dict[str, Path]:
     """Returns the "train", "validation" and "test" folders that hold a folder's classes, if any."""
     folders = [path for path in _entries(folder) if path.is_dir()]
-    parts = {_PARTS[path.name.lower()]: path for path in folders if path.name.lower() in _PARTS}
+    parts = {PARTS[path.name.lower()]: path for path in folders if path.name.lower() in PARTS}
     nested = [part for part in parts.values() if any(path.is_dir() for path in _entries(part))]
     # Beside other folders, a single "train" is a class, as among vehicles.
     is_split = len(parts) == len(folders) or ("train" in parts and len(parts) > 1)
     return parts if is_split and (nested or len(parts) == len(folders) > 1) else {}
 
 
-def _part(source: Path, split: str) -> Path:
+def _part(source: Path, request: Request) -> Path:
     if not source.is_dir() or not (parts := parts_of(source)):
         return source
-    wanted = ["train"] if split == "train" else ["test", "validation", "train"]
+    wanted = (*request.parts, "train")
     if not (found := [parts[name] for name in wanted if name in parts]):
         raise UserError(f"{source} has no train folder. Name the part to learn from, in --data.")
     console.say(f"Reading {found[0]}.")
@@ -72,7 +67,7 @@ def _part(source: Path, split: str) -> Path:
 
 def read(source: Path, request: Request) -> Iterator[Records]:
     """Yields the images of a folder, or one image."""
-    folder = _part(source, request.split)
+    folder = _part(source, request)
     paths, labels = _labelled(folder) if request.labelled else (_images_in(folder), [])
     if not paths:
         raise UserError(f"{folder} has no images.")

@@ -9,6 +9,11 @@ import numpy as np
 from pgma_tf.storage.columns import Columns
 
 TABLE_OPTIONS = ("label_column", "columns", "ignore", "categories", "sheet", "encoding", "decimal")
+PARTS = {  # What a folder's or an array's name may call each part of a source.
+    **dict.fromkeys(("training", "train"), "train"),
+    **dict.fromkeys(("dev", "validation", "valid", "val"), "validation"),
+    **dict.fromkeys(("testing", "test"), "test"),
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,6 +49,11 @@ class Request:
         return dataclasses.replace(
             self, known_columns=columns, known_shape=shape, known_type=known_type
         )
+
+    @property
+    def parts(self) -> tuple[str, ...]:
+        """The parts that serve as `split`, the best first."""
+        return ("test", "validation") if self.split == "test" else (self.split,)
 
     @property
     def learns(self) -> bool:

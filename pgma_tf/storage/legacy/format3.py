@@ -21,6 +21,22 @@ def upgrade(content: dict[str, Any], arrays: Arrays) -> None:
         arrays.clear()
 
 
+def add_protocols(content: dict[str, Any]) -> None:
+    """Gives a config of any format the keys of shots, rotation and unequal tasks, if it lacks them.
+
+    Its tasks were then as long as each other. Where that made no difference, it gets the default.
+    """
+    config = content.get("config", content)
+    if "solver" not in config:
+        return
+    data, train = config["data"], config["train"]
+    data.setdefault("shots", None)
+    data.setdefault("max_angle", SCHEMA["data.max_angle"].default)
+    has_unequal_tasks = len(set(data["classes_per_task"])) > 1
+    ignored_sizes = bool(train["steps_per_task"]) or config["method"] == "joint"
+    train.setdefault("steps_by_size", not (has_unequal_tasks and ignored_sizes))
+
+
 def _upgrade_config(config: dict[str, Any]) -> None:
     """No run of that format read the section `mixture`, so it takes the present defaults."""
     config["mixture"] = nested({key: each.default for key, each in SCHEMA.items()})["mixture"]
