@@ -105,7 +105,9 @@ def problem_name(results: Results) -> str:
         classes = " + ".join(f"{n} × {size}" if n > 1 else str(size) for n, size in repeats)
     else:
         classes = f"{min(sizes)} to {max(sizes)}"
-    return f"{name}, {task_count(results)} of {classes} class{'es' * (max(sizes) > 1)}"
+    classes += " classes" if max(sizes) > 1 else " class"
+    shots = f", {data['shots']}-shot after the first" if data.get("shots") else ""
+    return f"{name}, {task_count(results)} of {classes}{shots}"
 
 
 def title(results: Results) -> str:

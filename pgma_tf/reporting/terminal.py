@@ -11,12 +11,13 @@ from pgma_tf.reporting.formats import aligned
 from pgma_tf.reporting.results import Results, is_bound, title
 
 _MOST_STAGES = 10  # The rows of a summary that stands in for the matrix.
+_LOG_SIZE = (100, 24)  # Where there is no terminal, the matrix of ten tasks still fits.
 
 
 def summary(results: Results) -> str:
     """Returns the accuracy matrix or, if the terminal is too narrow, its gist; and the metrics."""
     accuracies = _matrix(results)
-    if max(map(len, accuracies.splitlines())) > shutil.get_terminal_size().columns:
+    if max(map(len, accuracies.splitlines())) > shutil.get_terminal_size(_LOG_SIZE).columns:
         accuracies = _some_stages(results)
     facts = "\n".join(f"{name:<18}{value}" for name, value in _facts(results).items())
     return f"\n{title(results)}\n\n{accuracies}\n\n{facts}"
@@ -73,7 +74,7 @@ def _published(results: Results) -> float | None:
     name, config = results["data"]["name"], results["config"]
     scenario, classes = config["data"]["scenario"], set().union(*results["tasks"])
     has_all_classes = name in CATALOG and len(classes) == len(CATALOG[name][0].class_names)
-    if not has_all_classes or config["data"].get("classes_per_task"):
+    if not has_all_classes or any(map(config["data"].get, ("classes_per_task", "shots"))):
         return None
     experiment = name if scenario == "disjoint" else f"{scenario}_{name}"
     return published.average_accuracy((experiment, config["data"]["num_tasks"]), config["method"])

@@ -247,10 +247,23 @@ def test_tasks_that_share_their_classes_are_not_taken_for_the_papers_disjoint_on
     assert title(results).startswith(f"{scenario.capitalize()} MNIST, 2 tasks")
     assert task_name(results, 1) == "Task 2" and "Published" not in summary(results)
     assert "Published" not in summary(disjoint | {"tasks": [[0, 1], [2, 3]]})
+    assert "Published" not in summary(changed(disjoint, data__shots=5))
+
+
+def test_a_rotated_run_predicts_no_task_and_its_curve_counts_tasks(tmp_path):
+    settings = {"method": "ncm", "data.scenario": "rotated", "data.num_tasks": 3}
+    config = apply_overrides(pgma_tf.get_config("digits"), settings)
+    results = experiment.run(config, tmp_path, lean=True)
+    assert results["test"]["task_prediction_accuracy"] is None
+    assert "Task prediction" not in summary(results)
+    figure = figures.groups_over_tasks({"NCM": [results]}, metric=METRICS["final_accuracy"])
+    assert list(figure.axes[0].lines[0].get_xdata()) == [1, 2, 3]
+    assert problem_name(results) == "Rotated digits, 3 tasks of 10 classes"
 
 
 def test_a_caption_names_the_data_and_its_tasks(run):
     assert problem_name(run[1]) == "digits, 6 tasks of 5 + 5 × 1 classes"
+    assert problem_name(changed(run[1], data__shots=5)).endswith(", 5-shot after the first")
     own = changed(run[1], name="custom", data__name="custom", data__path="data/birds.npz")
     assert problem_name(own).startswith("birds.npz, 6 tasks")
     for names in (["mnist-5/gr"], ["mnist-5/gr", "mnist-5/pgma"]):
