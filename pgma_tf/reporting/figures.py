@@ -62,7 +62,7 @@ def _heat_map(results: Results) -> Figure:
 
     metric = METRICS["final_accuracy"]
     so_far = np.array(metric.curve(results), float)
-    right.plot(range(1, count + 1), so_far, color="black", **_END_IN_A_DOT)  # type: ignore[arg-type]
+    right.plot(range(1, count + 1), so_far, color="black", **_END_IN_A_DOT)
     right.set(xlabel="Tasks learned", ylabel=metric.axis, xlim=(0, count), ylim=(0, 100))
     _decorate(right)
     for axis in (left.xaxis, left.yaxis, right.xaxis):
@@ -225,7 +225,8 @@ def _last_figure(mean: float, metric: Metric) -> str:
 
 
 def _classes_so_far(results: Results) -> list[int]:
-    return [len(seen) for seen in itertools.accumulate(map(set, results["tasks"]), set.union)]
+    tasks = results["tasks"]
+    return [len(set().union(*tasks[:count])) for count in range(1, len(tasks) + 1)]
 
 
 def _plain(label: str) -> str:

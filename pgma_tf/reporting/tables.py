@@ -79,8 +79,9 @@ class Table:
         for name, *entries in zip(self.columns, *self.rows.values(), strict=True):
             style = self.styles.get(name, Style())
             top, comma, bottom = name.partition(",")
-            pairs = zip(entries, self._are_best(entries, style), strict=True)
-            cells = [Text(*entry.text(style), is_best) for entry, is_best in pairs]
+            printed = [entry.text(style) for entry in entries]
+            pairs = zip(printed, self._are_best(entries, style), strict=True)
+            cells = [Text(ours, theirs, is_best) for (ours, theirs), is_best in pairs]
             columns.append([Text(top + comma, bottom.strip()), *cells])
         return list(zip(*columns, strict=True))
 
