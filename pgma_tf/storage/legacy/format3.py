@@ -27,7 +27,7 @@ def add_protocols(content: dict[str, Any]) -> None:
     Its tasks were then as long as each other. Where that made no difference, it gets the default.
     """
     config = content.get("config", content)
-    if "solver" not in config:
+    if not {"data", "train"} <= config.keys():
         return
     data, train = config["data"], config["train"]
     data.setdefault("shots", None)
