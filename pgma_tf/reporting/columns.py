@@ -107,6 +107,8 @@ METRICS = {
 
 def metric_named(name: str, runs: Sequence[Results]) -> Metric:
     """Returns one of our metrics, or one that some run's `Method.metrics` gave."""
+    if name in COSTS:
+        return _with_room_for_the_least(COSTS[name], runs)
     if name in METRICS:
         return METRICS[name]
     logged = dict.fromkeys(own for run in runs for own in run.get("method_metrics", {}))
@@ -121,6 +123,13 @@ def metric_named(name: str, runs: Sequence[Results]) -> Metric:
     largest = max(abs(values(run)[-1] or 0) for run in runs) or 1
     style = Style(decimals=max(0, 3 - math.floor(math.log10(largest))))
     return Metric(name, name, lambda run: values(run)[-1], style, lambda run: values(run)[:-1])
+
+
+def _with_room_for_the_least(cost: Metric, runs: Sequence[Results]) -> Metric:
+    """Adds decimals to a cost that would be printed as 0.0."""
+    least = min(cost.read(run) or 1 for run in runs)
+    decimals = max(cost.style.decimals, -math.floor(math.log10(least)))
+    return dataclasses.replace(cost, style=cost.style._replace(decimals=decimals))
 
 
 def usual_metrics(runs: Sequence[Results]) -> list[str]:

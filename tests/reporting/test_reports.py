@@ -152,6 +152,11 @@ def test_parameters_are_a_usual_column():
     assert str(column(table, "Parameters")["Adam"]) == f"{weights:,}"
 
 
+def test_a_small_size_is_not_printed_as_zero(run):
+    small = run[1] | {"bytes_kept_between_tasks": 2**12}
+    assert str(column(compare.table({"NCM": [small]}), "Size (MB)")["NCM"]) == "0.004"
+
+
 def test_a_methods_own_metric_is_a_column_and_a_curve(tmp_path, capsys):
     ours, theirs = stored("mnist-5/pgma"), stored("mnist-5/gr")
     for seed, results in enumerate(ours):
