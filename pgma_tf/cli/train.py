@@ -91,7 +91,8 @@ def _run_many(configs: dict[str, Config], workdir: Path, values: flags.FlagValue
     failures = jobs.run_jobs(pending, values.jobs, lean=False)
     if finished := [job.workdir for job in every if job.name not in failures]:
         runs = groups.in_usual_order(groups.find_runs(finished))  # As `pgma compare` has them.
-        print(f"\n{markdown(compare.table(groups.group(runs)))}")
+        table = compare.table(groups.group(runs, values.accept_changed_code))
+        print(f"\n{markdown(table)}")
     jobs.print_failures(failures)
     return 1 if failures else 0
 
