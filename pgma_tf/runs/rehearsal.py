@@ -55,6 +55,8 @@ def rehearse(config: Config, dataset: Dataset, tasks: Sequence[Task]) -> None:
         try:
             with eager_if_debugging():
                 unsaved = _with_and_without_a_break(model, tiny)
+        except UnsavedError:
+            raise
         except Exception as error:
             error.add_note(
                 f"This happened while {config.method} rehearsed on tasks of {_STEPS} steps and "
@@ -240,9 +242,13 @@ def _require_variables(method: Method) -> None:
             )
 
 
-def _not_saved(config: Config, names: list[str]) -> UserError:
-    return UserError(
-        f"{config.method} does not save {', '.join(names)}, so a resumed run or a loaded model "
-        "would differ. Keep such state in a tf.Variable that __init__ creates, and add that to "
-        "variables(). docs/extending.md shows how, under 'A buffer'."
+class UnsavedError(UserError):
+    """A method holds state that a resumed run or a loaded model would lack."""
+
+
+def _not_saved(config: Config, names: list[str]) -> UnsavedError:
+    return UnsavedError(
+        f"{config.method} does not save {', '.join(names)}, so a resumed run would differ. Use a "
+        "tf.Variable that __init__ creates and variables() returns; see 'A buffer' in "
+        "docs/extending.md."
     )
