@@ -15,6 +15,7 @@ from pgma_tf.runs.identity import Identity
 from pgma_tf.storage import user_path
 
 _DIFFERENCE = "Difference, from the first row"
+_TASK_KEYS = ("scenario", "shots", "max_angle")  # Beside their classes, these make the tasks.
 _HARDWARE = "processor or threads, so their times do not compare"
 
 
@@ -160,9 +161,9 @@ def _unlike(run: Results, other: Results) -> list[str]:
     def facts(results: Results) -> dict[str, object]:
         data, config = results["data"], results["config"]
         return {
-            "data": (data["name"], config["data"]["validation"]),
+            "data": (data["name"], config["data"]["validation"], results["class_names"]),
             "features": (data.get("features"), config["features"]["kind"]),
-            "tasks": (results["tasks"], config["data"]["scenario"]),
+            "tasks": (results["tasks"], [config["data"].get(key) for key in _TASK_KEYS]),
             _HARDWARE: results.get("hardware"),
         }
 

@@ -74,7 +74,7 @@ def _published(results: Results) -> float | None:
     name, config = results["data"]["name"], results["config"]
     scenario, classes = config["data"]["scenario"], set().union(*results["tasks"])
     has_all_classes = name in CATALOG and len(classes) == len(CATALOG[name][0].class_names)
-    if not has_all_classes or any(map(config["data"].get, ("classes_per_task", "shots"))):
+    if not has_all_classes or config["data"].get("classes_per_task") or config["data"].get("shots"):
         return None
     experiment = name if scenario == "disjoint" else f"{scenario}_{name}"
     return published.average_accuracy((experiment, config["data"]["num_tasks"]), config["method"])

@@ -42,6 +42,8 @@ def assemble(
     }
     parameters = model.method.parameter_counts()
     sizes = {split: len(getattr(dataset, split).y) for split in ("train", *SPLITS)}
+    if config.data.shots:  # The tasks leave the other examples out.
+        sizes["train"] = sum(len(task.train.y) for task in tasks)
 
     def measured(split: str) -> dict[str, Any]:
         matrix = [stage[split] for stage in stages]

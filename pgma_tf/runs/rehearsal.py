@@ -93,6 +93,7 @@ def _in_miniature(
         "wae.pretrain_steps": min(usual.wae.pretrain_steps, 1),
         "replay.bank_size": min(usual.replay.bank_size, max(_BANK, usual.replay.batch_size)),
         "train.steps_per_task": _STEPS,
+        "train.steps_by_size": False,
         "train.steps_per_call": 1,
         "train.distribute": "none",
     }

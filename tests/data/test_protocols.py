@@ -17,6 +17,7 @@ from pgma_tf.data.classes import positions_of
 from pgma_tf.data.domains import rotated
 from pgma_tf.data.tasks import make_tasks, task_classes
 from pgma_tf.datasets import load_dataset
+from pgma_tf.grid import compare
 from pgma_tf.own import readers
 from pgma_tf.runs.identity import changed_keys
 from pgma_tf.training.length import task_length
@@ -117,6 +118,18 @@ def test_sessions_have_the_same_shots_for_every_seed_and_all_test_examples():
         assert_array_equal(session.test.x, full.test.x)
     again = tasks_of("digits", 1, classes_per_task="6,2,2", shots=5)
     assert_array_equal(again[2].train.x, sessions[1].train.x)
+
+
+def test_reports_tell_shots_and_other_classes_from_the_whole_data(tmp_path):
+    def results(name, **changes):
+        return experiment.run(short_digits(method="ncm", **changes), tmp_path / name, lean=True)
+
+    whole = results("whole", data__class_order="0,1")
+    shots = results("shots", data__class_order="0,1", data__shots=3)
+    others = results("others", data__class_order="2,3")
+    assert shots["data"]["examples"]["train"] == 125 + 3
+    assert "These runs differ in their tasks." in compare.warnings({"a": [whole], "b": [shots]})
+    assert "These runs differ in their data." in compare.warnings({"a": [whole], "b": [others]})
 
 
 @pytest.mark.parametrize("shots", [5, 1])
