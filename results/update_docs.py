@@ -79,7 +79,8 @@ def _headline(stored: Stored, full: BySetting) -> str:
         rows.append([_marked_name(setting, ours[0]), f"{_ACCURACY['pgma'][setting]:.2f}", *cells])
     header = ["Average test accuracy (%)", "Published", "`paper`", "`compact`", "`plus`"]
     legend = _paragraph(
-        "Ours are means of 3 seeds with their 95% interval, or one seed. Shuffled MNIST permutes "
+        "Ours are means of 3 seeds with their 95% interval, but some of `paper` have "
+        "[fewer](docs/reproduction.md#the-full-size-presets). Shuffled MNIST permutes "
         "the pixels for each task. † These figures do not compare with the published ones, because "
         "our texts and word vectors [differ](docs/data.md#the-copies-behind-our-figures)."
     )
@@ -135,13 +136,11 @@ def _zeroing(full: BySetting) -> str:
     for setting, runs in full.items():
         if not runs:
             continue
-        bounds = runs[0]["config"]["hypernetwork"]
         costs = [run["validation"]["cost_of_zeroing"].values() for run in runs]
         first, last = map(_spread, zip(*costs, strict=True))
-        first_bound = bounds["first_scale"] or bounds["scale"]
-        rows.append([setting_name(setting), first, str(first_bound), last, str(bounds["scale"])])
-    header = ["Validation accuracy lost (points)", "First layer at zero", "Its bound"]
-    return _table([*header, "Last layer at zero", "Its bound"], rows)
+        rows.append([setting_name(setting), first, last])
+    header = ["Validation accuracy lost (points)", "First layer at zero", "Last layer at zero"]
+    return _table(header, rows)
 
 
 def _departures() -> str:
@@ -242,8 +241,8 @@ def _methods() -> str:
                     method,
                     _spread([seed["accuracy"] for seed in seeds]),
                     f"{means['calibration_error']:.3f}",
-                    f"{means['core_seconds']:.0f}",
-                    f"{means['bytes'] / 2**20:.1f}",
+                    f"{means['core_seconds']:.1f}",
+                    f"{means['bytes'] / 2**20:.2f}",
                 ]
             )
     header = ["Data", "Method", "Accuracy (%)", "Calibration error", "Core-seconds", "MB kept"]
@@ -256,10 +255,9 @@ def _extraction() -> str:
     accuracy = measured["ncm_validation_accuracy"]
     return _paragraph(
         f"On two AMD EPYC cores, `python results/extraction.py` measured {rates['float32']:.1f} "
-        f"images a second in float32 and {rates['bfloat16']:.1f} in bfloat16. PyTorch's own layers "
-        f"did {rates['pytorch']:.1f} in float32, in the same run. On the validation images, `ncm` "
-        f"scores {accuracy['float32']:.2%} with features in float32 and {accuracy['bfloat16']:.2%} "
-        "in bfloat16, against the same class means."
+        f"images a second in float32, {rates['bfloat16']:.1f} in bfloat16 and "
+        f"{rates['pytorch']:.1f} with PyTorch's float32. The validation accuracy of `ncm` is "
+        f"{accuracy['float32']:.2%} in float32 and {accuracy['bfloat16']:.2%} in bfloat16."
     )
 
 
