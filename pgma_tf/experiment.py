@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from pgma_tf import datasets, storage
+from pgma_tf import console, datasets, runtime, storage
 from pgma_tf.config import Config, resolve
 from pgma_tf.config.conflicts import run_checks
 from pgma_tf.config.plugins import is_outside
@@ -57,6 +57,8 @@ def run(
     config = folder.continued(config, given)
     folder.check(config)
     if folder.results.exists():
+        if runtime.is_debugging():
+            console.say(f"The run in {folder.path} has finished. To debug it, use a new workdir.")
         return storage.read_json(folder.results)
     choose_threads(config)
     from pgma_tf.training.distribution import check_workers_agree, strategy_for, watching_workers

@@ -1,5 +1,6 @@
 """The rehearsal of an outside method, `--debug`, and a method's own measures."""
 
+import bdb
 import sys
 import traceback
 
@@ -282,3 +283,36 @@ def test_the_flags_for_tables_have_a_heading_of_their_own(capsys):
     assert cli.main(["--help"]) == 0
     usual, _, for_tables = capsys.readouterr().out.partition("Flags for reading a table")
     assert "--debug" in usual and "--sheet" not in usual and "--sheet" in for_tables
+
+
+class ReturnsNothing(pgma_tf.SolverMethod):
+    def step(self, x, y, bank, step):
+        super().step(x, y, bank, step)
+
+
+class QuitsAtABreakpoint(pgma_tf.SolverMethod):
+    def step(self, x, y, bank, step):
+        raise bdb.BdbQuit
+
+
+def test_a_step_that_returns_no_losses_is_told_what_to_return(tmp_path):
+    with pytest.raises(UserError, match="must return a dictionary of the losses"):
+        experiment.run(config_of(ReturnsNothing), tmp_path / "run")
+
+
+def test_quitting_the_debugger_stops_as_ctrl_c_does(tmp_path):
+    method = f"--config.method={__name__}:QuitsAtABreakpoint"
+    assert cli.main([*FLAGS, method, f"--workdir={tmp_path / 'run'}", "--debug"]) == 130
+
+
+def test_debugging_a_finished_run_says_why_no_step_is_taken(tmp_path, capsys):
+    command = ["--config=digits", "--config.method=ncm", f"--workdir={tmp_path}"]
+    assert [cli.main(command), cli.main([*command, "--debug"])] == [0, 0]
+    assert capsys.readouterr().err.count("To debug it, use a new workdir") == 1
+
+
+def test_a_failed_import_inside_a_method_is_named_by_its_line(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "misimported.py").write_text("import pgma_tf\nfrom pgma_tf import Nothing\n")
+    with pytest.raises(UserError, match=r"at line 2 of .*misimported\.py"):
+        Learner(tiny(method="misimported:M"))

@@ -1,5 +1,6 @@
 """The command line. Each command is a module with `FLAGS` and `run`."""
 
+import bdb
 import contextlib
 import importlib
 import inspect
@@ -75,7 +76,7 @@ def main(arguments: list[str]) -> int:
     except BrokenPipeError:  # A reader such as `head` has seen enough.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, bdb.BdbQuit):  # The second leaves a breakpoint.
         console.say("\nStopped. To continue, run it again on the same --workdir or --model.")
         return 130
 

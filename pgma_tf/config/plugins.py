@@ -7,6 +7,7 @@ import functools
 import pkgutil
 import re
 import sys
+import traceback
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -91,10 +92,11 @@ def imported(key: str, name: str) -> Any:
     try:
         return pkgutil.resolve_name(name)
     except (ImportError, AttributeError) as error:
-        raise UserError(
-            f"Cannot import config.{key}={name}: {error}. Its module must be installed, on "
-            "PYTHONPATH, or in the folder where the command runs."
-        ) from error
+        advice = "Its module must be installed, on PYTHONPATH, or in the present folder."
+        frames = traceback.extract_tb(error.__traceback__)
+        if within := [frame for frame in frames if frame.name == "<module>"]:
+            advice = f"That is at line {within[0].lineno} of {within[0].filename}."
+        raise UserError(f"Cannot import config.{key}={name}: {error}. {advice}") from error
 
 
 def class_for(key: str, name: str) -> Any:

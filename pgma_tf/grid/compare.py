@@ -106,7 +106,9 @@ def _column_notes(names: Sequence[str]) -> list[str]:
     if any(name in METRICS.keys() - COSTS.keys() for name in names):
         notes.append("Accuracies are in percent, on test data.")
     if own := [name for name in names if name not in METRICS]:
-        notes.append(f"The methods measure {_listed(own)} themselves, after the last task.")
+        notes.append(
+            f"The methods measure {_listed(own)} themselves, on the final validation data."
+        )
     if "size" in names:
         notes.append("Size is what a method keeps between tasks.")
     return notes

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 import tensorflow as tf
 
-from pgma_tf import console, storage
+from pgma_tf import console, runtime, storage
 from pgma_tf.config import Config, plugins, replaced
 from pgma_tf.config.resolving import with_defaults
 from pgma_tf.core import Model
@@ -60,9 +60,11 @@ def rehearse(config: Config, dataset: Dataset, tasks: Sequence[Task]) -> None:
         except Exception as error:
             error.add_note(
                 f"This happened while {config.method} rehearsed on tasks of {_STEPS} steps and "
-                f"about {len(tiny[0].y)} examples. With --debug, print and breakpoint() work in a "
-                "step. If your class cannot learn such tasks, give it `needs_rehearsal = False`."
+                f"about {len(tiny[0].y)} examples. If your class cannot learn such tasks, give it "
+                "`needs_rehearsal = False`."
             )
+            if not runtime.is_debugging():
+                error.add_note("With --debug, print and breakpoint() work in a step.")
             raise
     if changed := attributes.differing(shared, attributes.of_class(method)):
         raise _not_saved(config, changed)
@@ -190,7 +192,8 @@ def _with_and_without_a_break(model: Model, tasks: Sequence[TaskData]) -> list[s
     if not is_same and not tf.config.list_logical_devices("GPU"):  # Its sums vary by themselves.
         console.say(
             "A resumed run will not equal an unbroken one. Keep no state outside the method, and "
-            "draw noise from step.noise or pgma_tf.training.randomness.stream."
+            "draw noise from step.noise or pgma_tf.training.randomness.stream. NumPy in a "
+            "step draws only once, when the step is compiled, so every step gets the same numbers."
         )
     return broken.lacks(whole)
 

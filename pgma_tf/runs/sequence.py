@@ -138,7 +138,9 @@ class TaskSequence:
             self._board.metrics(step, metrics)
             self._show(self._board, logits["validation"][: stage.stop])
             average = np.mean(rows["validation"][: stage.stop])
-            console.say(f"{self._stage_name()}: {average:.2%} on the validation data so far")
+            console.say(
+                f"{self._stage_name()}: {average:.2%}, the mean validation accuracy by task"
+            )
         if self._workdir.is_writer:
             self._checkpoint(None)
             if self._config.train.keep_stages:

@@ -5,11 +5,13 @@ padded to one count, and the call's integers travel in one tensor, so that one t
 """
 
 import functools
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from pgma_tf.errors import UserError
 from pgma_tf.training import precision, replicas
 from pgma_tf.training.chunks import traced
 from pgma_tf.training.debugging import scope_without_tags, summaries_at, summary_step
@@ -97,4 +99,9 @@ class CompiledSteps:
                 losses = tf.function(update, autograph=False, jit_compile=True)()
         else:
             losses = update()
+        if not isinstance(losses, Mapping):
+            raise UserError(
+                f"step() of {self._method.config.method} must return a dictionary of the losses to "
+                'log, such as {"cross_entropy": loss}.'
+            )
         return dict(zip(losses, replicas.mean(list(losses.values())), strict=True))
