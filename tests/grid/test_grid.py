@@ -226,8 +226,8 @@ def test_search_picks_on_validation_not_on_test(tmp_path):
     search = Search(short_digits(), [{"loss.mmd": 1.0}, {"loss.mmd": 2.0}], 1, tmp_path)
     for job, score in zip(search.jobs, (0.4, 0.6), strict=True):
         scores = {
-            "validation": {"average_accuracy": score},
-            "test": {"average_accuracy": 1 - score},
+            "validation": {"average_accuracy": score, "accuracy_so_far": [score]},
+            "test": {"average_accuracy": 1 - score, "accuracy_so_far": [1 - score]},
         }
         job.workdir.mkdir()
         content = {"config": job.config.to_dict(), **EMPTY, **scores}
@@ -238,10 +238,9 @@ def test_search_picks_on_validation_not_on_test(tmp_path):
 def store(job, accuracy, checksums):
     data = {"copy": "csv", "same_as_paper": False, "sha256": checksums}
     test = {"average_accuracy": accuracy, "last_task_accuracy": accuracy}
-    write_json(
-        job.workdir / "results.json",
-        EMPTY | {"config": job.config.to_dict(), "data": data, "test": test},
-    )
+    splits = dict.fromkeys(("validation", "test"), test | {"accuracy_so_far": [accuracy]})
+    content = EMPTY | {"config": job.config.to_dict(), "data": data} | splits
+    write_json(job.workdir / "results.json", content)
 
 
 def test_a_cell_pools_only_seeds_with_the_same_settings_and_data(tmp_path, capsys):

@@ -22,7 +22,7 @@ def upgrade(content: dict[str, Any], arrays: Arrays) -> None:
 
 
 def add_protocols(content: dict[str, Any]) -> None:
-    """Gives a config of any format the keys of shots, rotation and unequal tasks, if it lacks them.
+    """Gives a config of any format the keys of stages and of the protocols, if it lacks them.
 
     Its tasks were then as long as each other. Where that made no difference, it gets the default.
     """
@@ -30,6 +30,7 @@ def add_protocols(content: dict[str, Any]) -> None:
     if not {"data", "train"} <= config.keys():
         return
     data, train = config["data"], config["train"]
+    train.setdefault("keep_stages", False)
     data.setdefault("shots", None)
     data.setdefault("max_angle", SCHEMA["data.max_angle"].default)
     has_unequal_tasks = len(set(data["classes_per_task"])) > 1
@@ -40,7 +41,6 @@ def add_protocols(content: dict[str, Any]) -> None:
 def _upgrade_config(config: dict[str, Any]) -> None:
     """No run of that format read the section `mixture`, so it takes the present defaults."""
     config["mixture"] = nested({key: each.default for key, each in SCHEMA.items()})["mixture"]
-    config["train"]["keep_stages"] = False
     plus = config["plus"]
     held_out = plus.pop("held_out")
     plus["weights"] = None if held_out else [1.0, 0.0, 0.0]  # Those that it found are an array.
