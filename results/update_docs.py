@@ -132,15 +132,18 @@ def _full(full: BySetting) -> str:
 
 
 def _zeroing(full: BySetting) -> str:
-    rows = []
-    for setting, runs in full.items():
-        if not runs:
-            continue
-        costs = [run["validation"]["cost_of_zeroing"].values() for run in runs]
-        first, last = map(_spread, zip(*costs, strict=True))
-        rows.append([setting_name(setting), first, last])
-    header = ["Validation accuracy lost (points)", "First layer at zero", "Last layer at zero"]
-    return _table(header, rows)
+    """Gives the range over the settings of what the first and the last layer cost."""
+    by_setting = [
+        np.mean([list(run["validation"]["cost_of_zeroing"].values()) for run in runs], axis=0)
+        for runs in full.values()
+    ]
+    first, last = (
+        f"{100 * min(costs):.1f} to {100 * max(costs):.1f}" for costs in np.transpose(by_setting)
+    )
+    return _paragraph(
+        f"In the finished `paper` models, zeroing the first layer's generated weights costs "
+        f"{first} points of validation accuracy, by the setting. The last layer's cost {last}."
+    )
 
 
 def _departures() -> str:
@@ -154,14 +157,18 @@ def _departures() -> str:
 
 
 def _margins(stored: Stored) -> str:
-    """Sets PGMA against the best of the paper's baselines, and on the last task their mean."""
+    """Sets PGMA against the best of the paper's baselines."""
 
-    def ours(setting: published.Problem, field: str) -> dict[str, float]:
+    def ours(setting: published.Problem) -> dict[str, float]:
         runs = {method: stored[Run(setting, method)] for method in _ACCURACY}
-        return {m: _mean(seeds, lambda r: r["test"][field]) for m, seeds in runs.items() if seeds}
+        return {
+            m: _mean(seeds, lambda r: r["test"]["average_accuracy"])
+            for m, seeds in runs.items()
+            if seeds
+        }
 
-    def theirs(setting: published.Problem, table: published.Figures) -> dict[str, float]:
-        return {method: row[setting] for method, row in table.items() if setting in row}
+    def theirs(setting: published.Problem) -> dict[str, float]:
+        return {method: row[setting] for method, row in _ACCURACY.items() if setting in row}
 
     def best(scores: dict[str, float]) -> str:
         return max(sorted(scores.keys() - {"pgma"}), key=scores.__getitem__)
@@ -170,32 +177,19 @@ def _margins(stored: Stored) -> str:
         return f"{scores['pgma'] - scores[best(scores)]:+.2f} ({METHOD_NAMES[best(scores)]})"
 
     def p_value(setting: published.Problem) -> str:
-        rival = best(ours(setting, "average_accuracy"))
+        rival = best(ours(setting))
         pairs = zip(stored[Run(setting, "pgma")], stored[Run(setting, rival)], strict=False)
         gaps = [a["test"]["average_accuracy"] - b["test"]["average_accuracy"] for a, b in pairs]
         p = paired_test(gaps)
         return "" if p is None else f"{p:.3f}" if p >= 0.001 else "< 0.001"
 
-    def over_mean(scores: dict[str, float]) -> str:
-        rivals = [scores[method] for method in ("ewc", "gr", "imm") if method in scores]
-        return f"{scores['pgma'] - np.mean(rivals):+.2f}" if rivals else ""
-
-    header = [
-        "PGMA's lead (points)",
-        "Average: ours",
-        "its p-value",
-        "published",
-        "Last task: ours",
-        "published",
-    ]
+    header = ["PGMA's lead (points)", "Ours", "Its p-value", "Published"]
     rows = [
         [
             setting_name(setting),
-            over_best(ours(setting, "average_accuracy")),
+            over_best(ours(setting)),
             p_value(setting),
-            over_best(theirs(setting, _ACCURACY)),
-            over_mean(ours(setting, "last_task_accuracy")),
-            over_mean(theirs(setting, published.TABLE_7)),
+            over_best(theirs(setting)),
         ]
         for setting in _SETTINGS
     ]

@@ -24,6 +24,20 @@ _FEATURES = {
     "Ridge": Run(_CIFAR, "ridge", is_costly=True, preset="patches"),
     "Ridge, on DINOv2-small": Run(_CIFAR, "ridge", "dinov2", _DINO, True, "pretrained"),
 }
+# With no generated rows, the best of three listed trials of `loss.hidden` and `loss.logits`.
+_EQ5_WEIGHTS: dict[Problem, tuple[float, float]] = {
+    ("mnist", 2): (0.09, 0.02),
+    ("mnist", 5): (0.013, 0.1),
+    ("shuffled_mnist", 3): (0.0033, 0.053),
+    ("shuffled_mnist", 5): (0.0033, 0.053),
+    ("cifar10", 2): (0.1, 0.0833),
+    ("cifar10", 5): (0.5, 0.3),
+    ("dbpedia", 2): (0.04, 0.223),
+    ("dbpedia", 3): (0.04, 0.223),
+    ("dbpedia", 5): (0.01, 0.0333),
+    ("thucnews", 2): (0.03, 0.1),
+    ("thucnews", 5): (0.2, 0.67),
+}
 
 
 def _table(title: str, settings: Sequence[Problem], rows: Mapping[str, Run | str]) -> Layout:
@@ -31,6 +45,16 @@ def _table(title: str, settings: Sequence[Problem], rows: Mapping[str, Run | str
     runs = {name: Run(_MNIST, r) if isinstance(r, str) else r for name, r in rows.items()}
     cells = {n: [Cell(replace(run, setting=s), None) for s in settings] for n, run in runs.items()}
     return Layout(f"{title}: average accuracy (%)", list(map(setting_name, settings)), cells)
+
+
+def _generated_rows_in_pgma() -> Layout:
+    rows = {}
+    for setting, (hidden, logits) in _EQ5_WEIGHTS.items():
+        changes = {"solver.generated": (0.0,) * 3, "loss.hidden": hidden, "loss.logits": logits}
+        without = Run(setting, "pgma", "ungenerated", tuple(changes.items()))
+        gain = Cell(Run(setting, "pgma"), None, minus=without)
+        rows[setting_name(setting)] = [Cell(without, None), gain]
+    return Layout("Average accuracy (%)", ["No generated rows", "Gain with them"], rows)
 
 
 def _generated_rows_in_plus() -> Layout:
@@ -53,6 +77,7 @@ def _generated_rows_in_plus() -> Layout:
 
 
 TABLES = {
+    "generated": _generated_rows_in_pgma(),
     "plus": _table("With one new digit a task", [("mnist", 10)], {"PGMA plus": _PLUS}),
     "cifar100": _table("On ResNet-18", [_CIFAR100], {**_ON_CIFAR_100, **_RIVALS}),
     "vit": _table("On ViT-B/16", [_CIFAR100], _ON_VIT),

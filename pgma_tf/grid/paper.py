@@ -65,6 +65,7 @@ class Cell:
     run: Run
     published: float | None
     read: Callable[[Results], float] = _average_accuracy
+    minus: Run | None = None  # The figure is then the difference from that run, paired by seed.
 
 
 @dataclasses.dataclass(frozen=True)

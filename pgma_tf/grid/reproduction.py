@@ -117,7 +117,7 @@ def fill(layout: Layout, stored: Stored) -> Table:
     """Returns a table with its figures."""
     for cells in zip(*layout.rows.values(), strict=True):
         require_same_features({cell.run: stored[cell.run] for cell in cells})
-    rows = {name: [_entry(c, stored[c.run]) for c in cells] for name, cells in layout.rows.items()}
+    rows = {name: [_entry(c, stored) for c in cells] for name, cells in layout.rows.items()}
     changed = {key for run in layout.runs for r in stored[run] for key in _departures(run, r)}
     notes = [layout.note]
     if changed:
@@ -149,8 +149,15 @@ def _departures(run: Run, results: Results) -> dict[str, Any]:
     return {key: settings[key] for key in keys if key not in REPEAT_KEYS}
 
 
-def _entry(cell: Cell, runs: list[Results]) -> Entry:
-    mean, interval = mean_and_interval([cell.read(r) for r in runs]) if runs else (None, None)
+def _entry(cell: Cell, stored: Stored) -> Entry:
+    runs = stored[cell.run]
+    values = [cell.read(results) for results in runs]
+    if cell.minus:
+        require_same_features({run: stored[run] for run in (cell.run, cell.minus)})
+        others = {results["config"]["seed"]: cell.read(results) for results in stored[cell.minus]}
+        runs = [results for results in runs if results["config"]["seed"] in others]
+        values = [cell.read(results) - others[results["config"]["seed"]] for results in runs]
+    mean, interval = mean_and_interval(values) if values else (None, None)
     settings = cell.run.overrides | (_departures(cell.run, runs[0]) if runs else {})
     settings.pop("retired", None)
     flags = [f"--config.{key}={value}" for key, value in settings.items()]

@@ -1,10 +1,12 @@
 """The stored runs open, match the shipped configs, and give the figures in the docs."""
 
+import csv
 import itertools
 import runpy
 import shutil
 import subprocess
 
+import numpy as np
 import pytest
 from helpers import ROOT
 
@@ -86,3 +88,22 @@ def test_the_docs_tables_are_those_of_the_stored_runs():
     for page, text in pages.items():
         assert text == script["filled"](text, blocks), f"{page.name}: run results/update_docs.py"
     assert all(any(block in text for text in pages.values()) for block in blocks.values())
+
+
+def test_the_gain_of_generated_rows_is_paired_by_seed_and_follows_the_best_trial():
+    layout, stored = reproduction.TABLES["generated"], reproduction.stored_runs(RUNS)
+    table = reproduction.fill(layout, stored)
+    with (ROOT / "results" / "trials.csv").open(encoding="utf-8") as file:
+        trials = [row for row in csv.DictReader(file) if "=(0.0,0.0,0.0)" in row["settings"]]
+    assert len(layout.rows) == 11
+    for name, (without, gain) in layout.rows.items():
+        pairs = zip(stored[gain.run], stored[without.run], strict=True)
+        gaps = [a["test"]["average_accuracy"] - b["test"]["average_accuracy"] for a, b in pairs]
+        entry = table.rows[name][1]
+        assert entry.seeds == (0, 1, 2) and entry.mean == pytest.approx(100 * np.mean(gaps))
+        assert entry.interval == pytest.approx(430.27 * np.std(gaps, ddof=1) / 3**0.5, rel=1e-3)
+
+        own = [t for t in trials if (t["experiment"], int(t["tasks"])) == without.run.setting]
+        best = max(float(t["validation_accuracy"]) for t in own if t["method"] == "pgma")
+        chosen = 100 * stored[without.run][0]["validation"]["average_accuracy"]
+        assert chosen == pytest.approx(best, abs=0.005)
