@@ -54,6 +54,22 @@ def test_any_order_and_grouping_give_numpys_solution_on_all_the_data(columns):
     assert float(method.sharpness) == pytest.approx(1.65 * np.sqrt(10 * 0.9 / error), rel=0.02)
 
 
+def test_rectified_units_are_ranpacs_head_on_the_extractors_own_output():
+    images, y = 15 * DIGITS.images[:400], DIGITS.target[:400]
+    settings = {"ridge__units": "relu", "ridge__width": 300, "ridge__penalty": 0.01}
+    learner = Learner(custom(features__kind="patches", patches__filters=8, **settings))
+    learner.learn(images[y < 5], y[y < 5]).learn(images[y >= 5], y[y >= 5])
+
+    raw = learner.model.features.extractor.transform(images).astype(np.float64)
+    projection = learner.method.frequencies.numpy()
+    assert projection.shape[1] == 300 and projection.std() == pytest.approx(1, abs=0.02)
+    length = np.sqrt(np.square(raw[y < 5]).sum(axis=1).mean())
+    h = np.hstack([np.maximum(raw @ projection, 0) / length / 300**0.5, np.ones((400, 1))])
+    weights = np.linalg.solve(h.T @ h + 0.01 * np.eye(301), h.T @ np.eye(10)[y])
+    scores = learner.decision_function(images) / float(learner.method.sharpness)
+    assert_allclose(scores, h @ weights, atol=1e-3)
+
+
 def test_the_penalty_minimises_generalised_cross_validation():
     rng = np.random.default_rng(0)
     y = rng.integers(3, size=400)

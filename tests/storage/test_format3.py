@@ -122,3 +122,10 @@ def test_a_finished_run_and_a_search_are_not_run_again(stored, capsys):
     flags = ["--config=digits", "--config.method=ridge", "--grid=ridge.width=16,32"]
     assert cli.main(["search", "--workdir=search", *flags]) == 0
     assert "2 finished, 0 to go" in capsys.readouterr().out
+
+
+def test_a_ridge_model_keeps_its_units(stored, capsys):
+    assert Learner.load("ridge").config.ridge.units == "fourier"
+    command = ["learn", "--model=ridge", "--data=second.csv", "--config.ridge.units=relu"]
+    assert cli.main(command) == 2
+    assert "ridge.units: 'fourier' there, 'relu' now" in capsys.readouterr().err

@@ -40,6 +40,11 @@ class Ridge(ClosedForm):
 
     reads = ()
     settings = {
+        "ridge.units": Setting(
+            "fourier",
+            "The kind of random units; relu is RanPAC's.",
+            rules.one_of("fourier", "relu"),
+        ),
         "ridge.width": Setting(
             None, "Random units; None: by the number of features.", rules.optional(rules.INDEX)
         ),
@@ -52,16 +57,23 @@ class Ridge(ClosedForm):
     def __init__(self, config: Config, inputs: InputSpec, outputs: int) -> None:
         """Draws the random units and starts with empty sums."""
         super().__init__(config, inputs, outputs)
-        count, self.width = _units(config, inputs) // 2, _width(config, inputs)
+        pairs = _units(config, inputs) // 2
+        self._is_rectified = config.ridge.units == "relu" and pairs > 0
+        # The inputs are units too, but not in RanPAC's head.
+        self._is_linear = not pairs or (inputs.width <= _WIDEST and not self._is_rectified)
+        linear = inputs.width * self._is_linear
+        self.width = 2 * pairs + linear + 2 - linear % 2  # With a constant, and even for `gram`.
         if _COPIES * 8 * gram.size(self.width) > psutil.virtual_memory().total:
             raise UserError(
                 f"The sums of {self.width:,} units do not fit in memory. Set config.ridge.width "
                 "to a few thousand, or use fewer features."
             )
-        scales = (0.35, 0.7, 1.4, 2.8) if inputs.width <= _NARROW else (0.5, 1.0)
+        count = 2 * pairs if self._is_rectified else pairs
         draws = stream(config.seed, "ridge").standard_normal((inputs.width, count), np.float32)
-        self.frequencies = tf.Variable(draws * np.resize(scales, count).astype(np.float32))
-        self._is_linear = inputs.width <= _WIDEST or not count  # The inputs are units too.
+        if not self._is_rectified:
+            scales = (0.35, 0.7, 1.4, 2.8) if inputs.width <= _NARROW else (0.5, 1.0)
+            draws *= np.resize(scales, count).astype(np.float32)
+        self.frequencies = tf.Variable(draws)
         self.centre, self.radius = tf.Variable(tf.zeros(inputs.width)), tf.Variable(1.0)
         self.gram = tf.Variable(tf.zeros(gram.size(self.width), tf.float64))
         self.targets = tf.Variable(tf.zeros((self.width, outputs), tf.float64))
@@ -88,12 +100,13 @@ class Ridge(ClosedForm):
         return {"ridge": self.frequencies.shape.num_elements() + self.kernel.shape.num_elements()}
 
     def units(self, x: tf.Tensor) -> tf.Tensor:
-        """Returns h: cosines and sines of random projections, the inputs, and a constant."""
+        """Returns h: functions of random projections, perhaps the inputs, and a constant."""
         u, count = (x - self.centre) / self.radius, self.frequencies.shape[1]
         parts = [u]
         if count:
-            angles = tf.matmul(u, self.frequencies)
-            parts = [f(angles) / math.sqrt(count) for f in (tf.cos, tf.sin)]
+            projections = tf.matmul(u, self.frequencies)
+            functions = (tf.nn.relu,) if self._is_rectified else (tf.cos, tf.sin)
+            parts = [f(projections) / math.sqrt(count) for f in functions]
             parts += [_LINEAR_SHARE * u] * self._is_linear
         h = tf.concat(parts, axis=1)
         h = tf.pad(h, [[0, 0], [0, self.width - 1 - h.shape[1]]])  # A zero, if the width needs it.
@@ -140,8 +153,10 @@ class Ridge(ClosedForm):
         return count + float(self.unhashed)
 
     def _measure(self, x: np.ndarray) -> None:
-        """Sets the first task's mean, and its rows' root mean square distance from it."""
+        """Sets the centre, and the first task's root mean square distance from it."""
         centre = x.mean(axis=0, dtype=np.float64).astype(np.float32)
+        if self._is_rectified:  # RanPAC does not centre an extractor's output.
+            centre[:] = self.inputs.zero
         blocks = (x[start : start + BLOCK] - centre for start in range(0, len(x), BLOCK))
         spread = sum(np.square(block).sum(dtype=np.float64) for block in blocks) / len(x)
         self.centre.assign(centre)
@@ -154,10 +169,3 @@ def _units(config: Config, inputs: InputSpec) -> int:
     if _WIDE <= inputs.width <= _WIDEST and not inputs.is_pixels:
         return 0
     return 2048 if inputs.width <= _NARROW and not inputs.is_embedding else 4096
-
-
-def _width(config: Config, inputs: InputSpec) -> int:
-    """Returns the number of all units, with the constant. It is even, as `gram` needs."""
-    random = _units(config, inputs) // 2 * 2
-    linear = inputs.width if inputs.width <= _WIDEST or not random else 0
-    return random + linear + 2 - linear % 2

@@ -21,8 +21,8 @@ def upgrade(content: dict[str, Any], arrays: Arrays) -> None:
         arrays.clear()
 
 
-def add_protocols(content: dict[str, Any]) -> None:
-    """Gives a config of any format the keys of stages and of the protocols, if it lacks them.
+def add_keys(content: dict[str, Any]) -> None:
+    """Gives a config of any format the keys of stages, protocols and units, if it lacks them.
 
     Its tasks were then as long as each other. Where that made no difference, it gets the default.
     """
@@ -30,6 +30,8 @@ def add_protocols(content: dict[str, Any]) -> None:
     if not {"data", "train"} <= config.keys():
         return
     data, train = config["data"], config["train"]
+    if "ridge" in config:
+        config["ridge"].setdefault("units", "fourier")
     train.setdefault("keep_stages", False)
     data.setdefault("shots", None)
     data.setdefault("max_angle", SCHEMA["data.max_angle"].default)

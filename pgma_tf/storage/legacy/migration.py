@@ -13,5 +13,5 @@ def upgrade(content: dict[str, Any], arrays: Arrays) -> None:
     for version, step in enumerate((format1, format2, format3), 1):
         if content["format_version"] <= version:
             step.upgrade(content, arrays)
-    format3.add_protocols(content)  # The first files of format 4 lack them too.
+    format3.add_keys(content)  # The first files of format 4 lack them too.
     content["format_version"] = FORMAT_VERSION
