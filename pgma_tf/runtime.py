@@ -6,7 +6,6 @@ import gc
 import importlib.metadata
 import os
 import platform
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -78,29 +77,6 @@ def refuse_fork() -> None:
         )
 
 
-def gpus() -> list[str]:
-    """Returns the GPUs that TensorFlow can use, as `CUDA_VISIBLE_DEVICES` would name them."""
-    start_tensorflow()
-    import tensorflow as tf
-
-    count, named = len(tf.config.list_physical_devices("GPU")), os.getenv("CUDA_VISIBLE_DEVICES")
-    return named.split(",")[:count] if named else list(map(str, range(count)))
-
-
-def device_notice() -> str:
-    """Says where a run computes, and how to learn why a GPU that is there goes unused."""
-    if found := gpus():
-        return f"Computing on a GPU, of {len(found)} that TensorFlow sees."
-    notice = f"Computing on the CPU, with {own_cores()} core{'s' * (own_cores() > 1)}."
-    if shutil.which("nvidia-smi") and os.getenv("CUDA_VISIBLE_DEVICES") not in ("", "-1"):
-        notice += " NVIDIA's driver is there, but TensorFlow could not load a GPU. "
-        if platform.system() == "Windows":
-            notice += "On Windows it uses one only under WSL2, so install pgma_tf there."
-        else:
-            notice += "Install the extra `gpu`; TF_CPP_MIN_LOG_LEVEL=0 shows what is missing."
-    return notice
-
-
 @functools.cache
 def usable_cores() -> int:
     """Returns the cores that this process may use, within its affinity and its container."""
@@ -125,15 +101,29 @@ def set_environment_defaults() -> None:
 
 
 def start_tensorflow() -> None:
-    """In a command, imports TensorFlow without the lines that its log level does not control."""
+    """Imports TensorFlow. In a command, that hides the lines that its log level does not."""
     is_quiet = _owns_process and os.environ.get("TF_CPP_MIN_LOG_LEVEL") == "3"
-    if "tensorflow" in sys.modules or not is_quiet:
-        return
-    with _stderr_shown_only_on_failure(), _never_collected():
-        import tensorflow as tf
+    if is_quiet and "tensorflow" not in sys.modules:
+        with _stderr_shown_only_on_failure(), _never_collected():
+            import tensorflow as tf
 
-        tf.config.list_physical_devices()
-    tf.get_logger().setLevel("ERROR")
+            tf.config.list_physical_devices()
+        tf.get_logger().setLevel("ERROR")
+    _make_gpus_exact()
+
+
+@functools.cache
+def _make_gpus_exact() -> None:
+    """Makes float32 mean float32 and, in a command, makes runs repeat. A CPU needs neither.
+
+    Recent GPUs would multiply with 10 bits of mantissa, which moves features and trips our checks.
+    """
+    import tensorflow as tf
+
+    tf.config.experimental.enable_tensor_float_32_execution(False)
+    is_wanted = _owns_process and os.environ.get("TF_DETERMINISTIC_OPS") != "0"
+    if is_wanted and tf.config.list_physical_devices("GPU"):
+        tf.config.experimental.enable_op_determinism()
 
 
 @contextlib.contextmanager

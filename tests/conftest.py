@@ -17,6 +17,8 @@ from hypothesis import settings
 from pgma_tf import runtime
 from pgma_tf.grid import workers
 
+os.environ["CUDA_VISIBLE_DEVICES"] = "-1"  # The expected values are those of a CPU.
+
 REAL_DATA = os.environ.get("PGMA_DATA_DIR")
 OWN_ENVIRONMENT = dict(os.environ)
 TRAINED_ONCE = {"networks", "run", "trained", "learner", "trained_method"}  # Fixtures of a module.

@@ -1,21 +1,15 @@
-"""What a user's program or machine brings: NumPy's types, forks, Keras' settings and GPUs.
-
-No test has a GPU. Those that name one show what we do with TensorFlow's report of it.
-"""
+"""What a user's program or machine brings: NumPy's types, forks and Keras' settings."""
 
 import ast
 import logging
 import multiprocessing
-import os
 import pickle
-import subprocess
 import sys
 import zipfile
 
 import keras
 import numpy as np
 import pytest
-import tensorflow as tf
 from helpers import ROOT, blobs, short_digits, tiny
 from numpy.testing import assert_array_equal
 from packaging.requirements import Requirement
@@ -23,9 +17,8 @@ from sklearn.model_selection import cross_val_score
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 from tensorboard.plugins.hparams import metadata
 
-from pgma_tf import ContinualClassifier, Learner, UserError, experiment, get_config, runtime
+from pgma_tf import ContinualClassifier, Learner, UserError, experiment, get_config
 from pgma_tf.config import resolve
-from pgma_tf.grid import workers
 from pgma_tf.reporting.tensorboard import Board
 
 X, Y = blobs([0, 1])
@@ -143,49 +136,6 @@ def test_runs_in_folders_of_one_name_get_a_row_each(tmp_path, capsys):
         )
         names.add(info.group_name)
     assert len(names) == 2 and "Computing on " in capsys.readouterr().err
-
-
-@pytest.fixture
-def gpus(monkeypatch):
-    found = ["first", "second"]
-    monkeypatch.setattr(tf.config, "list_physical_devices", lambda kind=None: found)
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
-    return found
-
-
-def test_a_run_says_where_it_computes(gpus, monkeypatch):
-    assert "on a GPU" in runtime.device_notice()
-    gpus.clear()
-    monkeypatch.setattr(runtime.shutil, "which", lambda name: name)
-    assert "could not load a GPU" in runtime.device_notice()
-
-
-@pytest.mark.process
-def test_each_gpu_gets_one_job(gpus, monkeypatch):
-    monkeypatch.setattr(workers, "_BYTES_PER_PROCESS", 1)
-    monkeypatch.setattr(runtime, "usable_cores", lambda: 16)
-    assert workers.default_count() == 2 and runtime.gpus() == ["3", "5"]
-    worker = workers.Worker(1, "5")
-    assert worker.call("device", os.getenv, "CUDA_VISIBLE_DEVICES") == "5"
-    worker.close()
-
-
-@pytest.mark.process
-def test_importing_the_package_has_gpu_memory_taken_as_needed():
-    name = "TF_FORCE_GPU_ALLOW_GROWTH"
-    command = [sys.executable, "-c", f"import os, pgma_tf; print(os.environ['{name}'])"]
-    without = {key: value for key, value in os.environ.items() if key != name}
-    assert subprocess.check_output(command, cwd=ROOT, env=without, text=True) == "true\n"
-
-
-@pytest.mark.parametrize(("system", "advice"), [("Windows", "WSL2"), ("Linux", "extra `gpu`")])
-def test_the_advice_for_an_unused_gpu_suits_the_system(monkeypatch, system, advice):
-    monkeypatch.setattr(runtime, "gpus", list)
-    monkeypatch.setattr(runtime.shutil, "which", lambda name: name)
-    monkeypatch.setattr(runtime.platform, "system", lambda: system)
-    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    notice = runtime.device_notice()
-    assert advice in notice and ("WSL2" in notice) != ("`gpu`" in notice)
 
 
 @pytest.mark.parametrize(

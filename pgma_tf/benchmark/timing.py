@@ -32,7 +32,7 @@ _FEWEST_REPEATS = 2
 
 def matmul_rate(seconds: float) -> float:
     """Returns the operations a second of a large float32 product, on all cores or the GPU."""
-    matrix = tf.random.uniform((_MATRIX_SIDE, _MATRIX_SIDE))
+    matrix = tf.random.stateless_uniform((_MATRIX_SIDE, _MATRIX_SIDE), (0, 0))
     return 2 * _MATRIX_SIDE**3 / _median_time(lambda: (matrix @ matrix)[0, 0].numpy(), seconds)
 
 

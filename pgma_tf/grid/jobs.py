@@ -14,7 +14,7 @@ from pgma_tf.config import Config, replaced, resolve
 from pgma_tf.errors import DivergedError, UserError
 from pgma_tf.grid import workers
 from pgma_tf.runs.workdir import Workdir
-from pgma_tf.training import cluster
+from pgma_tf.training import cluster, devices
 from pgma_tf.training.threads import prefers_one_thread
 
 T = TypeVar("T")
@@ -101,6 +101,8 @@ def run_jobs(jobs: Sequence[Job], processes: int | None = 1, lean: bool = True) 
     if processes is None:
         shares_devices = any(job.config.train.distribute != "none" for job in jobs)
         processes = 1 if shares_devices else workers.default_count()
+    if jobs and lean:  # A run that keeps its whole workdir says so itself.
+        console.say(devices.notice(min(processes, len(jobs))))
     work = [
         workers.Work(
             job.name,

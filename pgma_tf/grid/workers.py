@@ -21,6 +21,7 @@ import threadpoolctl
 
 from pgma_tf import console, runtime
 from pgma_tf.errors import UserError
+from pgma_tf.training import devices
 
 _JOBS_PER_PROCESS = 8  # TensorFlow takes seconds to start, and never hands all its memory back.
 _BYTES_PER_PROCESS = 4 * 2**30  # Enough for each of the shipped experiments.
@@ -37,16 +38,22 @@ class Work(NamedTuple):
 
 
 def default_count() -> int:
-    """Returns how many processes the cores and the free memory allow, and one for each GPU."""
-    by_memory = psutil.virtual_memory().available // _BYTES_PER_PROCESS
-    return max(min(len(runtime.gpus()) or runtime.usable_cores(), by_memory), 1)
+    """Returns how many processes the cores and the free memory allow, that of the GPUs too.
+
+    A step is some hundreds of small operations, so one run cannot fill a GPU and several share it.
+    """
+    limits = [runtime.usable_cores(), psutil.virtual_memory().available // _BYTES_PER_PROCESS]
+    if gpus := devices.gpus():
+        on_each = min(map(devices.free_bytes, gpus)) // _BYTES_PER_PROCESS
+        limits.append(len(gpus) * max(on_each, 1))
+    return max(min(limits), 1)
 
 
 def run_all(jobs: Sequence[Work], processes: int) -> Iterator[tuple[str, str | None]]:
     """Yields each job's name as it ends, with the reason if it failed."""
     processes = min(processes, len(jobs))
     threads = max(runtime.usable_cores() // processes, 1) if processes > 1 else None
-    gpus = itertools.cycle((runtime.gpus() if processes > 1 else []) or [None])
+    gpus = itertools.cycle((devices.gpus() if processes > 1 else []) or [None])
     waiting = collections.deque(jobs)
     workers = [Worker(threads, next(gpus)) for _ in range(processes)]
     with contextlib.ExitStack() as stack:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pgma_tf import console, runtime, storage
+from pgma_tf import console, storage
 from pgma_tf.config import (
     AUTO,
     Config,
@@ -37,7 +37,7 @@ from pgma_tf.storage.model_files import (
     Trust,
     require_model_or_nothing,
 )
-from pgma_tf.training import cluster
+from pgma_tf.training import cluster, devices
 from pgma_tf.training.driver import Driver
 
 if TYPE_CHECKING:
@@ -93,7 +93,7 @@ def teach(
         for a, b in lookalikes([*known, *y]):
             console.say(f"Note that {a!r} and {b!r} are two classes.")
 
-        console.say(runtime.device_notice())
+        console.say(devices.notice())
         taught = _open(model, config, y, work.create())
         with naming(data):
             _learn(taught, records, y, task, work.checkpoint)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pgma_tf import console, runtime, storage
+from pgma_tf import console, storage
 from pgma_tf.config import Config, flatten, plugins
 from pgma_tf.config.resolving import undecided
 from pgma_tf.core import Model
@@ -22,6 +22,7 @@ from pgma_tf.runs.assembly import assemble
 from pgma_tf.runs.identity import FREE_KEYS, sources_of
 from pgma_tf.runs.workdir import Workdir
 from pgma_tf.storage.model_files import Trust, require_model_or_nothing
+from pgma_tf.training import devices
 from pgma_tf.training.distribution import check_workers_agree
 from pgma_tf.training.driver import Driver, Snapshot
 from pgma_tf.training.loop import Progress
@@ -46,7 +47,7 @@ class TaskSequence:
         settings = {key: value for key, value in flatten(config).items() if key not in FREE_KEYS}
         check_workers_agree(config, settings, dataset.origin, workdir.has_model)
         if not lean:
-            console.say(runtime.device_notice())
+            console.say(devices.notice())
         self._model = self._open_model()
         if workdir.is_writer and not workdir.has_model:
             workdir.save_config(self._model.config, undecided(config))
