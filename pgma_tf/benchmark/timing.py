@@ -33,7 +33,7 @@ _FEWEST_REPEATS = 2
 def matmul_rate(seconds: float) -> float:
     """Returns the operations a second of a large float32 product, on all cores or the GPU."""
     matrix = tf.random.stateless_uniform((_MATRIX_SIDE, _MATRIX_SIDE), (0, 0))
-    return 2 * _MATRIX_SIDE**3 / _median_time(lambda: (matrix @ matrix)[0, 0].numpy(), seconds)
+    return 2 * _MATRIX_SIDE**3 / _warm_time(lambda: (matrix @ matrix)[0, 0].numpy(), seconds)
 
 
 def steps(settings: Settings, seconds: float) -> Figures:
@@ -61,7 +61,7 @@ def steps(settings: Settings, seconds: float) -> Figures:
         "parameters": sum(method.parameter_counts().values()),
         "operations": operations,
         "step_seconds": float(np.median(np.diff(times))) / per_call,
-        "predicted_rows_per_second": len(x) / _median_time(lambda: method.predict(x), seconds / 4),
+        "predicted_rows_per_second": len(x) / _warm_time(lambda: method.predict(x), seconds / 4),
         **_of_this_process(),
     }
 
@@ -90,18 +90,23 @@ def features(settings: Settings, seconds: float) -> Figures:
     config = with_defaults(replaced(resolve(settings), {"features.steps": 1}))
     some = load_dataset(config.data).train.some(CHUNK)
     fitted = Features.fit(config, some.x, np.unique(some.y, return_inverse=True)[1])
-    rate = len(some.y) / _median_time(lambda: fitted(some.x), seconds)
+    rate = len(some.y) / _warm_time(lambda: fitted(some.x), seconds)
     return {"width": fitted.spec.width, "examples_per_second": rate, **_of_this_process()}
 
 
-def _median_time(function: Callable[[], object], seconds: float) -> float:
-    function()
+def median_time(function: Callable[[], object], seconds: float, repeats: int = 1) -> float:
+    """Calls a function at least so many times and for so long, and returns its median time."""
     times: list[float] = []
-    while len(times) < _FEWEST_REPEATS or sum(times) < seconds:
+    while len(times) < repeats or sum(times) < seconds:
         start = time.perf_counter()
         function()
         times.append(time.perf_counter() - start)
     return float(np.median(times))
+
+
+def _warm_time(function: Callable[[], object], seconds: float) -> float:
+    function()
+    return median_time(function, seconds, _FEWEST_REPEATS)
 
 
 def _of_this_process() -> Figures:

@@ -30,14 +30,25 @@ _FEATURES: _Rows = {
     "Examples a second": ("examples_per_second", "{:,.0f}".format),
     **_PEAK,
 }
+_SECONDS = "{:,.3f}".format
+_OWN: _Rows = {
+    "`learn` in Python (s)": ("learn_seconds", _SECONDS),
+    "`predict` in Python (s)": ("predict_seconds", _SECONDS),
+    "`pgma learn` (s)": ("learn_command_seconds", _SECONDS),
+    "`pgma predict` (s)": ("predict_command_seconds", _SECONDS),
+    "Export (s)": ("export_seconds", _SECONDS),
+    "The export predicts (s)": ("exported_predict_seconds", _SECONDS),
+    "Accuracy (%)": ("accuracy", lambda value: f"{100 * value:.1f}"),
+}
 
 
 def tables(figures: Mapping[str, Any], write: Callable[[list[list[str]]], str]) -> list[str]:
-    """Returns the tables of steps, whole runs and extractors, if they were measured."""
+    """Returns the tables of steps, whole runs, extractors and own data, if they were measured."""
     parts = (
         ("One step with replay", _STEP, "steps"),
         ("A whole run", _RUN, "runs"),
         ("Extractor of", _FEATURES, "features"),
+        ("Model, rows", _OWN, "own"),
     )
     return [
         write(_cells(title, rows, figures[key])) for title, rows, key in parts if figures.get(key)

@@ -103,9 +103,26 @@ def test_ridge_and_an_extractor_are_timed_too(real_data, tmp_path, capsys):
     assert "2,048" in capsys.readouterr().out
 
 
+@pytest.mark.multiprocess
+def test_own_data_is_timed_on_two_sizes_beside_a_forest(tmp_path, capsys):
+    output, small = tmp_path / "bench.json", ["--rows=60", "--seconds=0.001"]
+    command = ["benchmark", "--presets=", "--own=mixture,forest", f"--output={output}", *small]
+    assert cli.main(command) == 0
+    own = json.loads(output.read_text())["own"]
+    assert list(own) == ["mixture, 60", "mixture, 6,000", "forest, 60", "forest, 6,000"]
+    in_python = {"learn_seconds", "predict_seconds", "accuracy"}
+    commands = {"learn_command_seconds", "predict_command_seconds"}
+    exports = {"export_seconds", "exported_predict_seconds"}
+    assert own["mixture, 60"].keys() == in_python | commands | exports
+    assert own["forest, 60"].keys() == in_python
+    assert own["mixture, 6,000"]["accuracy"] > own["mixture, 60"]["accuracy"] + 0.2
+    assert f"{own['mixture, 6,000']['learn_command_seconds']:.3f}" in capsys.readouterr().out
+
+
 @pytest.mark.parametrize(
     ("flag", "message"),
     [
+        ("--own=mixtrue", "Did you mean 'mixture'?"),
         ("--presets=fats", "Did you mean 'fast'?"),
         ("--presets=", "nothing to time"),
         ("--output=.", "is a folder"),
