@@ -75,7 +75,9 @@ class TableFeatures(Numbers):
             numbers = tf.gather(rows, self._numeric, axis=1)
             numbers = tf.where(tf.math.is_nan(numbers), scale["missing"], numbers)
             scaled = (numbers - scale["mean"]) / scale["unit"]
-            squashed = tf.where(scale["is_constant"], tf.asinh(tf.asinh(scaled)), tf.asinh(scaled))
+            squashed = tf.asinh(scaled)
+            if scale["is_constant"].any():
+                squashed = tf.where(scale["is_constant"], tf.asinh(squashed), squashed)
             features = scale["gain"] * squashed
             if len(scale.get("ramps", ())):
                 features += _ramps(features, scale["ramps"])

@@ -19,6 +19,7 @@ from pgma_tf.own.checks import MISSING
 from pgma_tf.own.readers.cells import HASH_BASE, HASH_PRIME, WHOLE_AS_FLOAT
 from pgma_tf.storage import ownership
 from pgma_tf.storage.columns import Columns
+from pgma_tf.training.chunks import in_traced_chunks
 
 _PARTS_OF_AN_EXPORT = {
     "saved_model.pb",
@@ -44,7 +45,8 @@ def export(model: Model, path: str | os.PathLike[str], overwrite: bool) -> None:
         if tables:
             x = tf.stack([as_number(k, x[name]) for k, name in enumerate(columns.names)], axis=1)
         rows = graph.function(tf.cast(x, graph.input.dtype))
-        logits = tf.gather(method.logits(rows), np.argsort(classes), axis=1)
+        logits = tf.ensure_shape(in_traced_chunks(method.logits, rows), (None, method.outputs))
+        logits = tf.gather(logits, np.argsort(classes), axis=1)
         labels = tf.gather(module.classes, tf.argmax(logits, axis=1))
         return {"prediction": labels, "probabilities": tf.nn.softmax(logits)}
 

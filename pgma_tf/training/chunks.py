@@ -25,6 +25,20 @@ def in_chunks(
     return np.concatenate(chunks)
 
 
+def in_traced_chunks(function: Callable[[tf.Tensor], tf.Tensor], x: tf.Tensor) -> tf.Tensor:
+    """Does the same within a graph, for a function from rows to rows of float32."""
+    count = tf.maximum((tf.shape(x)[0] + CHUNK - 1) // CHUNK, 1)
+
+    def add_chunk(k: tf.Tensor, chunks: tf.TensorArray) -> tuple[tf.Tensor, tf.TensorArray]:
+        return k + 1, chunks.write(k, function(x[k * CHUNK : (k + 1) * CHUNK]))
+
+    start = 0, tf.TensorArray(tf.float32, count, infer_shape=False)
+    _, chunks = tf.while_loop(
+        lambda k, _: k < count, add_chunk, start, parallel_iterations=_MOST_AT_ONCE
+    )
+    return chunks.concat()
+
+
 def in_parallel(function: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
     """Maps over `items`, several at a time: one alone leaves cores idle between its operations."""
     if runtime.is_debugging():  # A debugger follows one thread.
