@@ -26,9 +26,12 @@ def first_copies(x: np.ndarray) -> np.ndarray:
     return np.array([firsts.setdefault(each, place) for place, each in enumerate(hashes)])
 
 
-def require_enough(x: np.ndarray, way_out: str) -> None:
-    """Refuses a first task whose rows could be read off its mean and scale, which a model keeps."""
-    if (count := len(np.unique(first_copies(x)))) < FEWEST:
+def require_enough(contents: np.ndarray, way_out: str) -> None:
+    """Refuses a first task whose rows could be read off its mean and scale, which a model keeps.
+
+    `contents` is what `first_copies` gives for them.
+    """
+    if (count := len(np.unique(contents))) < FEWEST:
         raise UserError(
             f"The first task has only {count} sample(s) that differ, and a model would give them "
             f"back. Give at least {FEWEST}, or {way_out}."

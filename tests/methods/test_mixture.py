@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pgma_tf import Learner, UserError, experiment, get_config, resolve
 from pgma_tf.config import apply_overrides
 from pgma_tf.methods.mixture.density import Density
+from pgma_tf.methods.mixture.model import MixtureModel
 from pgma_tf.methods.mixture.pool import Covariance, Pool, Whitening
 from pgma_tf.methods.mixture.statistics import Statistics, WeightedRows
 from pgma_tf.reporting.results import title
@@ -82,7 +83,8 @@ def test_clusters_that_merge_keep_the_mean_and_covariance_of_all_rows():
     assert_allclose(cluster.directions.T @ cluster.directions, np.cov(rows.T, bias=True), atol=1e-3)
 
 
-def test_a_score_is_the_log_of_a_sum_of_student_densities():
+@pytest.mark.parametrize("scale", [1, 0.2])
+def test_a_logit_is_the_log_of_a_sum_of_tempered_student_densities(scale):
     x, y = correlated([0, 1, 2], [130, 40, 14], 1)
     statistics, chosen = learned((x, y)), settings()
     assert statistics.column("label").tolist() == [0, 0, 1, 2]
@@ -99,12 +101,41 @@ def test_a_score_is_the_log_of_a_sum_of_student_densities():
         distances = np.sum(gaps * np.linalg.solve(covariance, gaps.T).T, axis=1) / (1 + 1 / n)
         volume = np.linalg.det(covariance) * pooled ** (dimensions - 4)
         tails = (1 + distances / 10) ** (-(10 + dimensions) / 2)
-        densities[:, cluster.label] += n / np.sum(y == cluster.label) * tails / np.sqrt(volume)
+        densities[:, cluster.label] += n / len(y) * (tails / np.sqrt(volume)) ** scale
     density = Density(statistics, 0.3, [0, 0.8], chosen)
-    scores = density(np.float32(x))[1].numpy()
+    (logits,) = density.logits(np.float32(x), [scale])
+    scores = logits.numpy()[:, 1].T
     expected = scipy.special.log_softmax(np.log(densities), axis=1)
     assert_allclose(scipy.special.log_softmax(scores, axis=1), expected, atol=1e-3)
     assert_allclose(np.exp(density.log_weights), np.array([130, 40, 14]) / 184, rtol=1e-5)
+
+
+def test_the_evidence_is_the_cross_entropy_of_held_out_rows_under_each_choice():
+    (x, y), (held_x, held_y) = correlated([0, 1, 2], 130, 1), correlated([0, 1, 2], 7, 2)
+    statistics, chosen = learned((x, y)), settings()
+    model = MixtureModel.of_no_class(chosen, statistics.pool)
+    losses = model._losses(statistics, WeightedRows.of(np.float32(held_x), held_y))
+    density = Density(statistics, chosen.shrinkages[1], [chosen.own_shares[3]], chosen)
+    (logits,) = density.logits(np.float32(held_x), [2**-2.5])
+    expected = -scipy.special.log_softmax(logits.numpy()[:, 0], axis=0)[held_y, range(21)].sum()
+    assert losses[1, 3, 2] == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize("rows", [0, 1, 512, 1100])
+def test_an_export_predicts_any_number_of_rows_in_chunks(exported, rows):
+    learner, model = exported
+    x = np.random.default_rng(rows).normal(size=(rows, 4))
+    found = model(x)["probabilities"].numpy()
+    assert found.shape == (rows, 3)
+    if rows:
+        assert_allclose(found, learner.predict_proba(x), atol=1e-4)
+
+
+@pytest.fixture(scope="module")
+def exported(tmp_path_factory):
+    learner, path = Learner().learn(*correlated([0, 1, 2], 130, 1)), tmp_path_factory.mktemp("m")
+    learner.export(path / "export")
+    return learner, tf.saved_model.load(str(path / "export"))
 
 
 def test_draws_have_their_classes_mean_and_covariance():

@@ -1,6 +1,6 @@
 """The clusters' densities, as scores for rows and as draws."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import tensorflow as tf
@@ -39,6 +39,7 @@ class Density:
         class_weights = np.bincount(self._class_of, weights)
         self.log_weights = np.log(class_weights / class_weights.sum()).astype(np.float32)
         self._shares_of_class = weights / class_weights[self._class_of]
+        self._weights = np.float32(weights / weights.sum())[:, None, None]
 
         deviations = np.sqrt(statistics.pool.variances)
         reach = settings.reach * (deviations + (deviations.mean() or 1))
@@ -60,7 +61,7 @@ class Density:
         self._discounts = np.float32(ratios / (1 + ratios * variances[:, None]))
         log_volumes = np.log1p(ratios * variances[:, None]).sum(axis=2)
         log_volumes += self.dimensions * np.log(self._pooled)
-        self._peaks = (np.log(self._shares_of_class)[:, None] - log_volumes / 2).astype(np.float32)
+        self._peaks = np.float32(-log_volumes / 2)
 
     def _principal_axes(self) -> tuple[tf.Tensor, np.ndarray]:
         """Returns each cluster's whitened directions, made orthogonal, and their variances."""
@@ -73,7 +74,7 @@ class Density:
         return tf.matmul(np.float32(rotations), padded, transpose_a=True), variances.clip(0)
 
     def __call__(self, x: np.ndarray | tf.Tensor) -> tf.Tensor:
-        """Returns log densities, less a constant, as (own shares, rows, labels)."""
+        """Returns log densities, less a constant, as (clusters, own shares, rows)."""
         clusters, rank, width = self._axes.shape
         white = self._whiten(tf.clip_by_value(x, *self._bounds))
         along = tf.matmul(tf.reshape(self._axes, (-1, width)), white, transpose_b=True)
@@ -81,9 +82,21 @@ class Density:
         explained = tf.matmul(self._discounts, tf.square(along))  # (clusters, own shares, rows)
         distances = tf.nn.relu(_squared_distances(self._means, white)[:, None] - explained)
         tails = tf.math.log1p(distances / self._divisors[:, :, None])
-        of_clusters = self._peaks[:, :, None] - (self._freedom + self.dimensions) / 2 * tails
-        of_classes = _log_sum_exp(of_clusters, self._class_of, len(self.labels))
-        return tf.transpose(of_classes, (1, 2, 0))
+        return self._peaks[:, :, None] - (self._freedom + self.dimensions) / 2 * tails
+
+    def logits(self, x: np.ndarray | tf.Tensor, scales: Sequence[float]) -> Iterator[tf.Tensor]:
+        """Yields the classes' logits under each scale, as (labels, own shares, rows).
+
+        A scale tempers each cluster before a class sums them. So a row between two clusters of a
+        class gets the support of both, where the nearer one alone would otherwise decide.
+        """
+        log_densities, count = self(x), len(self.labels)
+        highest = tf.math.unsorted_segment_max(log_densities, self._class_of, count)
+        gaps = log_densities - tf.gather(highest, self._class_of)
+        for scale in scales:
+            weighted = self._weights * tf.exp(scale * gaps)
+            sums = tf.math.unsorted_segment_sum(weighted, self._class_of, count)
+            yield scale * highest + tf.math.log(sums)
 
     def draw(self, labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Returns a row for each label, from normal clusters with the first own share."""
@@ -105,10 +118,3 @@ def _squared_distances(means: np.ndarray, rows: tf.Tensor) -> tf.Tensor:
     means, rows = means.astype(np.float64), tf.cast(rows, tf.float64)
     lengths = np.square(means).sum(axis=1, keepdims=True) + tf.reduce_sum(tf.square(rows), axis=1)
     return tf.cast(lengths - 2 * tf.matmul(means, rows, transpose_b=True), tf.float32)
-
-
-def _log_sum_exp(values: tf.Tensor, groups: np.ndarray, count: int) -> tf.Tensor:
-    """Sums densities by their logarithms, over the groups of the first axis."""
-    highest = tf.math.unsorted_segment_max(values, groups, count)
-    densities = tf.exp(values - tf.gather(highest, groups))
-    return highest + tf.math.log(tf.math.unsorted_segment_sum(densities, groups, count))

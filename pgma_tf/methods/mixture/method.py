@@ -40,10 +40,10 @@ class Mixture(ClosedForm):
 
     def end_task(self, task: TaskData) -> None:
         """Adds the task to the clusters, and to the evidence for the model's choices."""
-        if task.index == 0:
-            few_rows.require_enough(task.x, "choose another config.method")
-        rng = stream(self.config.seed, "mixture", task.index)
         rows = WeightedRows.of(task.x, task.y, self.inputs.categories)
+        if task.index == 0:
+            few_rows.require_enough(rows.contents, "choose another config.method")
+        rng = stream(self.config.seed, "mixture", task.index)
         self.model = self.model.including(rows, rng)
         counts = np.unique(rows.y, return_counts=True)[1]
         if counts.min() < few_rows.FEWEST and np.isfinite(self.model.statistics.usual).any():
@@ -53,7 +53,7 @@ class Mixture(ClosedForm):
             )
 
     def logits(self, x: tf.Tensor) -> tf.Tensor:
-        """Returns each class's scaled log density, plus the logarithm of its weight."""
+        """Returns the logarithm of each class's weighted sum of tempered densities."""
         labels, outputs = self.model.density.labels, np.arange(self.outputs)
         columns = np.searchsorted(labels, outputs).clip(max=len(labels) - 1)
         logits = tf.gather(self.model.logits(x), columns, axis=1)

@@ -7,7 +7,6 @@ import numpy as np
 import tensorflow as tf
 
 from pgma_tf.config import Config
-from pgma_tf.data import few_rows
 from pgma_tf.methods.mixture.density import Density
 from pgma_tf.methods.mixture.pool import Pool
 from pgma_tf.methods.mixture.statistics import Statistics, WeightedRows
@@ -50,13 +49,13 @@ class MixtureModel:
         rows = np.flatnonzero(np.isin(held.y, statistics.column("label")))
         for number, shrinkage in enumerate(self.settings.shrinkages if len(rows) else ()):
             density = Density(statistics, shrinkage, self.settings.own_shares, self.settings)
-            scales = self._scales(density)[:, None, None]
             for chunk in np.split(rows, range(CHUNK, len(rows), CHUNK)):
-                # The axes are the own share, the scale, the row and the class.
-                logits = scales * density(held.x[chunk])[:, None] + density.log_weights
-                log_probabilities = tf.nn.log_softmax(logits).numpy()
+                # The axes are the scale, the class, the own share and the row.
+                logits = tf.stack(list(density.logits(held.x[chunk], self._scales(density))))
                 classes = np.searchsorted(density.labels, held.y[chunk])
-                losses[number] -= log_probabilities[..., range(len(chunk)), classes] @ copies[chunk]
+                right = logits.numpy()[:, classes, :, range(len(chunk))]
+                totals = tf.reduce_logsumexp(logits, axis=1).numpy() @ copies[chunk]
+                losses[number] += (totals - np.tensordot(copies[chunk], right, 1)).T
         return losses
 
     def _scales(self, density: Density) -> np.ndarray:
@@ -90,7 +89,8 @@ class MixtureModel:
 
     def logits(self, x: tf.Tensor) -> tf.Tensor:
         """Returns a column for each of `density.labels`."""
-        return self.scale * self.density(x)[0] + self.density.log_weights
+        (logits,) = self.density.logits(x, [self.scale])
+        return tf.transpose(logits[:, 0])
 
     def arrays(self) -> Arrays:
         """Returns what a saved model holds."""
@@ -111,6 +111,6 @@ def _folds(task: WeightedRows, settings: Config, rng: np.random.Generator) -> li
     parts = max(settings.folds, rows // wanted)
     part_of = np.argsort(by_class) % parts
     # A row that has several labels goes with all of them, or it would count against itself.
-    part_of = part_of[few_rows.first_copies(task.x)]
+    part_of = part_of[np.searchsorted(task.contents, task.contents)]
     masks = [part_of == part for part in range(parts)[: max(wanted * parts // rows, 1)]]
     return [is_held for is_held in masks if is_held.any() and not is_held.all()]

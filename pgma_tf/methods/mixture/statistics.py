@@ -20,19 +20,23 @@ class WeightedRows:
     x: np.ndarray
     y: np.ndarray
     copies: np.ndarray  # How often each comes.
+    contents: np.ndarray  # Ascending, and equal for rows that differ in their label alone.
     weight: float  # Of one copy.
     categories: int  # So many of the last inputs stand for categories.
 
     @classmethod
     def of(cls, x: np.ndarray, y: np.ndarray, categories: int = 0) -> "WeightedRows":
         """Every task's average class weighs 1, as a file's size says nothing of its classes."""
-        pairs = few_rows.first_copies(x) * (y.max() + 1) + y
+        contents = few_rows.first_copies(x)
+        pairs = contents * (y.max() + 1) + y
         _, firsts, copies = np.unique(pairs, return_index=True, return_counts=True)
-        return cls(x[firsts], y[firsts], copies, len(np.unique(y)) / len(y), categories)
+        weight = len(np.unique(y)) / len(y)
+        return cls(x[firsts], y[firsts], copies, contents[firsts], weight, categories)
 
     def select(self, rows: np.ndarray) -> "WeightedRows":
         """Returns some rows, by number or by mask."""
-        return dataclasses.replace(self, x=self.x[rows], y=self.y[rows], copies=self.copies[rows])
+        columns = {name: getattr(self, name)[rows] for name in ("x", "y", "copies", "contents")}
+        return dataclasses.replace(self, **columns)
 
     def without_rare_cells(
         self, x: np.ndarray, copies: np.ndarray, usual: np.ndarray

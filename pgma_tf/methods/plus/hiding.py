@@ -24,12 +24,12 @@ def drawn(
     The `earlier` tasks' covariance shows how a class of few rows varies. `categories` is that of
     the `InputSpec`.
     """
+    rows = WeightedRows.of(task.x, task.y, categories)
     if task.index == 0:
-        few_rows.require_enough(task.x, "set config.plus.hide_rows=False")
+        few_rows.require_enough(rows.contents, "set config.plus.hide_rows=False")
     settings = resolve({"mixture.secret_noise": config.mixture.secret_noise}).mixture
     pool = Pool(earlier.directions.numpy(), earlier.rest.numpy(), float(earlier.examples.numpy()))
     rng = stream(config.seed, "hiding", task.index)
-    rows = WeightedRows.of(task.x, task.y, categories)
     statistics = Statistics.of_no_class(pool).including(rows, settings, rng)
     # The draws should be as like the rows as they can be. Shrinking is left to the networks.
     density = Density(statistics, min(settings.shrinkages), [max(settings.own_shares)], settings)
