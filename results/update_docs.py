@@ -197,10 +197,10 @@ def _margins(stored: Stored) -> str:
 
 
 def _narrow() -> str:
-    """Lists the trials of `paper`. A setting's first row is the one nearest to the preset."""
+    """Lists the narrow trials of `paper`. A setting's first row is the one nearest to the preset."""
     seeds: dict[published.Problem, dict[str, list[str]]] = collections.defaultdict(dict)
     for trial in csv.DictReader((RESULTS / "trials.csv").read_text("utf-8").splitlines()):
-        if "preset=paper" in trial["settings"].split():
+        if {"preset=paper", "hypernetwork.hidden=(100,100)"} <= set(trial["settings"].split()):
             setting = trial["experiment"], int(trial["tasks"])
             seeds[setting].setdefault(trial["settings"], []).append(trial["validation_accuracy"])
     rows = []

@@ -13,10 +13,20 @@ _DINO = (("features.model", "facebook/dinov2-small"), ("features.image_size", 12
 _PLUS = Run(_MNIST, "plus", preset="plus")
 _CLOSED_FORMS = {"Mixture": "mixture", "Ridge, whose sums can give back examples": "ridge"}
 _ON_CIFAR_100: dict[str, Run | str] = {"PGMA": "pgma", "PGMA plus": _PLUS, "GR": "gr"}
-_RIVALS = {"ER, keeping 2,000 examples": "er", "LDA": "lda", **_CLOSED_FORMS, "Joint": "joint"}
+_HEAD = Run(_CIFAR100, "ridge", "relu", (("ridge.units", "relu"), ("ridge.width", 10000)))
+_RIVALS: dict[str, Run | str] = {
+    "ER, keeping 2,000 examples": "er",
+    "LDA": "lda",
+    **_CLOSED_FORMS,
+    "RanPAC's frozen head": _HEAD,
+    "Joint": "joint",
+}
 _ON_VIT = {
     METHOD_NAMES[method]: Run(_CIFAR100, method, preset="vit")
-    for method in ("pgma", "gr", "ncm", "lda", "ridge", "joint")
+    for method in ("pgma", "plus", "gr", "ncm", "lda", "mixture", "ridge")
+} | {
+    "RanPAC's frozen head": replace(_HEAD, preset="vit"),
+    "Joint": Run(_CIFAR100, "joint", preset="vit"),
 }
 _FEATURES = {
     "PGMA plus": Run(_CIFAR, "plus", preset="patches"),
