@@ -46,6 +46,8 @@ def blocks(stored: Stored) -> dict[str, str]:
         texts[name] = _brief(table, [note for note in table.notes if note not in said])
         said.update(table.notes)
     texts["steps"] = speed.tables(storage.read_json(RESULTS / "benchmark.json"), markdown_lines)[0]
+    (texts["own"],) = speed.tables(storage.read_json(RESULTS / "benchmark_own.json"), markdown_lines)
+    texts["head"] = _head(stored)
     in_paper = reproduction.stored_runs(RESULTS / "runs", "paper")
     full = {setting: in_paper[Run(setting, "pgma", preset="paper")] for setting in _SETTINGS}
     texts["headline"] = _headline(stored, full)
@@ -197,7 +199,7 @@ def _margins(stored: Stored) -> str:
 
 
 def _narrow() -> str:
-    """Lists the narrow trials of `paper`. A setting's first row is the one nearest to the preset."""
+    """Lists the narrow trials of `paper`. A setting's first row is nearest to the preset."""
     seeds: dict[published.Problem, dict[str, list[str]]] = collections.defaultdict(dict)
     for trial in csv.DictReader((RESULTS / "trials.csv").read_text("utf-8").splitlines()):
         if {"preset=paper", "hypernetwork.hidden=(100,100)"} <= set(trial["settings"].split()):
@@ -241,6 +243,20 @@ def _methods() -> str:
             )
     header = ["Data", "Method", "Accuracy (%)", "Calibration error", "Core-seconds", "MB kept"]
     return _table(header, rows)
+
+
+def _head(stored: Stored) -> str:
+    """Sets `mixture` beside RanPAC's frozen head."""
+    rows = []
+    for table, network in (("vit", "ViT"), ("cifar100", "ResNet")):
+        for name in ("Mixture", "RanPAC's frozen head"):
+            (cell,) = reproduction.TABLES[table].rows[name]
+            runs = stored[cell.run]
+            accuracy = _spread(run["validation"]["average_accuracy"] for run in runs)
+            seconds = np.mean([run["seconds"]["train"] for run in runs])
+            kept = np.mean([run["bytes_kept_between_tasks"] for run in runs])
+            rows.append([f"{network}: {name}", accuracy, f"{seconds:.0f}", f"{kept / 2**20:.0f}"])
+    return _table(["CIFAR-100", "Validation accuracy (%)", "Core-seconds", "MB kept"], rows)
 
 
 def _extraction() -> str:

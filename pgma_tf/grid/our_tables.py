@@ -48,6 +48,7 @@ _EQ5_WEIGHTS: dict[Problem, tuple[float, float]] = {
     ("thucnews", 2): (0.03, 0.1),
     ("thucnews", 5): (0.2, 0.67),
 }
+_EQ5_WEIGHTS_IN_PAPER = (0.0667, 0.133)
 
 
 def _table(title: str, settings: Sequence[Problem], rows: Mapping[str, Run | str]) -> Layout:
@@ -58,12 +59,17 @@ def _table(title: str, settings: Sequence[Problem], rows: Mapping[str, Run | str
 
 
 def _generated_rows_in_pgma() -> Layout:
-    rows = {}
-    for setting, (hidden, logits) in _EQ5_WEIGHTS.items():
+    def cells(run: Run, variant: str, hidden: float, logits: float) -> list[Cell]:
         changes = {"solver.generated": (0.0,) * 3, "loss.hidden": hidden, "loss.logits": logits}
-        without = Run(setting, "pgma", "ungenerated", tuple(changes.items()))
-        gain = Cell(Run(setting, "pgma"), None, minus=without)
-        rows[setting_name(setting)] = [Cell(without, None), gain]
+        without = replace(run, variant=variant, changes=tuple(changes.items()))
+        return [Cell(without, None), Cell(run, None, minus=without)]
+
+    rows = {
+        setting_name(setting): cells(Run(setting, "pgma"), "ungenerated", *weights)
+        for setting, weights in _EQ5_WEIGHTS.items()
+    }
+    full = Run(("mnist", 2), "pgma", preset="paper")
+    rows[f"{setting_name(full.setting)}, full size"] = cells(full, "shared", *_EQ5_WEIGHTS_IN_PAPER)
     return Layout("Average accuracy (%)", ["No generated rows", "Gain with them"], rows)
 
 

@@ -95,7 +95,7 @@ def test_the_gain_of_generated_rows_is_paired_by_seed_and_follows_the_best_trial
     table = reproduction.fill(layout, stored)
     with (ROOT / "results" / "trials.csv").open(encoding="utf-8") as file:
         trials = [row for row in csv.DictReader(file) if "=(0.0,0.0,0.0)" in row["settings"]]
-    assert len(layout.rows) == 11
+    assert len(layout.rows) == 12
     for name, (without, gain) in layout.rows.items():
         pairs = zip(stored[gain.run], stored[without.run], strict=True)
         gaps = [a["test"]["average_accuracy"] - b["test"]["average_accuracy"] for a, b in pairs]
@@ -104,6 +104,8 @@ def test_the_gain_of_generated_rows_is_paired_by_seed_and_follows_the_best_trial
         assert entry.interval == pytest.approx(430.27 * np.std(gaps, ddof=1) / 3**0.5, rel=1e-3)
 
         own = [t for t in trials if (t["experiment"], int(t["tasks"])) == without.run.setting]
+        is_full = without.run.preset == "paper"
+        own = [t for t in own if ("preset=paper" in t["settings"].split()) == is_full]
         best = max(float(t["validation_accuracy"]) for t in own if t["method"] == "pgma")
         chosen = 100 * stored[without.run][0]["validation"]["average_accuracy"]
         assert chosen == pytest.approx(best, abs=0.005)
