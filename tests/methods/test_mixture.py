@@ -138,6 +138,16 @@ def exported(tmp_path_factory):
     return learner, tf.saved_model.load(str(path / "export"))
 
 
+def test_a_prediction_between_tasks_does_not_hide_the_later_one():
+    first, later = correlated([0, 1], 80, 1), correlated([1], 80, 2)
+    later = later[0] + 9, later[1]
+    asked, silent = Learner().learn(*first), Learner().learn(*first)
+    before = asked.decision_function(later[0])
+    after = asked.learn(*later).decision_function(later[0])
+    assert_array_equal(after, silent.learn(*later).decision_function(later[0]))
+    assert (after[:, 1] > before[:, 1] + 1).all()
+
+
 def test_draws_have_their_classes_mean_and_covariance():
     x, y = correlated([0, 1], 2000, 1)
     density = Density(learned((x, y)), 0.001, [0.95], settings())

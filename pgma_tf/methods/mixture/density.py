@@ -1,6 +1,6 @@
 """The clusters' densities, as scores for rows and as draws."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import tensorflow as tf
@@ -39,7 +39,7 @@ class Density:
         class_weights = np.bincount(self._class_of, weights)
         self.log_weights = np.log(class_weights / class_weights.sum()).astype(np.float32)
         self._shares_of_class = weights / class_weights[self._class_of]
-        self._weights = np.float32(weights / weights.sum())[:, None, None]
+        self._weights = (weights / weights.sum()).astype(np.float32)[:, None, None]
 
         deviations = np.sqrt(statistics.pool.variances)
         reach = settings.reach * (deviations + (deviations.mean() or 1))
@@ -54,14 +54,14 @@ class Density:
         widening = 1 + 1 / counts + hiding_variance(counts, settings)
         self._divisors = (self._freedom * self._pooled * widening[:, None]).astype(np.float32)
 
-        self._means = self._whiten(means).numpy()
+        self._means = self._whiten(means)
         self._axes, variances = self._principal_axes()
         self._offsets = tf.einsum("kad,kd->ka", self._axes, self._means)
         ratios = (self._own / self._pooled)[:, :, None]
         self._discounts = np.float32(ratios / (1 + ratios * variances[:, None]))
         log_volumes = np.log1p(ratios * variances[:, None]).sum(axis=2)
         log_volumes += self.dimensions * np.log(self._pooled)
-        self._peaks = np.float32(-log_volumes / 2)
+        self._peaks = (-log_volumes / 2).astype(np.float32)
 
     def _principal_axes(self) -> tuple[tf.Tensor, np.ndarray]:
         """Returns each cluster's whitened directions, made orthogonal, and their variances."""
@@ -84,7 +84,7 @@ class Density:
         tails = tf.math.log1p(distances / self._divisors[:, :, None])
         return self._peaks[:, :, None] - (self._freedom + self.dimensions) / 2 * tails
 
-    def logits(self, x: np.ndarray | tf.Tensor, scales: Sequence[float]) -> Iterator[tf.Tensor]:
+    def logits(self, x: np.ndarray | tf.Tensor, scales: Iterable[float]) -> Iterator[tf.Tensor]:
         """Yields the classes' logits under each scale, as (labels, own shares, rows).
 
         A scale tempers each cluster before a class sums them. So a row between two clusters of a
@@ -113,8 +113,8 @@ class Density:
         return x
 
 
-def _squared_distances(means: np.ndarray, rows: tf.Tensor) -> tf.Tensor:
+def _squared_distances(means: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
     """Returns (means, rows). In float32, classes far from the origin would be lost in rounding."""
-    means, rows = means.astype(np.float64), tf.cast(rows, tf.float64)
-    lengths = np.square(means).sum(axis=1, keepdims=True) + tf.reduce_sum(tf.square(rows), axis=1)
+    means, rows = tf.cast(means, tf.float64), tf.cast(rows, tf.float64)
+    lengths = tf.reduce_sum(tf.square(means), 1)[:, None] + tf.reduce_sum(tf.square(rows), 1)
     return tf.cast(lengths - 2 * tf.matmul(means, rows, transpose_b=True), tf.float32)

@@ -12,7 +12,6 @@ from pgma_tf.methods.mixture.model import MixtureModel
 from pgma_tf.methods.mixture.pool import Pool
 from pgma_tf.methods.mixture.statistics import WeightedRows
 from pgma_tf.storage import Arrays, under_prefix, with_prefix
-from pgma_tf.training.chunks import in_chunks
 from pgma_tf.training.method import UNSEEN, InputSpec, Method, Rows, TaskData
 from pgma_tf.training.randomness import stream
 
@@ -44,7 +43,7 @@ class Mixture(ClosedForm):
         if task.index == 0:
             few_rows.require_enough(rows.contents, "choose another config.method")
         rng = stream(self.config.seed, "mixture", task.index)
-        self.model = self.model.including(rows, rng)
+        self._adopt(self.model.including(rows, rng))
         counts = np.unique(rows.y, return_counts=True)[1]
         if counts.min() < few_rows.FEWEST and np.isfinite(self.model.statistics.usual).any():
             console.say(
@@ -58,10 +57,6 @@ class Mixture(ClosedForm):
         columns = np.searchsorted(labels, outputs).clip(max=len(labels) - 1)
         logits = tf.gather(self.model.logits(x), columns, axis=1)
         return tf.where(np.isin(outputs, labels), logits, UNSEEN)
-
-    def predict(self, x: np.ndarray) -> np.ndarray:
-        """It is not compiled, since every task changes its shapes."""
-        return in_chunks(self.logits, x)
 
     def draw_samples(self, count: int, rng: np.random.Generator) -> Rows:
         """Returns draws from the clusters, with their classes."""
@@ -80,8 +75,13 @@ class Mixture(ClosedForm):
 
     def restore(self, arrays: Arrays) -> None:
         """Takes what `state` returned."""
-        self.model = MixtureModel.from_arrays(self.config.mixture, under_prefix("mixture", arrays))
+        self._adopt(MixtureModel.from_arrays(self.config.mixture, under_prefix("mixture", arrays)))
 
     def inherit(self, old: Method, has_spare: bool) -> None:
         """Nothing that it keeps has an axis over the outputs."""
         self.restore(old.state())
+
+    def _adopt(self, model: MixtureModel) -> None:
+        """A compiled prediction holds the old model's arrays, so it must be compiled again."""
+        self.model = model
+        vars(self).pop("_compiled_logits", None)
