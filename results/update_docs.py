@@ -46,7 +46,9 @@ def blocks(stored: Stored) -> dict[str, str]:
         texts[name] = _brief(table, [note for note in table.notes if note not in said])
         said.update(table.notes)
     texts["steps"] = speed.tables(storage.read_json(RESULTS / "benchmark.json"), markdown_lines)[0]
-    (texts["own"],) = speed.tables(storage.read_json(RESULTS / "benchmark_own.json"), markdown_lines)
+    (texts["own"],) = speed.tables(
+        storage.read_json(RESULTS / "benchmark_own.json"), markdown_lines
+    )
     texts["head"] = _head(stored)
     in_paper = reproduction.stored_runs(RESULTS / "runs", "paper")
     full = {setting: in_paper[Run(setting, "pgma", preset="paper")] for setting in _SETTINGS}
