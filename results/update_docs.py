@@ -100,7 +100,7 @@ def _cold() -> str:
     return _paragraph(
         f"With the data on disk, a first run [took](results/cold_run.json) "
         f"{run['seconds'] / 60:.1f} minutes and {run['peak_bytes'] / 1e9:.1f} GB on "
-        f"{run['hardware']['cores']} slow cores. Most of it trains a CNN that later runs share."
+        f"{run['hardware']['cores']} cores. Most of it trains a CNN that later runs share."
     )
 
 
