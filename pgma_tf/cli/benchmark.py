@@ -19,7 +19,7 @@ from absl import flags
 from pgma_tf import experiment, storage
 from pgma_tf.benchmark import suite
 from pgma_tf.cli.arguments import COUNT, LIST, OVERWRITE, TEXT, Flags, Overrides
-from pgma_tf.config import Config, apply_overrides, get_config, resolve
+from pgma_tf.config import Config, apply_overrides, get_config, plugins
 from pgma_tf.config.resolving import share_settings
 from pgma_tf.config.stored import settings_read
 from pgma_tf.errors import UserError
@@ -76,7 +76,7 @@ def _configs(values: flags.FlagValues, overrides: Overrides) -> dict[str, dict[s
     if overrides and not (steps or runs or features):
         raise UserError("--own times the defaults. Leave out the settings of --config.")
     for name in set(values.own) - {suite.FOREST}:
-        resolve(apply_overrides(get_config("custom"), suite.settings_of(name)))
+        plugins.class_for("method", suite.settings_of(name)["method"])
     share_settings([*steps.values(), *runs.values(), *features.values()], overrides)
 
     parts = {"steps": steps, "runs": runs, "features": features}
