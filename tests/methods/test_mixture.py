@@ -117,8 +117,9 @@ def test_the_evidence_is_the_cross_entropy_of_held_out_rows_under_each_choice():
     losses = model._losses(statistics, WeightedRows.of(np.float32(held_x), held_y))
     density = Density(statistics, chosen.shrinkages[1], [chosen.own_shares[3]], chosen)
     (logits,) = density.logits(np.float32(held_x), [2**-2.5])
-    expected = -scipy.special.log_softmax(logits.numpy()[:, 0], axis=0)[held_y, range(21)].sum()
-    assert losses[1, 3, 2] == pytest.approx(expected, rel=1e-4)
+    for step, factor in enumerate([1, 2**0.5, 2]):
+        logs = scipy.special.log_softmax(factor * logits.numpy()[:, 0], axis=0)
+        assert losses[1, 3, 2, step] == pytest.approx(-logs[held_y, range(21)].sum(), rel=1e-4)
 
 
 @pytest.mark.parametrize("rows", [0, 1, 512, 1100])

@@ -1,4 +1,4 @@
-"""A mixture: its statistics, and the three choices that held-out rows make for it."""
+"""A mixture: its statistics, and the four choices that held-out rows make for it."""
 
 import dataclasses
 import functools
@@ -13,13 +13,16 @@ from pgma_tf.methods.mixture.statistics import Statistics, WeightedRows
 from pgma_tf.storage import Arrays
 from pgma_tf.training.chunks import CHUNK
 
+_STEP = 2**0.5  # Between one scale and the next.
+
 
 @dataclasses.dataclass(frozen=True)
 class MixtureModel:
     """A task gives a new model, and leaves this one as it is.
 
-    The choices are the pool's shrinkage, the share of a cluster's own covariance, and the scale of
-    the logits. `evidence` has an axis for each, and holds the cross entropy of all held-out rows.
+    The choices are the pool's shrinkage, the share of a cluster's own covariance, and the scale
+    that tempers the clusters. Tempering can leave the classes too unsure, so a last one sharpens
+    their logits. `evidence` has an axis for each, and holds the cross entropy of all held-out rows.
     """
 
     settings: Config  # The section `mixture`.
@@ -28,10 +31,11 @@ class MixtureModel:
 
     @classmethod
     def of_no_class(cls, settings: Config, pool: Pool) -> "MixtureModel":
-        """Returns a model that slightly prefers the middle of each list of choices."""
+        """Returns a model that slightly prefers the middle of each list, and no sharpening."""
         counts = len(settings.shrinkages), len(settings.own_shares), 2 * settings.scale_steps + 1
         steps = np.meshgrid(*(np.arange(n) - n // 2 for n in counts), indexing="ij")
-        evidence = settings.preference * np.abs(steps).sum(axis=0)
+        distances = np.abs(steps).sum(axis=0)[..., None] + np.arange(settings.sharpen_steps + 1)
+        evidence = settings.preference * distances
         return cls(settings, Statistics.of_no_class(pool), evidence)
 
     def including(self, task: WeightedRows, rng: np.random.Generator) -> "MixtureModel":
@@ -54,43 +58,42 @@ class MixtureModel:
                 logits = tf.stack(list(density.logits(held.x[chunk], self._scales(density))))
                 classes = np.searchsorted(density.labels, held.y[chunk])
                 right = logits.numpy()[:, classes, :, range(len(chunk))]
-                totals = tf.reduce_logsumexp(logits, axis=1).numpy() @ copies[chunk]
-                losses[number] += (totals - np.tensordot(copies[chunk], right, 1)).T
+                of_right = np.tensordot(copies[chunk], right, 1)
+                for step in range(self.settings.sharpen_steps + 1):
+                    factor = _STEP**step
+                    totals = tf.reduce_logsumexp(factor * logits, axis=1).numpy() @ copies[chunk]
+                    losses[number, ..., step] += (totals - factor * of_right).T
         return losses
 
     def _scales(self, density: Density) -> np.ndarray:
         """Log densities differ more in more dimensions, so those get smaller scales."""
         steps = np.arange(-self.settings.scale_steps, self.settings.scale_steps + 1)
         middle = min(self.settings.scaled_width / density.dimensions, 1)
-        return (middle * np.sqrt(2) ** steps).astype(np.float32)
+        return (middle * _STEP**steps).astype(np.float32)
 
     @property
     def _best(self) -> tuple[np.intp, ...]:
-        return np.unravel_index(self.evidence.argmin(), self.evidence.shape)
+        """The shrinkage and the own share. Sharpening comes last, so it changes no prediction."""
+        unsharpened = self.evidence[..., 0].min(axis=2)
+        return np.unravel_index(unsharpened.argmin(), unsharpened.shape)
 
     @functools.cached_property
     def density(self) -> Density:
         """The clusters' densities, under the shrinkage and own share with the lowest loss."""
-        settings, (first, second, _) = self.settings, self._best
+        settings, (first, second) = self.settings, self._best
         shrinkage, own_share = settings.shrinkages[first], settings.own_shares[second]
         with tf.init_scope():  # An export may be the first to ask, while it is being traced.
             return Density(self.statistics, shrinkage, [own_share], settings)
 
-    @property
-    def scale(self) -> float:
-        """The best scale. A parabola through its neighbours' losses finds it between the steps."""
-        first, second, step = self._best
-        scales, losses = self._scales(self.density), self.evidence[first, second]
-        if not 0 < step < len(scales) - 1:
-            return scales[step]
-        before, best, after = losses[step - 1 : step + 2]
-        shift = (before - after) / (2 * (before - 2 * best + after))
-        return float(scales[step] * np.sqrt(2) ** shift)
-
     def logits(self, x: tf.Tensor) -> tf.Tensor:
-        """Returns a column for each of `density.labels`."""
-        (logits,) = self.density.logits(x, [self.scale])
-        return tf.transpose(logits[:, 0])
+        """Returns a column for each of `density.labels`, under the best scale and sharpening."""
+        losses = self.evidence[self._best]
+        place = _lowest_place(losses[:, 0])
+        scale = float(self._scales(self.density)[0] * _STEP**place)
+        at_that_scale = [np.interp(place, range(len(each)), each) for each in losses.T]
+        sharpening = _STEP ** _lowest_place(np.array(at_that_scale))
+        (logits,) = self.density.logits(x, [scale])
+        return sharpening * tf.transpose(logits[:, 0])
 
     def arrays(self) -> Arrays:
         """Returns what a saved model holds."""
@@ -100,6 +103,15 @@ class MixtureModel:
     def from_arrays(cls, settings: Config, arrays: Arrays) -> "MixtureModel":
         """Undoes `arrays`."""
         return cls(settings, Statistics.from_arrays(arrays), arrays["evidence"])
+
+
+def _lowest_place(losses: np.ndarray) -> float:
+    """Returns where some losses are lowest. A parabola finds that between their steps."""
+    step = int(losses.argmin())
+    if not 0 < step < len(losses) - 1:
+        return step
+    before, best, after = losses[step - 1 : step + 2]
+    return step + float((before - after) / (2 * (before - 2 * best + after)))
 
 
 def _folds(task: WeightedRows, settings: Config, rng: np.random.Generator) -> list[np.ndarray]:
