@@ -22,7 +22,7 @@ def upgrade(content: dict[str, Any], arrays: Arrays) -> None:
 
 
 def add_keys(content: dict[str, Any]) -> None:
-    """Gives a config of any format the keys of stages, protocols and units, if it lacks them.
+    """Gives a config of any format the last keys of format 4, if it lacks them.
 
     Its tasks were then as long as each other. Where that made no difference, it gets the default.
     """
@@ -30,6 +30,8 @@ def add_keys(content: dict[str, Any]) -> None:
     if not {"data", "train"} <= config.keys():
         return
     data, train = config["data"], config["train"]
+    if "mixture" in config:  # Sharpening changes no accuracy, so a stored run stays valid.
+        config["mixture"].setdefault("sharpen_steps", SCHEMA["mixture.sharpen_steps"].default)
     if "ridge" in config:
         config["ridge"].setdefault("units", "fourier")
     train.setdefault("keep_stages", False)
