@@ -108,7 +108,9 @@ class Features:
 
         def function(x: tf.Tensor) -> tf.Tensor:
             rows = graph.function(x) - self.arrays.get("mean", 0.0)
-            rows /= self.arrays.get("scale", 1.0)
+            # A graph multiplies by the reciprocal, which in float32 would round unlike NumPy.
+            scale = np.float64(self.arrays.get("scale", 1.0))
+            rows = tf.cast(tf.cast(rows, tf.float64) / scale, tf.float32)
             if self.extractor.takes_missing:
                 return tf.where(tf.math.is_nan(rows), 0.0, rows)
             return rows

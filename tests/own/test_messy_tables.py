@@ -66,8 +66,10 @@ def test_a_far_cluster_keeps_its_differences_and_changes_no_old_feature(sign, tm
     assert_array_equal(learner.extract(x[y < 2]), old)
     far, further = learner.extract(sign * np.array([[500.0, 0, 0], [506, 0, 0]]))[:, 0]
     assert sign * (further - far) > 1
+    in_a_graph = tf.function(learner.model.fitted_features.graph().function)
+    assert_array_equal(in_a_graph(x), learner.extract(x))  # So far out, the last bit counts.
     exported = tf.saved_model.load(str(tmp_path))(x)["probabilities"]
-    assert_allclose(exported, learner.predict_proba(x), atol=1e-3)
+    assert_allclose(exported, learner.predict_proba(x), atol=1e-4)
 
 
 def test_a_wild_cell_in_a_column_of_mostly_zeros_spoils_no_scale():
