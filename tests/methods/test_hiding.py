@@ -168,6 +168,17 @@ def test_a_row_with_many_copies_is_not_its_classes_mean():
     assert errors.std(axis=2).min() > 0.5
 
 
+def test_categories_get_noise_by_their_rows_and_numbers_by_their_different_rows():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"size": rng.normal(size=200), "kind": rng.choice(list("abc"), 200)})
+    learner = default().learn(table, np.arange(200) % 2)
+    later = pd.DataFrame({"size": [0.5, 1.5], "kind": ["a", "b"]})
+    learner.learn(later.iloc[[0] * 30 + [1]], [2] * 30 + [3])
+    of_copies, of_one_row = learner.method.state()["mixture/mean"][-2:] - learner.extract(later)
+    assert of_copies[0] and not of_copies[1:].any()
+    assert of_one_row[:4].all()
+
+
 def test_one_shot_classes_of_a_first_task_are_not_their_means():
     x = np.random.default_rng(0).normal(size=(20, 50))
     learner = default().learn(x, range(20))

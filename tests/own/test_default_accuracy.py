@@ -158,3 +158,11 @@ def test_a_table_of_categories_is_learned_though_its_rows_repeat(batch, rng):
     for start in range(0, 300, batch):
         model.learn(table[start : start + batch])
     assert np.mean(model.predict(table[300:]) == table.label[300:]) > 0.95
+
+
+def test_a_table_of_common_categories_gives_the_same_right_model_every_time(rng):
+    kinds = rng.integers(10, size=300)
+    table = pd.DataFrame({"kind": pd.Categorical(kinds), "label": kinds % 3})
+    first, second = Learner().learn(table), Learner().learn(table)
+    assert (first.predict(table) == table.label).all()
+    assert np.array_equal(first.predict_proba(table), second.predict_proba(table))

@@ -35,11 +35,13 @@ class Arrival:
     mean: np.ndarray  # The cluster's, with them.
     deviations: np.ndarray  # Their products are what the rows add to its scatter.
     weight: float
-    count_in_mean: float  # The mean is as good as one of so many rows. Copies make it fewer.
+    rows_in_mean: np.ndarray  # How many rows each column's mean rests on.
 
     @classmethod
-    def of(cls, rows: np.ndarray, weights: np.ndarray, cluster: Cluster) -> "Arrival":
-        """Measures the rows. Those with copies have larger `weights`."""
+    def of(
+        cls, rows: np.ndarray, weights: np.ndarray, support: np.ndarray, cluster: Cluster
+    ) -> "Arrival":
+        """Measures the rows, which count as `support` in each column. Copies add to `weights`."""
         shares = (weights / weights.sum()).astype(np.float32)
         from_first = rows - rows[0]  # So equal cells have exactly their own value as their mean.
         own_mean = rows[0] + shares @ from_first
@@ -47,8 +49,8 @@ class Arrival:
         gap = own_mean - cluster.mean
         deviations = rows - own_mean + math.sqrt(old_share) * gap
         deviations *= np.sqrt(len(rows) * shares)[:, None]
-        count_in_mean = cluster.count + 1 / float(shares @ shares)
-        return cls(cluster, own_mean - old_share * gap, deviations, weights.sum(), count_in_mean)
+        mean = own_mean - old_share * gap
+        return cls(cluster, mean, deviations, weights.sum(), cluster.count + support)
 
     @property
     def freedom(self) -> int:
@@ -77,8 +79,9 @@ class Shaper:
         grown = dataclasses.replace(
             old, count=old.count + added, weight=old.weight + arrival.weight, mean=arrival.mean
         )
-        if variance := hiding_variance(arrival.count_in_mean, self._settings):
-            shift = math.sqrt(variance) * self.covariance.draw(1, noise)[0]
+        variances = hiding_variance(arrival.rows_in_mean, self._settings)
+        if variances.any():
+            shift = np.sqrt(variances, dtype=np.float32) * self.covariance.draw(1, noise)[0]
             grown = dataclasses.replace(grown, mean=grown.mean + shift)
         rank = allowed_rank(len(old.directions), added, grown.count, most, self._settings)
         return self._shaped(grown, [old], arrival.deviations, rank)

@@ -51,6 +51,17 @@ class WeightedRows:
         usual[last][is_named] = np.nan
         return few_rows.without_rare_cells(x, usual)
 
+    def support(self, copies: np.ndarray) -> np.ndarray:
+        """Returns how many rows the mean of some rows rests on, in each column.
+
+        Among numbers, a row with many copies drowns the others, so they count as fewer. Categories
+        repeat by nature, so there each copy counts, as it does towards naming them.
+        """
+        width = self.x.shape[1]
+        support = np.full(width, copies.sum() ** 2 / np.square(copies).sum())
+        support[width - self.categories :] = copies.sum()
+        return support
+
 
 @dataclasses.dataclass(frozen=True)
 class Statistics:
@@ -73,10 +84,10 @@ class Statistics:
         if len(task.y) >= few_rows.TO_SHOW_SPARSITY or not self.pool.count:
             usual = few_rows.usual_values(task.x)
 
-        arrivals = [
-            Arrival.of(task.without_rare_cells(rows, copies, usual), task.weight * copies, cluster)
-            for cluster, rows, copies in self._groups(task, settings, rng)
-        ]
+        arrivals = []
+        for cluster, rows, copies in self._groups(task, settings, rng):
+            kept = task.without_rare_cells(rows, copies, usual)
+            arrivals.append(Arrival.of(kept, task.weight * copies, task.support(copies), cluster))
         deviations = np.vstack([arrival.deviations for arrival in arrivals])
         freedom = sum(arrival.freedom for arrival in arrivals)
         pool = self.pool.including(deviations, freedom, settings, rng)
