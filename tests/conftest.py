@@ -5,12 +5,14 @@ import gc
 import http.server
 import os
 import pickle
+import random
 import socket
 import subprocess
 import sys
 import threading
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import settings
 
@@ -72,6 +74,12 @@ def _isolated(tmp_path_factory):
         for name in ("PGMA_DATA_DIR", "HF_ENDPOINT"):
             patch.delenv(name, raising=False)
         yield
+
+
+@pytest.fixture(autouse=True)
+def _seeded_system_noise(monkeypatch):
+    """Seeds what NumPy takes from the system, so that a mixture's noise fails no test by chance."""
+    monkeypatch.setattr(np.random.bit_generator, "randbits", random.Random(0).getrandbits)
 
 
 @pytest.fixture

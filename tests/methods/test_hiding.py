@@ -20,7 +20,7 @@ BOTH = pytest.mark.parametrize("method", ["mixture", "plus"])
 
 
 def default(method="mixture", **changes):
-    """The noise is seeded, so that no test passes or fails by chance."""
+    """The noise comes from the seed, so that two models can be compared."""
     settings = {"method": method, "mixture.secret_noise": False} | dotted(changes)
     return Learner(apply_overrides(get_config("custom"), settings))
 
