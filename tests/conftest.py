@@ -12,7 +12,6 @@ import sys
 import threading
 from pathlib import Path
 
-import numpy as np
 import pytest
 from hypothesis import settings
 
@@ -28,7 +27,9 @@ TRAINED_ONCE = {"networks", "run", "trained", "learner", "trained_method"}  # Fi
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
 
-if "PYTEST_XDIST_WORKER" in os.environ:  # The workers already fill the cores.
+# The workers already fill the cores. This must come before NumPy is imported, or a worker would
+# keep its threads and round unlike its subprocesses.
+if "PYTEST_XDIST_WORKER" in os.environ:
     for variable in ("TF_NUM_INTRAOP_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
         os.environ[variable] = "1"
 
@@ -79,7 +80,7 @@ def _isolated(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def _seeded_system_noise(monkeypatch):
     """Seeds what NumPy takes from the system, so that a mixture's noise fails no test by chance."""
-    monkeypatch.setattr(np.random.bit_generator, "randbits", random.Random(0).getrandbits)
+    monkeypatch.setattr("numpy.random.bit_generator.randbits", random.Random(0).getrandbits)
 
 
 @pytest.fixture
