@@ -33,6 +33,11 @@ class WeightedRows:
         weight = len(np.unique(y)) / len(y)
         return cls(x[firsts], y[firsts], copies, contents[firsts], weight, categories)
 
+    @property
+    def category_columns(self) -> slice:
+        """Where the inputs that stand for categories are."""
+        return slice(self.x.shape[1] - self.categories, None)
+
     def select(self, rows: np.ndarray) -> "WeightedRows":
         """Returns some rows, by number or by mask."""
         columns = {name: getattr(self, name)[rows] for name in ("x", "y", "copies", "contents")}
@@ -45,10 +50,10 @@ class WeightedRows:
 
         A category that has enough rows to be named is no secret, even if those rows are copies.
         """
-        last = slice(x.shape[1] - self.categories, None)
-        is_named = copies @ (x[:, last] != usual[last]) >= few_rows.TO_NAME
+        columns = self.category_columns
+        is_named = copies @ (x[:, columns] != usual[columns]) >= few_rows.TO_NAME
         usual = usual.copy()
-        usual[last][is_named] = np.nan
+        usual[columns][is_named] = np.nan
         return few_rows.without_rare_cells(x, usual)
 
     def support(self, copies: np.ndarray) -> np.ndarray:
@@ -57,9 +62,8 @@ class WeightedRows:
         Among numbers, a row with many copies drowns the others, so they count as fewer. Categories
         repeat by nature, so there each copy counts, as it does towards naming them.
         """
-        width = self.x.shape[1]
-        support = np.full(width, copies.sum() ** 2 / np.square(copies).sum())
-        support[width - self.categories :] = copies.sum()
+        support = np.full(self.x.shape[1], copies.sum() ** 2 / np.square(copies).sum())
+        support[self.category_columns] = copies.sum()
         return support
 
 
