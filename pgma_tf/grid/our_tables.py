@@ -30,9 +30,9 @@ _ON_VIT = {
 }
 _FEATURES = {
     "PGMA plus": Run(_CIFAR, "plus", preset="patches"),
-    "Mixture": Run(_CIFAR, "mixture", is_costly=True, preset="patches"),
-    "Ridge": Run(_CIFAR, "ridge", is_costly=True, preset="patches"),
-    "Ridge, on DINOv2-small": Run(_CIFAR, "ridge", "dinov2", _DINO, True, "pretrained"),
+    "Mixture": Run(_CIFAR, "mixture", preset="patches"),
+    "Ridge": Run(_CIFAR, "ridge", preset="patches"),
+    "Ridge, on DINOv2-small": Run(_CIFAR, "ridge", "dinov2", _DINO, "pretrained"),
 }
 # With no generated rows, the best of three listed trials of `loss.hidden` and `loss.logits`.
 _EQ5_WEIGHTS: dict[Problem, tuple[float, float]] = {
@@ -81,7 +81,6 @@ def _generated_rows_in_plus() -> Layout:
         if percent != 2:  # The shipped share.
             shares = (0.0,) * hidden_layers + (percent / 100,)
             run = replace(run, variant=f"last{percent}", changes=(("solver.generated", shares),))
-        run = replace(run, is_costly=percent == 100)
         return [
             Cell(run, None, lambda results: 100 * results["validation"]["average_accuracy"]),
             Cell(run, None, lambda results: results["seconds"]["train"]),

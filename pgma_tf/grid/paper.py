@@ -23,7 +23,6 @@ class Run:
     method: str
     variant: str = ""
     changes: tuple[tuple[str, Any], ...] = ()
-    is_costly: bool = False  # Gets one seed only.
     preset: str = "compact"
 
     @property
@@ -115,7 +114,7 @@ def _by_method(
 def _generated(last: int, first: int = 0) -> Run:
     variant = f"last{last}" + (f"-first{first}" if first else "")
     changes = (("solver.generated", (first / 100, 0.0, last / 100)),)
-    return Run(_ABLATED, "pgma", variant, changes, is_costly=bool(first))
+    return Run(_ABLATED, "pgma", variant, changes)
 
 
 def _table3() -> Layout:
@@ -126,7 +125,7 @@ def _table3() -> Layout:
         name = f"PGMA, 20% of the last layer and {first}% of the first"
         rows[name] = [Cell(_generated(20, first), figure)]
     title = "Table 3: average accuracy (%) by the share of generated rows"
-    return Layout(title, [setting_name(_ABLATED)], rows, "The first-layer variant has one seed.")
+    return Layout(title, [setting_name(_ABLATED)], rows)
 
 
 def _table4() -> Layout:

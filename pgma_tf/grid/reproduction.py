@@ -51,8 +51,8 @@ def plan(runs: Sequence[Run], seeds: int, overrides: Mapping[str, Any], workdir:
         raise UserError(
             f"The grid sets config.{min(fixed)} itself. Use --only, --seeds and --preset."
         )
-    wanted = [(run, s) for s in range(seeds) for run in runs if s == 0 or not run.is_costly]
-    configs = {f"{run.key}/seed{s}": _config(run, s, overrides) for run, s in wanted}
+    wanted = itertools.product(range(seeds), runs)
+    configs = {f"{run.key}/seed{seed}": _config(run, seed, overrides) for seed, run in wanted}
     share_settings(list(configs.values()), overrides)
     return [Job(name, experiment.check(config), workdir / name) for name, config in configs.items()]
 
