@@ -129,6 +129,12 @@ def test_the_plan_has_every_cell_once_and_shards_divide_it(tmp_path):
     assert sum(job.config.train.eval_every == 40 for job in jobs) == 6 * 4
 
 
+def test_every_run_gets_every_seed_and_all_first_seeds_come_first(tmp_path):
+    runs = reproduction.select(["table3", "features", "hypernetwork"])
+    jobs = reproduction.plan(runs, 2, {}, tmp_path)
+    assert [job.config.seed for job in jobs] == [0] * len(runs) + [1] * len(runs)
+
+
 def test_special_characters_stay_text():
     entry = Entry(1.0, 0.5, (0, 1), 2.0, "csv", True, "")
     table = Table("T: 5% a_b", ["x|y"], {"a & b": [entry]}, [])
