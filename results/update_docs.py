@@ -83,10 +83,9 @@ def _headline(stored: Stored, full: BySetting) -> str:
         rows.append([_marked_name(setting, ours[0]), f"{_ACCURACY['pgma'][setting]:.2f}", *cells])
     header = ["Average test accuracy (%)", "Published", "`paper`", "`compact`", "`plus`"]
     legend = _paragraph(
-        "Ours are means of 3 seeds with their 95% interval, but some of `paper` have "
-        "[fewer](docs/reproduction.md#the-full-size-presets). Shuffled MNIST permutes "
-        "the pixels for each task. † These figures do not compare with the published ones, because "
-        "our texts and word vectors [differ](docs/data.md#the-copies-behind-our-figures)."
+        "Ours are means of 3 seeds with their 95% interval. Shuffled MNIST permutes the pixels for "
+        "each task. † These figures do not compare with the published ones, because our texts and "
+        "word vectors [differ](docs/data.md#the-copies-behind-our-figures)."
     )
     return f"{_table(header, rows)}\n{legend}"
 
@@ -116,7 +115,7 @@ def _full(full: BySetting) -> str:
     folders = sorted(RESULTS.glob("released/*"))
     released = [list(map(storage.read_json, sorted(f.glob("*/results.json")))) for f in folders]
     rows = []
-    for runs in filter(None, [*full.values(), *released]):
+    for runs in [*full.values(), *released]:
         config, tests = runs[0]["config"], [run["test"] for run in runs]
         setting = config["name"], len(runs[0]["tasks"])
         last = _spread([test["last_task_accuracy"] for test in tests])
@@ -278,7 +277,7 @@ def _paragraph(text: str) -> str:
 
 
 def _tested(runs: Sequence[Results]) -> str:
-    return _spread([run["test"]["average_accuracy"] for run in runs]) if runs else "not run"
+    return _spread([run["test"]["average_accuracy"] for run in runs])
 
 
 def _spread(fractions: Iterable[float], sign: str = "") -> str:

@@ -34,6 +34,15 @@ def test_the_stored_runs_have_the_shipped_settings():
     assert differing and {name: keys for name, keys in differing.items() if keys} == {}
 
 
+@pytest.mark.parametrize(
+    "only, preset, count", [(["*-[235]/pgma"], "paper", 11), (["generated"], "compact", 24)]
+)
+def test_paper_and_the_ablation_have_three_seeds_in_every_setting(only, preset, count):
+    stored, runs = reproduction.stored_runs(RUNS, preset), reproduction.select(only, preset)
+    seeds = [[results["config"]["seed"] for results in stored[run]] for run in runs]
+    assert seeds == [[0, 1, 2]] * count
+
+
 @pytest.mark.parametrize("tasks", [2, 5])
 def test_a_run_of_released_has_that_presets_settings(tasks):
     results = storage.read_json(ROOT / f"results/released/mnist-{tasks}/seed0/results.json")
