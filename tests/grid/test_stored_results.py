@@ -35,12 +35,13 @@ def test_the_stored_runs_have_the_shipped_settings():
 
 
 @pytest.mark.parametrize(
-    "only, preset, count", [(["*-[235]/pgma"], "paper", 11), (["generated"], "compact", 24)]
+    "only, preset", [([], "compact"), (["generated"], "compact"), (["*-[235]/pgma"], "paper")]
 )
-def test_paper_and_the_ablation_have_three_seeds_in_every_setting(only, preset, count):
+def test_the_papers_tables_and_the_ablation_have_three_seeds_in_every_cell(only, preset):
     stored, runs = reproduction.stored_runs(RUNS, preset), reproduction.select(only, preset)
-    seeds = [[results["config"]["seed"] for results in stored[run]] for run in runs]
-    assert seeds == [[0, 1, 2]] * count
+    seeds = {run.key: [results["config"]["seed"] for results in stored[run]] for run in runs}
+    assert len({run.setting for run in runs}) == 11
+    assert seeds == {run.key: [0, 1, 2] for run in runs}
 
 
 @pytest.mark.parametrize("tasks", [2, 5])
