@@ -103,7 +103,7 @@ def test_a_logit_is_the_log_of_a_sum_of_tempered_student_densities(scale):
         tails = (1 + distances / 10) ** (-(10 + dimensions) / 2)
         densities[:, cluster.label] += n / len(y) * (tails / np.sqrt(volume)) ** scale
     density = Density(statistics, 0.3, [0, 0.8], chosen)
-    (logits,) = density.logits(np.float32(x), [scale])
+    logits = density.logits(np.float32(x), [1, scale])[:, :, 1]
     scores = logits.numpy()[:, 1].T
     expected = scipy.special.log_softmax(np.log(densities), axis=1)
     assert_allclose(scipy.special.log_softmax(scores, axis=1), expected, atol=1e-3)
@@ -116,7 +116,7 @@ def test_the_evidence_is_the_cross_entropy_of_held_out_rows_under_each_choice():
     model = MixtureModel.of_no_class(chosen, statistics.pool)
     losses = model._losses(statistics, WeightedRows.of(np.float32(held_x), held_y))
     density = Density(statistics, chosen.shrinkages[1], [chosen.own_shares[3]], chosen)
-    (logits,) = density.logits(np.float32(held_x), [2**-2.5])
+    logits = density.logits(np.float32(held_x), [2**-2.5])[:, :, 0]
     for step, factor in enumerate([1, 2**0.5, 2]):
         logs = scipy.special.log_softmax(factor * logits.numpy()[:, 0], axis=0)
         assert losses[1, 3, 2, step] == pytest.approx(-logs[held_y, range(21)].sum(), rel=1e-4)

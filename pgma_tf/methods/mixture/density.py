@@ -1,6 +1,6 @@
 """The clusters' densities, as scores for rows and as draws."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import tensorflow as tf
@@ -39,7 +39,7 @@ class Density:
         class_weights = np.bincount(self._class_of, weights)
         self.log_weights = np.log(class_weights / class_weights.sum()).astype(np.float32)
         self._shares_of_class = weights / class_weights[self._class_of]
-        self._weights = (weights / weights.sum()).astype(np.float32)[:, None, None]
+        self._weights = (weights / weights.sum()).astype(np.float32).reshape(-1, 1, 1, 1)
 
         deviations = np.sqrt(statistics.pool.variances)
         reach = settings.reach * (deviations + (deviations.mean() or 1))
@@ -84,19 +84,19 @@ class Density:
         tails = tf.math.log1p(distances / self._divisors[:, :, None])
         return self._peaks[:, :, None] - (self._freedom + self.dimensions) / 2 * tails
 
-    def logits(self, x: np.ndarray | tf.Tensor, scales: Iterable[float]) -> Iterator[tf.Tensor]:
-        """Yields the classes' logits under each scale, as (labels, own shares, rows).
+    def logits(self, x: np.ndarray | tf.Tensor, scales: np.ndarray) -> tf.Tensor:
+        """Returns the classes' logits, as (labels, own shares, scales, rows).
 
         A scale tempers each cluster before a class sums them. So a row between two clusters of a
         class gets the support of both, where the nearer one alone would otherwise decide.
         """
-        log_densities, count = self(x), len(self.labels)
+        log_densities, count = self(x)[:, :, None], len(self.labels)
+        by_scale = np.asarray(scales, np.float32)[:, None]
         highest = tf.math.unsorted_segment_max(log_densities, self._class_of, count)
         gaps = log_densities - tf.gather(highest, self._class_of)
-        for scale in scales:
-            weighted = self._weights * tf.exp(scale * gaps)
-            sums = tf.math.unsorted_segment_sum(weighted, self._class_of, count)
-            yield scale * highest + tf.math.log(sums)
+        weighted = tf.exp(gaps * by_scale) * self._weights
+        sums = tf.math.unsorted_segment_sum(weighted, self._class_of, count)
+        return highest * by_scale + tf.math.log(sums)
 
     def draw(self, labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Returns a row for each label, from normal clusters with the first own share."""

@@ -11,9 +11,9 @@ from pgma_tf.methods.mixture.density import Density
 from pgma_tf.methods.mixture.pool import Pool
 from pgma_tf.methods.mixture.statistics import Statistics, WeightedRows
 from pgma_tf.storage import Arrays
-from pgma_tf.training.chunks import CHUNK
 
 _STEP = 2**0.5  # Between one scale and the next.
+_PAIRS = 2**15  # Of a cluster and a held-out row, in one pass. It bounds the memory.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,18 +51,19 @@ class MixtureModel:
         losses = np.zeros(self.evidence.shape)
         copies = held.copies / held.copies.mean()
         rows = np.flatnonzero(np.isin(held.y, statistics.column("label")))
+        size = max(_PAIRS // max(len(statistics.clusters), 1), 1)
         for number, shrinkage in enumerate(self.settings.shrinkages if len(rows) else ()):
             density = Density(statistics, shrinkage, self.settings.own_shares, self.settings)
-            for chunk in np.split(rows, range(CHUNK, len(rows), CHUNK)):
-                # The axes are the scale, the class, the own share and the row.
-                logits = tf.stack(list(density.logits(held.x[chunk], self._scales(density))))
+            for chunk in np.split(rows, range(size, len(rows), size)):
+                # The axes are the class, the own share, the scale and the row.
+                logits = density.logits(held.x[chunk], self._scales(density)).numpy()
+                gaps = logits - logits.max(axis=0)
                 classes = np.searchsorted(density.labels, held.y[chunk])
-                right = logits.numpy()[:, classes, :, range(len(chunk))]
-                of_right = np.tensordot(copies[chunk], right, 1)
+                of_right = np.tensordot(copies[chunk], gaps[classes, :, :, range(len(chunk))], 1)
                 for step in range(self.settings.sharpen_steps + 1):
                     factor = _STEP**step
-                    totals = tf.reduce_logsumexp(factor * logits, axis=1).numpy() @ copies[chunk]
-                    losses[number, ..., step] += (totals - factor * of_right).T
+                    totals = np.log(np.exp(factor * gaps).sum(axis=0)) @ copies[chunk]
+                    losses[number, ..., step] += totals - factor * of_right
         return losses
 
     def _scales(self, density: Density) -> np.ndarray:
@@ -89,11 +90,10 @@ class MixtureModel:
         """Returns a column for each of `density.labels`, under the best scale and sharpening."""
         losses = self.evidence[self._best]
         place = _lowest_place(losses[:, 0])
-        scale = float(self._scales(self.density)[0] * _STEP**place)
+        scale = self._scales(self.density)[:1] * _STEP**place
         at_that_scale = [np.interp(place, range(len(each)), each) for each in losses.T]
         sharpening = _STEP ** _lowest_place(np.array(at_that_scale))
-        (logits,) = self.density.logits(x, [scale])
-        return sharpening * tf.transpose(logits[:, 0])
+        return sharpening * tf.transpose(self.density.logits(x, scale)[:, 0, 0])
 
     def arrays(self) -> Arrays:
         """Returns what a saved model holds."""
