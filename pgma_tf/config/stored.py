@@ -7,7 +7,7 @@ from ml_collections import FrozenConfigDict
 
 from pgma_tf.config import plugins
 from pgma_tf.config.schema import SCHEMA
-from pgma_tf.config.values import Config, Settings, checked, flatten, nested
+from pgma_tf.config.values import Config, Settings, checked, flatten, nested, plain
 
 
 def portable(config: Config) -> dict[str, Any]:
@@ -15,16 +15,21 @@ def portable(config: Config) -> dict[str, Any]:
     return nested(flatten(config) | {"data.dir": None, "train.distribute": "none"})
 
 
-def as_stored(values: Config | Mapping[str, Any]) -> Config:
-    """Returns a config from a file, frozen. It imports nothing.
+def stored_settings(values: Config | Mapping[str, Any]) -> Settings:
+    """Returns the settings of a config from a file. It imports nothing.
 
     So the settings that its method and extractor declare stay unchecked, until `resolve`.
     """
     settings = {key: setting.default for key, setting in SCHEMA.items()}
     for key, value in flatten(values).items():
         is_declared = "." in key and key.partition(".")[0] not in plugins.OUR_SECTIONS
-        settings[key] = value if is_declared else checked(key, value, SCHEMA)
-    return FrozenConfigDict(nested(settings))
+        settings[key] = plain(value) if is_declared else checked(key, value, SCHEMA)
+    return settings
+
+
+def as_stored(values: Config | Mapping[str, Any]) -> Config:
+    """Returns those as a frozen config."""
+    return FrozenConfigDict(nested(stored_settings(values)))
 
 
 def settings_read(config: Config) -> Settings:

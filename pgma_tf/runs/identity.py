@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from pgma_tf import storage
-from pgma_tf.config import AUTO, Config, Settings, flatten, plugins
+from pgma_tf.config import AUTO, Config, Settings, plugins
 from pgma_tf.config.schema import SCHEMA
-from pgma_tf.config.stored import as_stored, settings_read
+from pgma_tf.config.stored import settings_read, stored_settings
 from pgma_tf.data import files
 from pgma_tf.data.vectors import reads_vectors, vectors_on_disk
 from pgma_tf.storage import code_hash
@@ -36,7 +36,7 @@ class Identity:
     @classmethod
     def of_stored(cls, run: Mapping[str, Any]) -> "Identity":
         """Returns that of stored results, or of their "config" alone. It imports no user's code."""
-        settings = flatten(as_stored(run["config"]))
+        settings = stored_settings(run["config"])
         if settings["method"] in plugins.METHODS:
             unread = SCHEMA.keys() - plugins.keys_read({"method": settings["method"]})
             settings = {key: value for key, value in settings.items() if key not in unread}

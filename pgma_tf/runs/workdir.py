@@ -12,7 +12,7 @@ from pgma_tf.config.loading import run_file
 from pgma_tf.config.plugins import is_outside
 from pgma_tf.config.resolving import given_values, undecided
 from pgma_tf.config.schema import SCHEMA
-from pgma_tf.config.stored import as_stored, differences, portable
+from pgma_tf.config.stored import differences, portable, stored_settings
 from pgma_tf.config.values import nested
 from pgma_tf.errors import UserError
 from pgma_tf.reporting.results import Results, read_results
@@ -80,7 +80,7 @@ class Workdir:
         keys = changed_keys(stored, config)
         if not keys:
             return config
-        old, new = flatten(as_stored(stored)), flatten(config)
+        old, new = stored_settings(stored), flatten(config)
         # A stored name of a module is never taken over, since that would import it.
         fixed = _fixed_keys(given) | {key for key in plugins.CLASS_KEYS if is_outside(old[key])}
         if others := [key for key in keys if key in fixed]:
@@ -147,7 +147,7 @@ class Workdir:
             ownership.require_replaceable(path, way_out)
 
     def _other_config(self, keys: list[str], stored: dict[str, Any], config: Config) -> UserError:
-        lines = differences(keys, flatten(as_stored(stored)), flatten(config))
+        lines = differences(keys, stored_settings(stored), flatten(config))
         return UserError(f"{self.path} holds a run with another config:{lines}\n{_WAYS_OUT}")
 
     def _require_same_inputs(
