@@ -95,4 +95,5 @@ class MeanWordVector(Extractor):
 @functools.cache
 def _pattern(unit: str) -> re.Pattern[str]:
     """To Python, a combining mark such as a vowel sign of Hindi is no part of a word."""
-    return re.compile(rf"\w[\w{characters('M')}{_JOINERS}]*" if unit == "words" else r"\S")
+    mark = rf"(?![\0-\x7f])[{characters('M')}{_JOINERS}]"  # ASCII skips the slow search of these.
+    return re.compile(rf"\w+(?:{mark}\w*)*" if unit == "words" else r"\S")

@@ -2,6 +2,7 @@
 
 import bz2
 import gzip
+import unicodedata
 
 import numpy as np
 import pytest
@@ -114,6 +115,18 @@ def test_mean_word_vector(tmp_path, tokens, texts, means):
     extractor, x = MeanWordVector(resolve(config), ()), np.array(texts, object)
     extractor.restore(extractor.fit(x, None))
     assert_allclose(extractor.transform(x), means)
+
+
+@given(st.text("a7_ ,'\n\u00e9\u3000\u0939\u093f\u0301\u200c\U00011000"))
+def test_a_word_runs_on_through_marks_and_joiners(text):
+    words = [""]
+    for character in text:
+        is_mark = unicodedata.category(character)[0] == "M" or character == "\u200c"
+        if character.isalnum() or character == "_" or (is_mark and words[-1]):
+            words[-1] += character
+        else:
+            words.append("")
+    assert MeanWordVector(resolve(tiny()), ())._tokens(text) == list(filter(None, words))
 
 
 def chinese_config(folder):
