@@ -28,7 +28,7 @@ def stored_settings(values: Config | Mapping[str, Any]) -> Settings:
 
 
 def as_stored(values: Config | Mapping[str, Any]) -> Config:
-    """Returns those as a frozen config."""
+    """Returns a config from a file, frozen, with the values of `stored_settings`."""
     return FrozenConfigDict(nested(stored_settings(values)))
 
 

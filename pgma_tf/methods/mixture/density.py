@@ -90,7 +90,8 @@ class Density:
         A scale tempers each cluster before a class sums them. So a row between two clusters of a
         class gets the support of both, where the nearer one alone would otherwise decide.
         """
-        log_densities, count = self(x)[:, :, None], len(self.labels)
+        log_densities = self(x)[:, :, None]  # With an axis for the scales.
+        count = len(self.labels)
         by_scale = np.asarray(scales, np.float32)[:, None]
         highest = tf.math.unsorted_segment_max(log_densities, self._class_of, count)
         gaps = log_densities - tf.gather(highest, self._class_of)

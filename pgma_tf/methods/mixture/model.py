@@ -51,15 +51,19 @@ class MixtureModel:
         losses = np.zeros(self.evidence.shape)
         copies = held.copies / held.copies.mean()
         rows = np.flatnonzero(np.isin(held.y, statistics.column("label")))
-        size = max(_PAIRS // max(len(statistics.clusters), 1), 1)
-        for number, shrinkage in enumerate(self.settings.shrinkages if len(rows) else ()):
+        if not len(rows):
+            return losses
+        size = max(_PAIRS // len(statistics.clusters), 1)
+        chunks = np.split(rows, range(size, len(rows), size))
+        for number, shrinkage in enumerate(self.settings.shrinkages):
             density = Density(statistics, shrinkage, self.settings.own_shares, self.settings)
-            for chunk in np.split(rows, range(size, len(rows), size)):
+            for chunk in chunks:
                 # The axes are the class, the own share, the scale and the row.
                 logits = density.logits(held.x[chunk], self._scales(density)).numpy()
                 gaps = logits - logits.max(axis=0)
                 classes = np.searchsorted(density.labels, held.y[chunk])
-                of_right = np.tensordot(copies[chunk], gaps[classes, :, :, range(len(chunk))], 1)
+                right = gaps[classes, :, :, range(len(chunk))]
+                of_right = np.tensordot(copies[chunk], right, 1)
                 for step in range(self.settings.sharpen_steps + 1):
                     factor = _STEP**step
                     totals = np.log(np.exp(factor * gaps).sum(axis=0)) @ copies[chunk]
@@ -90,10 +94,11 @@ class MixtureModel:
         """Returns a column for each of `density.labels`, under the best scale and sharpening."""
         losses = self.evidence[self._best]
         place = _lowest_place(losses[:, 0])
-        scale = self._scales(self.density)[:1] * _STEP**place
+        scale = float(self._scales(self.density)[0] * _STEP**place)
         at_that_scale = [np.interp(place, range(len(each)), each) for each in losses.T]
         sharpening = _STEP ** _lowest_place(np.array(at_that_scale))
-        return sharpening * tf.transpose(self.density.logits(x, scale)[:, 0, 0])
+        logits = self.density.logits(x, np.array([scale]))
+        return sharpening * tf.transpose(logits[:, 0, 0])
 
     def arrays(self) -> Arrays:
         """Returns what a saved model holds."""
